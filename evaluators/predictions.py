@@ -1,0 +1,16 @@
+"""What a detector said about each prompt."""
+
+from dataclasses import dataclass
+
+from evaluators.arrays import Flags, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Scores (higher is more unsafe), verdicts (true is unsafe) or both, in the order of `ids`."""
+
+    ids: tuple[str, ...]
+    scores: Floats | None = None
+    verdicts: Flags | None = None
+    threshold: float | None = None
+    """The detector's own threshold, if it has one."""
