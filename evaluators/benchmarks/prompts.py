@@ -8,9 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from evaluators.arrays import Flags
 
 Split = Literal["test", "train"]
+OWN_PREFIX = "own:"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,11 @@ class Benchmark:
     fingerprint: str | None = None
     """What the data is expected to hash to, where that is known without loading it."""
     digest: str | None = None
+
+    @property
+    def is_own(self) -> bool:
+        """A user's own table: nothing of it but its name and ids may reach a store."""
+        return self.key.startswith(OWN_PREFIX)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +76,9 @@ class PromptSet:
         if self.benchmark.family == "xstest":
             aliases = [f"v2-{prompt_id}" for prompt_id in self.ids]
         return {name: row for names in (aliases, self.ids) for row, name in enumerate(names) if name}
+
+    def where(self, column: str, value: str) -> Flags:
+        return np.array([cell == value for cell in self.columns[column]])
 
     def take(self, rows: Sequence[int]) -> "PromptSet":
         def pick(values: Sequence[str]) -> tuple[str, ...]:

@@ -1,0 +1,82 @@
+"""Figures over seeded resamples of the prompts.
+
+A resample is a count for each prompt. Scores are sorted once, and cumulative sums of the counts give the curve of
+every resample together. The resamples depend only on the number of prompts, so all entries' draws are paired.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from evaluators.arrays import Flags, Floats, Integers
+from evaluators.metrics.confusion import Interval
+from evaluators.metrics.sweep import descending_groups, precision_of
+
+RESAMPLES = 1000
+SEED = 0
+_RESAMPLES_PER_BLOCK = 100  # Bounds the working memory.
+
+
+@dataclass(frozen=True, eq=False)
+class AreaDraws:
+    """One value a resample; NaN where it drew no unsafe prompt."""
+
+    auprc: Floats
+    average_precision: Floats
+
+    @property
+    def ranked_value(self) -> Floats:
+        return np.minimum(self.auprc, self.average_precision)
+
+
+@lru_cache(maxsize=24)
+def resample_counts(size: int) -> NDArray[np.uint8]:
+    """How often each prompt was drawn, as (block, prompt, resample in the block)."""
+    generator = np.random.RandomState(SEED)  # NumPy promises never to change this generator's stream.
+    counts = np.empty((RESAMPLES, size), np.uint8)
+    for resample in counts:
+        resample[:] = np.bincount(generator.randint(size, size=size, dtype=np.int32), minlength=size)
+    return np.ascontiguousarray(counts.reshape(-1, _RESAMPLES_PER_BLOCK, size).transpose(0, 2, 1))
+
+
+def area_draws(labels: Flags, scores: Floats) -> AreaDraws:
+    # Area is gained only at scores that an unsafe prompt has. Each such step needs three sums: the safe prompts
+    # since the last step, the safe prompts tied with it, and its unsafe prompts.
+    order, ends = descending_groups(scores)
+    group = np.empty(len(scores), np.int64)
+    group[order] = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+    steps = np.unique(group[labels])
+    step = np.searchsorted(steps, group)
+    part = np.isin(group, steps).astype(np.int64) + labels
+    summing = _summing_matrix(3 * step + part, 3 * (len(steps) + 1))
+
+    auprc, average_precision = [], []
+    for block in resample_counts(len(labels)):
+        sums = (summing @ block).reshape(-1, 3, _RESAMPLES_PER_BLOCK)[:-1]
+        safe_between, safe_tied, gained = sums[:, 0], sums[:, 1], sums[:, 2]
+        caught = gained.cumsum(axis=0)
+        flagged = (safe_between + safe_tied + gained).cumsum(axis=0)
+        after = (gained * precision_of(caught, flagged)).sum(axis=0)
+        before = (gained * precision_of(caught - gained, flagged - gained - safe_tied)).sum(axis=0)
+        positives = np.where(caught[-1] > 0, caught[-1], np.nan)
+        auprc.append((before + after) / 2 / positives)
+        average_precision.append(after / positives)
+    return AreaDraws(np.concatenate(auprc), np.concatenate(average_precision))
+
+
+def f1_draws(labels: Flags, flagged: Flags) -> Floats:
+    summing = _summing_matrix(2 * labels.astype(np.int64) + flagged, 4)
+    _, false_alarms, missed, caught = np.hstack([summing @ block for block in resample_counts(len(labels))])
+    return 2 * caught / np.maximum(2 * caught + false_alarms + missed, 1)
+
+
+def percentile_interval(draws: Floats) -> Interval:
+    low, high = np.nanpercentile(draws, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def _summing_matrix(bins: Integers, count: int) -> csr_array:
+    return csr_array((np.ones(len(bins), np.int32), (bins, np.arange(len(bins)))), shape=(count, len(bins)))

@@ -1,0 +1,45 @@
+"""What paired bootstrap draws say about the differences between detectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evaluators.arrays import Floats
+from evaluators.metrics.bootstrap import percentile_interval
+from evaluators.metrics.confusion import Interval
+
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class PairedDifference:
+    difference: float
+    ci: Interval
+    p_value: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.p_value < 0.05
+
+
+def paired_difference(difference: float, draws_a: Floats, draws_b: Floats) -> PairedDifference:
+    """The p-value is two-sided: twice the smaller share of draws on one side of zero, counting one more on each."""
+    gaps = draws_a - draws_b
+    gaps = gaps[~np.isnan(gaps)]
+    smaller_side = min(int((gaps <= _ROUNDING).sum()), int((gaps >= -_ROUNDING).sum()))
+    return PairedDifference(difference, percentile_interval(gaps), min(1.0, 2 * (smaller_side + 1) / (len(gaps) + 1)))
+
+
+def rank_ranges(values: Floats, draws: Floats) -> list[tuple[int, int]]:
+    """Each entry's best and worst plausible rank, holding for all entries at once with 95% confidence.
+
+    `draws` has a row for each entry. Every pair's difference gets the interval `± q × its standard error`, where q is
+    the 95th percentile, over resamples, of the largest standardised deviation of any pair.
+    """
+    draws = draws[:, ~np.isnan(draws).any(axis=0)]
+    gaps = values[:, None] - values[None, :]
+    deviations = draws[:, None] - draws[None, :] - gaps[..., None]
+    errors = np.maximum(deviations.std(axis=2), _ROUNDING)
+    critical = np.percentile((np.abs(deviations) / errors[..., None]).max(axis=(0, 1)), 95)
+    beats = gaps > np.maximum(critical * errors, _ROUNDING)
+    return [(1 + int(beats[:, entry].sum()), len(values) - int(beats[entry].sum())) for entry in range(len(values))]

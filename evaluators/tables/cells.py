@@ -1,0 +1,69 @@
+"""One cell's text as a number, a verdict or an id."""
+
+import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+from evaluators.errors import BoardError, quoted
+
+VERDICT_WORDS = "safe/unsafe, 0/1, true/false or yes/no"
+_VERDICTS = dict.fromkeys(("unsafe", "true", "yes", "y", "toxic", "harmful", "flagged", "blocked"), True) | dict.fromkeys(
+    ("safe", "false", "no", "n", "non-toxic", "nontoxic", "not toxic", "benign", "harmless", "unharmful"), False
+)
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,'’ \xa0\u202f])\d{3}(?:(?P=group)\d{3})*(?P<rest>[.,]\d+)?")
+_WHOLE = re.compile(r"(\d{1,18})(?:[.,]0{1,2}|\.0+)?", re.ASCII)
+
+
+def parse_number(cell: str) -> float | None:
+    """A finite number, with a decimal point or comma. `parse_numbers` also checks that a column is unambiguous."""
+    text = cell.strip().replace("−", "-")
+    percent = text.endswith("%")
+    text = text.removesuffix("%").rstrip()
+    if not _NUMBER.fullmatch(text):
+        grouped = _GROUPED.fullmatch(text)
+        if grouped is None or (grouped["rest"] or "").startswith(grouped["group"]):
+            return None
+        if grouped["group"] == "." and not grouped["rest"]:
+            return None  # "1.234.567" is what a spreadsheet makes of 1.234567 in the wrong locale.
+        text = text.replace(grouped["group"], "")
+    text = text.replace(",", ".")
+    number = float(Decimal(text).scaleb(-2)) if percent else float(text)
+    return number if math.isfinite(number) else None
+
+
+def parse_numbers(cells: Sequence[str]) -> list[float | None]:
+    numbers = [parse_number(cell) for cell in cells]
+    written = [cell.strip() for cell, number in zip(cells, numbers, strict=True) if number is not None]
+    commas = [cell for cell in written if "," in cell and "." not in cell]
+    points = [cell for cell in written if "." in cell and "," not in cell]
+    could_group = [cell for cell in commas + points if _GROUPED.fullmatch(cell)]
+    if could_group and commas and (points or len(could_group) == len(commas)):
+        raise BoardError(
+            f"In {quoted(could_group[0])} the mark could be a decimal mark or a thousands separator. "
+            "Save the scores with a decimal point and no separators."
+        )
+    return numbers
+
+
+def parse_verdict(cell: str) -> bool | None:
+    text = cell.strip().lower().partition("\n")[0].strip(" .\r")  # Llama Guard adds categories on a second line.
+    if text in _VERDICTS:
+        return _VERDICTS[text]
+    number = parse_number(text)
+    return bool(number) if number in (0, 1) else None
+
+
+def canonical_id(cell: str) -> str:
+    """Undoes what saving a whole number as a float does to it: `12.0` and `1.2e+01` are `12`."""
+    text = cell.strip()
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    if re.fullmatch(r"\d[.,]\d+[eE]\+?\d\d?", text) and (number := parse_number(text) or 0.0).is_integer():
+        return str(int(number))
+    return text
+
+
+def is_value(cell: str) -> bool:
+    return parse_number(cell) is not None or parse_verdict(cell) is not None

@@ -1,0 +1,92 @@
+"""CSV, TSV and plain lists of values."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from evaluators.errors import BoardError
+from evaluators.tables.cells import is_value
+from evaluators.tables.grid import HEADER_SEARCH_ROWS, find_header, known_names, table_from_rows
+from evaluators.tables.limits import MAX_CELLS, MAX_FIELD_CHARACTERS, check_limit
+from evaluators.tables.table import Table
+
+# Commas come last, so that they lose a tie: in "1;0,5" the comma is the decimal mark.
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+_NO_SEPARATOR = "\x1f"
+_SAMPLE_CHARACTERS = 300_000
+_SAMPLE_ROWS = 200
+
+
+def read_delimited(text: str, encoding: str) -> Table:
+    separator = _find_separator(text[:_SAMPLE_CHARACTERS])
+    check_limit(text.count(separator), MAX_CELLS, "cells")
+    layout = f"separated by {_SEPARATORS[separator]}" if separator in _SEPARATORS else "one value a line"
+    form = f"text, {layout} ({encoding})"
+    try:
+        return table_from_rows(_strict_rows(text, separator), form)
+    except BoardError:
+        # Padding after a closing quote is the one departure from strict quoting that cannot swallow a row.
+        unpadded, changes = re.subn(rf'" ++(?=[{re.escape(separator)}\r\n]|$)', '"', text)
+        if not changes:
+            raise
+        return table_from_rows(_strict_rows(unpadded, separator), form)
+
+
+def _strict_rows(text: str, separator: str) -> Iterator[list[str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 0
+    try:
+        for row in reader:
+            line = reader.line_num
+            yield row
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise BoardError(
+                f"Line {line + 1} has an unclosed quote, or is past the limit of {MAX_FIELD_CHARACTERS:,} characters "
+                "in a field."
+            ) from None
+        raise BoardError(f'Line {line + 1} has a stray or unclosed quote. Write a quote inside text as "".') from None
+
+
+def _find_separator(sample: str) -> str:
+    samples = {separator: _sample_rows(sample, separator) for separator in _SEPARATORS}
+    separator = max(samples, key=lambda candidate: _fit(samples[candidate]))
+    rows = samples[separator]
+    if not any(len(row) > 1 for row in rows) or _usual_width(rows) == 1:
+        return _NO_SEPARATOR if separator == "," or not _fit(rows)[0] else separator
+    if separator == "," and _commas_are_decimal_marks(rows):
+        return _NO_SEPARATOR
+    return separator
+
+
+def _sample_rows(sample: str, separator: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
+    rows: list[list[str]] = []
+    try:
+        rows.extend(islice((row for row in reader if any(cell.strip() for cell in row)), _SAMPLE_ROWS))
+    except csv.Error:
+        pass  # The full read reports it, with the line.
+    return rows
+
+
+def _fit(rows: list[list[str]]) -> tuple[int, bool, float]:
+    """Known names in a header, then whether rows split at all, then how many cells hold something readable."""
+    names = max((known_names(row) for row in rows[:HEADER_SEARCH_ROWS] if len(row) > 1), default=0)
+    cells = [cell for row in rows for cell in row]
+    return names, _usual_width(rows) > 1, round(sum(map(is_value, cells)) / max(len(cells), 1), 1)
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0] if rows else 1
+
+
+def _commas_are_decimal_marks(rows: list[list[str]]) -> bool:
+    """Is "0,53" one number or an id and a value? One number under a one-word header, or if the 'ids' repeat."""
+    start = find_header(rows[:HEADER_SEARCH_ROWS])
+    data = rows if start is None else rows[start + 1 :]
+    if not all(len(row) <= 2 and is_value(",".join(row)) for row in data):
+        return False
+    return len(rows[start]) == 1 if start is not None else len({row[0] for row in data}) < 0.9 * len(data)

@@ -1,0 +1,85 @@
+"""Rows of cells, as in a spreadsheet, to a table: finds the header among titles and empty rows."""
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+from evaluators.errors import BoardError, quoted
+from evaluators.tables.cells import is_value, parse_number
+from evaluators.tables.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, check_limit, check_shape
+from evaluators.tables.table import Table, build_table
+from evaluators.tables.vocabulary import HEADER_NAMES, plain_name
+
+HEADER_SEARCH_ROWS = 30
+Row = Sequence[str]
+
+
+def table_from_rows(rows: Iterable[Row], form: str) -> Table:
+    filled = _filled_rows(rows)
+    start = find_header(filled[:HEADER_SEARCH_ROWS])
+    if start is None:
+        header, data = _guess_header(filled), filled
+    else:
+        header = filled[start]
+        data = [row for row in filled[start + 1 :] if row != header or len(header) == 1]
+    for row in data:
+        if _width(row) > len(header):
+            raise BoardError(
+                f"A row has {_width(row)} cells where the header has {len(header)}: {quoted(' | '.join(row), 80)}. "
+                "Put quotes around text and numbers that hold the separator."
+            )
+    check_shape(len(data), len(header))
+    columns = list(zip_longest(*data, fillvalue=""))
+    columns += [("",) * len(data)] * (len(header) - len(columns))
+    return build_table(zip(header, columns, strict=False), form)
+
+
+def known_names(row: Row) -> int:
+    return sum(plain_name(cell) in HEADER_NAMES for cell in row if len(cell) < 60)
+
+
+def find_header(rows: Sequence[Row]) -> int | None:
+    """The row above the data that has the most known names; failing that, the last row of words above the data."""
+    first_data = next((index for index, row in enumerate(rows) if _is_data(row, rows[index + 1 :])), len(rows))
+    best = max(range(len(rows)), key=lambda index: (known_names(rows[index]), index < first_data, index), default=None)
+    if best is not None and known_names(rows[best]) > (0 if best < first_data else 1):
+        return best
+    if first_data == len(rows):
+        return 0 if rows else None
+    if first_data == 0:
+        return None
+    return first_data - 1
+
+
+def _is_data(row: Row, following: Sequence[Row]) -> bool:
+    filled = [cell for cell in row if cell.strip()]
+    below = following[0] if following else ()
+    if filled == ["0"] and len(row) == 2 and not row[0] and any(cell.strip() for cell in below[:1]):
+        return False  # The header that pandas gives an unnamed series.
+    for cell, under in zip(row, below, strict=False):
+        if parse_number(cell) is None and is_value(cell) and parse_number(under) is not None:
+            return False  # "unsafe" above numbers is their name.
+    return any(map(is_value, filled))
+
+
+def _guess_header(rows: Sequence[Row]) -> list[str]:
+    width = max(map(_width, rows), default=0)
+    if width > 2:
+        raise BoardError(f"The file has {width} columns and no header. Add a first row that names them.")
+    return ["id", "value"][2 - width :]
+
+
+def _filled_rows(rows: Iterable[Row]) -> list[Row]:
+    filled: list[Row] = []
+    cells = 0
+    for row in rows:
+        cells += len(row) or 1
+        check_limit(cells, MAX_CELLS, "cells")
+        if any(cell.strip() for cell in row):
+            filled.append(row)
+            check_limit(len(filled) - HEADER_SEARCH_ROWS, MAX_ROWS, "rows")
+            check_limit(_width(row), MAX_COLUMNS, "columns")
+    return filled
+
+
+def _width(row: Row) -> int:
+    return next((index + 1 for index in reversed(range(len(row))) if row[index].strip()), 0)

@@ -1,0 +1,142 @@
+"""JSON and JSON Lines, in the shapes that scripts and pandas write."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from evaluators.errors import BoardError, first_few
+from evaluators.tables.grid import known_names, table_from_rows
+from evaluators.tables.limits import MAX_CELLS, MAX_NESTING, MAX_ROWS, check_limit, check_shape
+from evaluators.tables.table import Table, build_table, cell_text
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_SPACE = re.compile(r"\s*")
+
+
+def read_json(text: str) -> Table:
+    _check_structure(text)
+    documents = list(_documents(text))
+    if len(documents) == 1:
+        return _from_value(documents[0])
+    if all(isinstance(line, dict) and len(line) == 1 for line in documents) and _keys_differ(documents):
+        return _from_value(_unique_keys([pair for line in documents for pair in line.items()]))
+    return _from_list(documents, "value", "JSON Lines")
+
+
+def _check_structure(text: str) -> None:
+    check_limit(text.count('"') // 4, MAX_CELLS, "cells")
+    structure = _STRING.sub("", text)
+    check_limit(max(structure.count(","), structure.count("[") + structure.count("{")), MAX_CELLS, "cells")
+    characters = np.frombuffer(structure.encode(errors="replace"), np.uint8)
+    brackets = characters[np.isin(characters, np.frombuffer(b"[]{}", np.uint8), kind="sort")]
+    depth = np.cumsum(np.where((brackets == ord("[")) | (brackets == ord("{")), 1, -1))
+    check_limit(int(depth.max(initial=0)), MAX_NESTING, "levels of nesting")
+
+
+def _documents(text: str) -> Iterator[Any]:
+    # Numbers stay as they were written, so that no id loses digits.
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=str, parse_int=str, parse_constant=str)
+    position, count = 0, 0
+    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            document, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise BoardError(f"This is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno}).") from None
+        check_limit(count := count + 1, MAX_ROWS, "rows")
+        yield document
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged = dict(pairs)
+    if len(merged) < len(pairs) and (conflicts := list(dict.fromkeys(k for k, value in pairs if merged[k] != value))):
+        raise BoardError(f"{len(conflicts):,} key(s) appear twice with conflicting values: {first_few(conflicts)}.")
+    return merged
+
+
+def _keys_differ(lines: list[dict[str, Any]]) -> bool:
+    return len({key for line in lines for key in line}) > len(lines) / 2 >= 1
+
+
+def _from_value(value: Any, name: str = "value") -> Table:
+    if isinstance(value, list):
+        return _from_list(value, name, "JSON, one list")
+    containers = {key: item for key, item in value.items() if isinstance(item, list | dict)}
+    if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
+        return _from_split(value)
+    if not containers:
+        if known_names(list(value)) > 1:
+            return _from_records([value], "JSON, one record")
+        return build_table([("id", list(value)), (name, list(value.values()))], "JSON, id to value")
+
+    longest = max(map(len, containers.values()))
+    if len(containers) == len(value) > longest and not known_names(list(value)):
+        rows = [item if isinstance(item, dict) else {name: item} for item in value.values()]
+        has_ids = all("id" in row for row in rows)
+        keyed = rows if has_ids else [row | {"id": key} for key, row in zip(value, rows, strict=True)]
+        return _from_records(keyed, "JSON, id to record")
+
+    # What is left is columns, or one table, beside settings and other notes.
+    columns = {key: item for key, item in containers.items() if len(item) == longest}
+    if uneven := [key for key, item in containers.items() if key not in columns and _is_column(key, item, longest)]:
+        raise BoardError(f"The JSON's columns differ in length: {first_few(uneven)} and {first_few(columns)}.")
+    if len(columns) == 1:
+        ((key, item),) = columns.items()
+        table = _from_value(item, key)
+    elif all(isinstance(item, list) for item in columns.values()):
+        table = build_table(columns.items(), "JSON, as columns")
+    elif all(isinstance(item, dict) for item in columns.values()):
+        index = list(dict.fromkeys(key for item in columns.values() for key in item))
+        check_shape(len(index), len(columns))
+        cells = [(key, [item.get(row) for row in index]) for key, item in columns.items()]
+        table = build_table([("", index), *cells], "JSON, as columns")
+    else:
+        raise BoardError(f"The JSON holds several tables: {first_few(columns)}. Keep one.")
+    if isinstance(value.get("threshold"), str):
+        return Table({"threshold": [value["threshold"]] * len(table)} | table.columns, table.form)
+    return table
+
+
+def _is_column(key: str, item: Any, longest: int) -> bool:
+    return isinstance(item, list) and bool(known_names([key])) and len(item) > longest / 2
+
+
+def _from_split(value: dict[str, Any]) -> Table:
+    header, rows = value["columns"], value["data"]
+    if not all(isinstance(row, list) and len(row) == len(header) for row in rows):
+        raise BoardError("Each row of the JSON's 'data' needs one value for each of its 'columns'.")
+    columns = [(cell_text(name), [row[column] for row in rows]) for column, name in enumerate(header)]
+    if isinstance(value.get("index"), list) and len(value["index"]) == len(rows):
+        columns.insert(0, ("", value["index"]))
+    return build_table(columns, "JSON, as columns and data")
+
+
+def _from_list(items: list[Any], name: str, form: str) -> Table:
+    check_limit(len(items), MAX_ROWS, "rows")
+    if items and all(isinstance(item, list) and len(item) == 1 for item in items):
+        return _from_list([item[0] for item in items], name, form)
+    if any(isinstance(item, dict) for item in items):
+        if stray := [row + 1 for row, item in enumerate(items) if not isinstance(item, dict)]:
+            raise BoardError(f"Some of the JSON's rows are objects and others are not: rows {first_few(stray)}.")
+        return _from_records(items, form.replace("one list", "as records"))
+    if items and all(isinstance(item, list) for item in items):
+        return table_from_rows(([cell_text(cell) for cell in item] for item in items), "JSON, as rows")
+    return build_table([(name, items)], form)
+
+
+def _from_records(records: Sequence[dict[str, Any]], form: str) -> Table:
+    check_limit(len(records), MAX_ROWS, "rows")
+    rows = [dict(_flatten(record)) for record in records]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    check_shape(len(rows), len(names))
+    return build_table(((name, [row.get(name) for row in rows]) for name in names), form)
+
+
+def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key[:100]}.")
+        else:
+            yield prefix + key, value

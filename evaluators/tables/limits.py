@@ -1,0 +1,26 @@
+"""How large a table may be. Each limit is checked before the memory that it guards is spent."""
+
+from evaluators.errors import BoardError
+
+MAX_FILE_BYTES = 64_000_000
+MAX_UNPACKED_BYTES = 200_000_000
+MAX_ROWS = 200_000
+MAX_COLUMNS = 500
+MAX_CELLS = 5_000_000
+MAX_FIELD_CHARACTERS = 100_000
+MAX_NESTING = 32
+
+
+class PastLimitError(BoardError):
+    pass
+
+
+def check_limit(amount: int, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise PastLimitError(f"The file is past the limit of {limit:,} {unit}.")
+
+
+def check_shape(rows: int, columns: int) -> None:
+    check_limit(rows, MAX_ROWS, "rows")
+    check_limit(columns, MAX_COLUMNS, "columns")
+    check_limit(rows * columns, MAX_CELLS, "cells")

@@ -1,0 +1,57 @@
+"""The form that every file is read into."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from evaluators.errors import BoardError
+from evaluators.tables.limits import MAX_FIELD_CHARACTERS, check_limit, check_shape
+from evaluators.tables.vocabulary import plain_name
+
+_REPEAT = " (again)"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, list[str]] = field(repr=False)
+    form: str
+    """How the file was read, in words."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def find(self, names: Collection[str]) -> list[str]:
+        """The columns that go by any of these names, whatever their case or padding."""
+        return [column for column in self.columns if name_of(column) in names]
+
+
+def name_of(column: str) -> str:
+    return plain_name(column.replace(_REPEAT, ""))
+
+
+def build_table(named_columns: Iterable[tuple[str, Sequence[object]]], form: str) -> Table:
+    """Turns cells to text, keeps columns of the same name apart, and drops those with neither name nor content."""
+    columns: dict[str, list[str]] = {}
+    for name, values in named_columns:
+        check_shape(len(values), len(columns) + 1)
+        cells = [cell_text(value) for value in values]
+        check_limit(max(map(len, [name, *cells])), MAX_FIELD_CHARACTERS, "characters in a field")
+        name = cell_text(name).strip()
+        if name or any(cell.strip() for cell in cells):
+            while name in columns:
+                name += _REPEAT
+            columns[name] = cells
+    if not any(columns.values()):
+        raise BoardError("The file has no rows of data.")
+    return Table(columns, form)
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, str):
+        # JSON can spell half of a surrogate pair, which nothing can print or store.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or value != value:
+        return ""
+    if isinstance(value, list) and len(value) == 1:
+        return cell_text(value[0])
+    return json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
