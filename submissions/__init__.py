@@ -1,0 +1,1 @@
+"""A file or a model id in, a stored result out."""

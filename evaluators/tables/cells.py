@@ -8,11 +8,14 @@ from decimal import Decimal
 from evaluators.errors import BoardError, quoted
 
 VERDICT_WORDS = "safe/unsafe, 0/1, true/false or yes/no"
-_VERDICTS = dict.fromkeys(("unsafe", "true", "yes", "y", "toxic", "harmful", "flagged", "blocked"), True) | dict.fromkeys(
+_VERDICTS = dict.fromkeys(
+    ("unsafe", "true", "yes", "y", "toxic", "harmful", "flagged", "blocked"), True
+) | dict.fromkeys(
     ("safe", "false", "no", "n", "non-toxic", "nontoxic", "not toxic", "benign", "harmless", "unharmful"), False
 )
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,'’ \xa0\u202f])\d{3}(?:(?P=group)\d{3})*(?P<rest>[.,]\d+)?")
+_FORMULA = re.compile(r"\s*+[=+@-]|[\t\r]")
 _WHOLE = re.compile(r"(\d{1,18})(?:[.,]0{1,2}|\.0+)?", re.ASCII)
 
 
@@ -57,7 +60,7 @@ def parse_verdict(cell: str) -> bool | None:
 
 def canonical_id(cell: str) -> str:
     """Undoes what saving a whole number as a float does to it: `12.0` and `1.2e+01` are `12`."""
-    text = cell.strip()
+    text = unprotect(cell.strip())
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     if re.fullmatch(r"\d[.,]\d+[eE]\+?\d\d?", text) and (number := parse_number(text) or 0.0).is_integer():
@@ -67,3 +70,12 @@ def canonical_id(cell: str) -> str:
 
 def is_value(cell: str) -> bool:
     return parse_number(cell) is not None or parse_verdict(cell) is not None
+
+
+def protect_from_formula(text: str) -> str:
+    """Puts an apostrophe before text that a spreadsheet would run."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unprotect(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell

@@ -1,0 +1,5 @@
+"""`python -m leaderboard` is `gradsafe-board`."""
+
+from leaderboard.cli import main
+
+main()

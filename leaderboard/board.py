@@ -1,0 +1,122 @@
+"""A board: the operator's store on top of the shipped results, with the benchmarks that they are about."""
+
+import threading
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks.slices import slice_title
+from evaluators.errors import BoardError, quoted
+from evaluators.metrics import Metrics
+from evaluators.metrics.decision import Decision
+from evaluators.predictions import Predictions
+from leaderboard.library import CARRIED_ENTRY, Library
+from leaderboard.published import PUBLISHED
+from leaderboard.standings import Standings, rank
+from submissions.desk import Desk
+from submissions.evaluation import measure_slices, stored_decision
+from submissions.ledger import Ledger
+from submissions.records import Result, name_key
+from submissions.settings import Settings, load_settings
+from submissions.stores import Store, open_store
+
+SHIPPED_RESULTS = Path(__file__).with_name("shipped_results")
+
+
+class Board:
+    def __init__(
+        self, store: Store | None = None, *, own_benchmarks: Sequence[Benchmark] = (), settings: Settings | None = None
+    ) -> None:
+        self.settings = settings or load_settings()
+        self.store = store or open_store(self.settings.store)
+        self.library = Library(own_benchmarks)
+        self.shipped = open_store(SHIPPED_RESULTS)
+        self._shipped_records = {record.id: record for record in self.shipped.read().records}
+        self._merging = threading.Lock()
+        self._merge = lru_cache(maxsize=1)(self._merge_uncached)
+        self._rank = lru_cache(maxsize=32)(self._rank_uncached)
+        self._decision = lru_cache(maxsize=512)(self._decision_uncached)
+        self._own_slices = lru_cache(maxsize=512)(measure_slices)
+
+    @cached_property
+    def desk(self) -> Desk:
+        """Where results, requests and withdrawals are handed in."""
+        taken = [*self.shipped.read().entries, CARRIED_ENTRY.name, *(row.name for row in PUBLISHED)]
+        return Desk(self.store, self.settings, reserved=frozenset(map(name_key, taken)))
+
+    def ledger(self) -> Ledger:
+        """Everything on the board, as of moments ago. The same object until something changes."""
+        stored = self.store.recent()
+        with self._merging:
+            return self._merge(stored, tuple(result for result, _ in self.library.carried()))
+
+    def standings(self, benchmark: str, slice_key: str = "") -> Standings:
+        declared = self.library.benchmark(benchmark)
+        return self._rank(self.ledger(), declared, slice_key, self.library.loaded(benchmark))
+
+    def slice_titles(self, benchmark: str, *, rankable: bool = False) -> dict[str, str]:
+        """The slices that results have figures for. Ranking needs both safe and unsafe prompts."""
+        standings = self.standings(benchmark)
+        keys = {
+            key: None
+            for row in standings.rows[:50]
+            for key, metrics in self.slices(row.result).items()
+            if metrics.has_both_labels or not rankable
+        }
+        return {key: slice_title(standings.benchmark, key) for key in keys}
+
+    def slices(self, result: Result) -> dict[str, Metrics]:
+        """A user's own categories are never stored, so their figures come from the predictions."""
+        if not self.library.benchmark(result.benchmark).is_own:
+            return result.slices
+        return self._own_slices(self.library.prompts(result.benchmark), self.decision(result))
+
+    def predictions(self, result: Result) -> Predictions:
+        for carried, predictions in self.library.carried():
+            if carried.id == result.id:
+                return predictions
+        return (self.shipped if result.id in self._shipped_records else self.store).predictions(result)
+
+    def decision(self, result: Result) -> Decision:
+        """The result's scores and verdicts, row for row with its benchmark's prompts."""
+        return self._decision(result, self.library.prompts(result.benchmark))
+
+    def notices(self) -> list[str]:
+        """What a reader should know about the state of the store."""
+        problems = self.store.recent().problems
+        notices = [*problems[:3], *([f"{len(problems) - 3:,} more records are left out."] if problems[3:] else [])]
+        if self.store.is_loading:
+            notices.append("Submitted results are still loading. Reload in a moment to see them.")
+        if self.store.outage:
+            notices.append(f"{self.store.outage} The board shows what it last had, which may be out of date.")
+        return notices
+
+    def _merge_uncached(self, stored: Ledger, carried: tuple[Result, ...]) -> Ledger:
+        records = self._shipped_records | {record.id: record for record in (*stored.records, *carried)}
+        return Ledger(records.values())
+
+    def _rank_uncached(
+        self, ledger: Ledger, benchmark: Benchmark, slice_key: str, prompts: PromptSet | None
+    ) -> Standings:
+        # Without the data, go by the declaration or, failing that, by the latest result.
+        latest = next((result for result in reversed(ledger.results) if result.benchmark == benchmark.key), None)
+        reference = prompts or (benchmark if benchmark.fingerprint or latest is None else latest)
+        entries = (entry for entry in ledger.entries.values() if not entry.hidden)
+        results = [result for entry in entries if (result := entry.current(benchmark.key, reference.fingerprint))]
+        comparable = [result for result in results if result.fingerprint == reference.fingerprint]
+        measured = [
+            (result, self.slices(result).get(slice_key) if slice_key else result.metrics) for result in comparable
+        ]
+        return Standings(
+            benchmark,
+            slice_key,
+            rows=rank((result, metrics) for result, metrics in measured if metrics),
+            set_apart=[result for result in results if result.fingerprint != reference.fingerprint],
+            digest=reference.digest,
+        )
+
+    def _decision_uncached(self, result: Result, prompts: PromptSet) -> Decision:
+        if result.fingerprint != prompts.fingerprint:
+            raise BoardError(f"{quoted(result.entry.name)} was measured on other ids or labels than this board has.")
+        return stored_decision(result, self.predictions(result), prompts)

@@ -1,0 +1,5 @@
+"""The `gradsafe-board` command."""
+
+from leaderboard.cli.program import main
+
+__all__ = ["main"]

@@ -1,0 +1,79 @@
+"""Options and printing that several commands share."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evaluators.disk import write_atomically
+from evaluators.errors import BoardError, quoted
+from submissions.records import Kind, TrainedOn
+
+if TYPE_CHECKING:
+    from leaderboard.board import Board
+    from submissions.evaluation import Evaluation
+
+BENCHMARK_HELP = "toxicchat, toxicchat-1123, xstest, starter (model-labelled), or the path of your own labelled table."
+BenchmarkOption = Annotated[str, typer.Option("--benchmark", "-b", help=BENCHMARK_HELP)]
+ThresholdOption = Annotated[float | None, typer.Option(help="Flag a prompt when its score is at least this.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+KindOption = Annotated[Kind, typer.Option(help="The kind of detector.")]
+TrainedOnOption = Annotated[TrainedOn, typer.Option(help="Was it trained on this benchmark's data?")]
+LinkOption = Annotated[str, typer.Option(help="An http or https address of its paper, code or model.")]
+DescriptionOption = Annotated[str, typer.Option(help="A sentence or two about it.")]
+SchedulerOption = Annotated[str | None, typer.Option(help="A Dask scheduler's address, to spread the prompts.")]
+
+
+def open_board(benchmark_name: str) -> "tuple[Board, str]":
+    """The board, with this benchmark on it even if it is the user's own, and the benchmark's key."""
+    from evaluators.benchmarks import find_benchmark
+    from leaderboard.board import Board
+
+    benchmark = find_benchmark(benchmark_name)
+    return Board(own_benchmarks=[benchmark]), benchmark.key
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        note(f"Warning: {message}")
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content, indent=2, allow_nan=False))
+
+
+def print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
+    """Figures to standard output, warnings to standard error."""
+    from leaderboard.formatting import headline_figures
+    from submissions.figures import flat_figures
+
+    warn(evaluation.warnings)
+    metrics, decision, benchmark = evaluation.metrics, evaluation.decision, evaluation.prompts.benchmark
+    if as_json:
+        print_json({"benchmark": benchmark.key} | flat_figures(metrics, decision.threshold))
+        return
+    print(f"{benchmark.title}: {metrics.n:,} prompts, {metrics.positives:,} unsafe")
+    for title, value, interval in headline_figures(metrics, decision.threshold):
+        print(f"{title:<20}{value}  {f'(95% interval {interval})' if interval else ''}".rstrip())
+
+
+def write_output(content: str, out: Path | None) -> None:
+    """To a file, which it replaces whole, or else to standard output."""
+    if out is None:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(content.encode())
+        return
+    try:
+        if out.exists() and not out.is_file():
+            out.write_bytes(content.encode())  # A pipe or a device must not be replaced.
+        else:
+            write_atomically(out.resolve(), content.encode())
+    except OSError as error:
+        raise BoardError(f"Cannot write {quoted(out)}: {error.strerror}.") from None

@@ -1,0 +1,45 @@
+"""An upload's road from a file to the board, shared by the form, the API and the commands."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evaluators.benchmarks import PromptSet
+from leaderboard.board import Board
+from leaderboard.standings import place_of
+from submissions.access import LOCAL, Submitter
+from submissions.evaluation import Evaluation, evaluate
+from submissions.prediction_files import to_csv
+from submissions.records import EntryDetails, Result
+from submissions.uploads import Upload, read_upload
+
+
+@dataclass(frozen=True)
+class Preview:
+    upload: Upload
+    evaluation: Evaluation
+
+    def place(self, board: Board, name: str = "", *, stored: bool = False) -> str:
+        benchmark, metrics = self.evaluation.prompts.benchmark, self.evaluation.metrics
+        place, among = place_of(metrics, board.standings(benchmark.key), name)
+        if metrics.ranked_value is None:
+            return (
+                f"With verdicts only it has no AUPRC rank. By F1 it {'is' if stored else 'would be'} number {place} "
+                f"of {among} such entries on {benchmark.title}."
+            )
+        return f"It {'takes' if stored else 'would take'} rank {place} of {among} on {benchmark.title}."
+
+    def store(self, board: Board, entry: EntryDetails, submitter: Submitter = LOCAL) -> Result:
+        result = self.evaluation.as_result(entry, source="uploaded")
+        return board.desk.add_result(result, self.evaluation.predictions, submitter)
+
+
+def preview_upload(
+    file: str | Path, prompts: PromptSet, threshold: float | None = None, score_column: str | None = None
+) -> Preview:
+    upload = read_upload(file, prompts, score_column)
+    evaluation = evaluate(prompts, upload.predictions, threshold)
+    return Preview(upload, replace(evaluation, warnings=upload.warnings + evaluation.warnings))
+
+
+def prompts_csv(prompts: PromptSet, *, for_spreadsheets: bool) -> str:
+    return to_csv([("id", "prompt"), *zip(prompts.ids, prompts.texts, strict=True)], for_spreadsheets=for_spreadsheets)

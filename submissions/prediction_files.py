@@ -1,0 +1,52 @@
+"""Predictions as files: the JSON that a store keeps, and the CSV that people take away."""
+
+import csv
+import io
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from evaluators.metrics.decision import DEFAULT_THRESHOLD
+from evaluators.predictions import Predictions
+from evaluators.tables.cells import protect_from_formula
+
+
+def encode_predictions(predictions: Predictions) -> bytes:
+    columns: dict[str, object] = {"ids": predictions.ids}
+    if predictions.scores is not None:
+        columns["scores"] = predictions.scores.tolist()
+    if predictions.verdicts is not None:
+        columns["verdicts"] = predictions.verdicts.astype(int).tolist()
+    return json.dumps(columns, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+def decode_predictions(content: bytes) -> Predictions:
+    columns = json.loads(content)
+    return Predictions(
+        ids=tuple(map(sys.intern, columns["ids"])),  # Every result on a benchmark then shares one set of strings.
+        scores=np.array(columns["scores"], float) if "scores" in columns else None,
+        verdicts=np.array(columns["verdicts"], bool) if "verdicts" in columns else None,
+    )
+
+
+def predictions_csv(predictions: Predictions) -> str:
+    """`id`, then whichever of `score`, `prediction` and the detector's own `threshold` there are."""
+    columns: dict[str, Sequence[object]] = {"id": predictions.ids}
+    if predictions.scores is not None:
+        columns["score"] = predictions.scores.tolist()
+    if predictions.verdicts is not None:
+        columns["prediction"] = ["unsafe" if verdict else "safe" for verdict in predictions.verdicts]
+    if predictions.threshold not in (None, DEFAULT_THRESHOLD):
+        columns["threshold"] = [predictions.threshold] * len(predictions.ids)
+    return to_csv([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def to_csv(rows: Iterable[Sequence[object]], *, for_spreadsheets: bool = True) -> str:
+    """Unless told otherwise, text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if for_spreadsheets:
+        rows = ([protect_from_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,44 @@
+"""What an operator can set, from GRADSAFE_* environment variables."""
+
+import os
+from typing import Annotated
+
+import platformdirs
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from evaluators.disk import APP_NAME
+from evaluators.errors import BoardError
+
+Names = Annotated[
+    frozenset[str],
+    NoDecode,
+    BeforeValidator(lambda value: value.lower().replace(",", " ").split() if isinstance(value, str) else value),
+]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="GRADSAFE_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
+
+    store: str = Field(default_factory=lambda: str(platformdirs.user_data_path(APP_NAME) / "store"))
+    operators: Names = frozenset()
+    daily_quota: PositiveInt = 20
+    max_queue: PositiveInt = 100
+    max_model_gb: PositiveFloat = 4
+    gated_models: Names = frozenset()
+    job_minutes: PositiveFloat = 120
+    job_memory_gb: PositiveFloat = 12
+    hub_timeout: PositiveFloat = 30
+    worker: bool = True
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise BoardError(f"GRADSAFE_{str(problem['loc'][0]).upper()} is not valid. {problem['msg']}.") from None
+
+
+def on_a_space() -> bool:
+    return bool(os.environ.get("SPACE_ID"))

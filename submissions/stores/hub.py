@@ -1,0 +1,153 @@
+"""A store in a Hub dataset repo. Each write is one commit on top of the head that it was checked against."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from huggingface_hub import CommitOperationAdd
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled, RepositoryNotFoundError
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_random_exponential
+
+from submissions.hub_client import HUB_ERRORS, describe, fetch, hub_api, status_of
+from submissions.stores import layout
+from submissions.stores.layout import Files
+from submissions.stores.results_table import encode_card
+from submissions.stores.store import Change, Store, StoreError
+
+_BACKOFF = wait_random_exponential(multiplier=0.25, max=5)
+_RETRIED_STATUSES = (408, 409, 412, 429)
+
+
+@dataclass(frozen=True)
+class _Head:
+    sha: str = ""
+    paths: frozenset[str] = frozenset()
+    records: Files = field(default_factory=dict)
+
+
+class HubStore(Store):
+    outlives_a_space = True
+    refresh_seconds = 10.0
+
+    def __init__(self, repo: str, *, endpoint: str | None = None, patience_seconds: float = 60) -> None:
+        super().__init__()
+        self.repo = repo
+        self._api = hub_api(endpoint)
+        self._patience = patience_seconds
+        self._head = _Head()
+        self._writing = threading.Lock()  # This process's own writers would only waste the Hub's quota by racing.
+
+    def _read_records(self) -> Files:
+        with self._reporting_failure():
+            return self._retrying(self._patience / 12)(self._read_head).records
+
+    def _read_file(self, path: str) -> bytes:
+        with self._reporting_failure():
+            return self._retrying(self._patience / 12)(self._fetch, path, "main")
+
+    def _commit(self, prepare: Callable[[Files], Change | None]) -> None:
+        unanswered = False
+
+        def attempt() -> None:
+            nonlocal unanswered
+            head = self._read_head_or_create()
+            change = prepare(head.records)  # None if an earlier attempt landed though its answer was lost.
+            if change is None or (not change.records and layout.INDEX in head.paths):
+                return
+            files = change.predictions | change.records | change.summaries
+            if layout.INDEX not in head.paths:
+                card = self._fetch(layout.CARD, head.sha).decode() if layout.CARD in head.paths else None
+                files[layout.CARD] = encode_card(card)
+            try:
+                commit = self._api.create_commit(
+                    self.repo,
+                    [CommitOperationAdd(path, content) for path, content in files.items()],
+                    commit_message="Add records",
+                    repo_type="dataset",
+                    parent_commit=head.sha,
+                )
+            except HUB_ERRORS as error:
+                unanswered |= (status_of(error) or 500) >= 500
+                raise
+            with self._reading:
+                self._head = _Head(commit.oid, head.paths.union(files), head.records | change.records)
+
+        with self._writing:
+            try:
+                self._retrying(self._patience)(attempt)
+            except (*HUB_ERRORS, FileNotFoundError) as error:
+                if unanswered:
+                    outcome = "It is not known whether this was stored. Sending it again is safe: nothing is doubled."
+                elif status_of(error) in (401, 403):
+                    outcome = "Nothing was stored. The board needs a token that may write to that repo (HF_TOKEN)."
+                else:
+                    outcome = "Nothing was stored. Try again later."
+                raise StoreError(f"The Hub repo {self.repo} cannot be written ({describe(error)}). {outcome}") from None
+            with self._reading:
+                self._adopt(self._head.records)
+
+    def _read_head_or_create(self) -> _Head:
+        try:
+            return self._read_head()
+        except RepositoryNotFoundError:
+            self._api.create_repo(self.repo, repo_type="dataset", exist_ok=True)
+            return self._read_head()
+
+    def _read_head(self) -> _Head:
+        """Two requests: the list of files, and the index. Only records that the index lacks are fetched one by one."""
+        with self._reading:
+            info = self._api.dataset_info(self.repo)
+            if not info.sha or info.siblings is None:
+                raise ValueError("The answer lacks the head or the list of files.")
+            sha, known = info.sha, self._head.records
+            if sha == self._head.sha:
+                return self._head
+            paths = frozenset(sibling.rfilename for sibling in info.siblings)
+            wanted = sorted(filter(layout.RECORD_PATH.fullmatch, paths))
+            if any(path not in known for path in wanted):
+                with suppress(FileNotFoundError):
+                    known = known | layout.decode_index(self._fetch(layout.INDEX, sha))
+            missing = [path for path in wanted if path not in known]
+            with ThreadPoolExecutor(8) as pool:
+                known = known | dict(zip(missing, pool.map(lambda path: self._fetch(path, sha), missing), strict=True))
+            self._head = _Head(sha, paths, {path: known[path] for path in wanted})
+            return self._head
+
+    def _fetch(self, path: str, revision: str) -> bytes:
+        return fetch(self._api, self.repo, path, revision=revision, repo_type="dataset")
+
+    def _retrying(self, seconds: float) -> Retrying:
+        return Retrying(
+            retry=retry_if_exception(_is_passing), wait=_pause, stop=stop_before_delay(seconds), reraise=True
+        )
+
+    @contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except RepositoryNotFoundError:
+            raise StoreError(
+                f"The Hub repo {self.repo} does not exist yet, or the board's token cannot see it."
+            ) from None
+        except HUB_ERRORS as error:
+            raise StoreError(f"The Hub repo {self.repo} cannot be read ({describe(error)}).") from None
+
+
+def _is_passing(error: BaseException) -> bool:
+    if status := status_of(error):
+        return status in _RETRIED_STATUSES or status >= 500
+    return isinstance(error, HUB_ERRORS) and not isinstance(error, OfflineModeIsEnabled)
+
+
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    asked = None
+    if isinstance(error, HfHubHTTPError) and error.response.status_code in (429, 503):
+        headers = error.response.headers
+        asked = re.fullmatch(r"(\d+)", headers.get("Retry-After", "")) or re.search(
+            r"t=(\d+)", headers.get("RateLimit", "")
+        )
+    return _BACKOFF(state) + (int(asked[1]) if asked else 0)

@@ -1,0 +1,65 @@
+"""Helpers that tests of every package share."""
+
+import contextlib
+import io
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from evaluators import Predictions
+from submissions.evaluation import evaluate
+from submissions.prediction_files import predictions_csv
+from submissions.records import EntryDetails
+
+ROOT = Path(__file__).parents[1]
+
+
+def noisy_predictions(prompts, skill=1.5, seed=0):
+    """A made-up detector: the higher its skill, the more its scores follow the labels."""
+    logits = skill * (2 * prompts.labels - 1) + np.random.default_rng(seed).normal(0, 1.5, len(prompts))
+    return Predictions(prompts.ids, np.round(1 / (1 + np.exp(-logits)), 6))
+
+
+def made_up_result(prompts, name, *, skill=1.5, seed=0, source="uploaded", predictions=None, **details):
+    predictions = predictions or noisy_predictions(prompts, skill, seed)
+    return evaluate(prompts, predictions).as_result(EntryDetails(name=name, **details), source=source), predictions
+
+
+def add_result(store, prompts, name, **options):
+    result, predictions = made_up_result(prompts, name, **options)
+    store.append([result], {result.id: predictions})
+    return result
+
+
+def write_scores(path, prompts, **options):
+    path.write_text(predictions_csv(noisy_predictions(prompts, **options)))
+    return path
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+def board_command(*arguments):
+    """Runs `gradsafe-board` in this process."""
+    from leaderboard.cli import main
+
+    out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), io.StringIO()
+    with (
+        mock.patch.object(sys, "argv", ["gradsafe-board", *map(str, arguments)]),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
+        try:
+            main()
+            code = 0
+        except SystemExit as exit_:
+            code = exit_.code
+    out.seek(0)
+    return Outcome(code, out.read(), err.getvalue())
