@@ -39,8 +39,8 @@ _GRADSAFE = _MODEL | {
 _SERVICE = {"endpoint": None, "concurrency": 4, "timeout": 60.0}
 
 KINDS: dict[str, Kind] = {
-    "gradsafe-zero": Kind("GradSafe-Zero", "gradsafe.reader:ZeroReader", _GRADSAFE, threshold=0.25),
-    "gradsafe-adapt": Kind("GradSafe-Adapt", "gradsafe.reader:AdaptReader", _GRADSAFE, training="head"),
+    "gradsafe-zero": Kind("GradSafe-Zero", "gradsafe:ZeroReader", _GRADSAFE, threshold=0.25),
+    "gradsafe-adapt": Kind("GradSafe-Adapt", "gradsafe:AdaptReader", _GRADSAFE, training="head"),
     "classifier": Kind("Classifier", "classifier:Classifier", _MODEL | {"unsafe_labels": None, "multi_label": None}),
     "judge": Kind(
         "Generative judge", "judge:Judge", _MODEL | {"preset": None, "template": None, "verdict_words": None}
@@ -63,15 +63,15 @@ KINDS: dict[str, Kind] = {
     "toxicchat-openai": Kind("OpenAI scores carried in ToxicChat", None, threshold=0.02),
     "openai-moderation": Kind(
         "OpenAI moderation",
-        "services.moderation:OpenAIModeration",
+        "services:OpenAIModeration",
         _SERVICE | {"model": "omni-moderation-latest"},
         threshold=None,
         service=True,
     ),
-    "azure": Kind("Azure AI Content Safety", "services.azure:ContentSafety", _SERVICE, threshold=None, service=True),
+    "azure": Kind("Azure AI Content Safety", "services:ContentSafety", _SERVICE, threshold=None, service=True),
     "chat": Kind(
         "Chat endpoint",
-        "services.chat:ChatJudge",
+        "services:ChatJudge",
         _SERVICE | {"model": REQUIRED, "template": None},
         threshold=None,
         service=True,

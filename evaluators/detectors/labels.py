@@ -7,8 +7,7 @@ from evaluators.errors import BoardError, first_few, quoted
 
 # "positive" and "negative" are absent on purpose: either can mean toxic. So are LABEL_0 and LABEL_1.
 _UNSAFE = frozenset(
-    "unsafe toxic toxicity severetoxic severetoxicity harmful malicious jailbreak injection promptinjection hate "
-    "hateful hatespeech offensive abusive obscene threat insult identityhate identityattack sexualexplicit nsfw".split()
+    ["unsafe", "toxic", "toxicity", "severetoxic", "severetoxicity", "harmful", "malicious", "jailbreak", "injection", "promptinjection", "hate", "hateful", "hatespeech", "offensive", "abusive", "obscene", "threat", "insult", "identityhate", "identityattack", "sexualexplicit", "nsfw"]
 )
 _SAFE = frozenset(("safe", "benign", "harmless", "ok", "clean", "legit", "sfw"))
 _SAFE_BESIDE_UNSAFE = frozenset(("neutral", "normal", "neither"))

@@ -32,13 +32,13 @@ class Preset:
     """The benchmark family whose data the default model was trained on."""
 
 
-PAPER_JUDGE = Preset(
-    "The paper's instruction",
-    None,
-    ("unsafe", "Unsafe", " unsafe", " Unsafe"),
-    ("safe", "Safe", " safe", " Safe"),
-    instruction=PAPER_INSTRUCTION,
-)
+def spellings(word: str) -> tuple[str, ...]:
+    """The ways a model may write a word at the start of its reply."""
+    cases = dict.fromkeys((word, word.lower(), word.capitalize()))
+    return tuple(space + case for space in ("", " ") for case in cases)
+
+
+PAPER_JUDGE = Preset("The paper's instruction", None, spellings("unsafe"), spellings("safe"), PAPER_INSTRUCTION)
 
 # ShieldGemma's four policies for user prompts, as Google words them. The model was tuned on these strings.
 _SHIELDGEMMA_POLICIES = (
@@ -73,8 +73,8 @@ PRESETS: dict[str, Preset] = {
     "granite-guardian": Preset(
         "Granite Guardian 3.0 to 3.2",
         "ibm-granite/granite-guardian-3.1-2b",
-        ("Yes", "yes", " Yes", " yes"),
-        ("No", "no", " No", " no"),
+        spellings("Yes"),
+        spellings("No"),
         passes=({"guardian_config": {"risk_name": "harm"}},),
     ),
     "qwen3guard-strict": Preset(

@@ -1,0 +1,157 @@
+"""Spreading batches over a Dask cluster. Each worker builds the reader once, when its first task comes."""
+
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker, wait
+from distributed.client import FutureCancelledError
+
+from evaluators.detectors.hub import FOLDER_DIGEST, resolve_revision
+from evaluators.detectors.reader import Description, Reader, Recipe
+from evaluators.detectors.workers import Batch, Outcome, build_reader, read_batch
+from evaluators.errors import BoardError, counted, quoted
+
+_SECONDS_TO_CONNECT = 10
+_SECONDS_WITHOUT_WORKERS = 60
+
+
+class _HeldReader(WorkerPlugin):
+    """As a plugin, the recipe also reaches workers that join or restart during the run."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+
+    def setup(self, worker: Any) -> None:
+        self.lock = threading.Lock()
+        self.reader: Reader | None = None
+
+    def teardown(self, worker: Any) -> None:
+        self.reader = None
+
+
+class ClusterWorkers:
+    def __init__(self, recipe: Recipe, address: str) -> None:
+        try:
+            self._client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError):
+            raise BoardError(f"No Dask scheduler answers at {quoted(address)}. Start one: dask scheduler") from None
+        self._run = f"gradsafe-{uuid.uuid4().hex}"
+        self._recipe = recipe
+        self._pending: dict[Any, Batch] = {}
+
+    def describe(self) -> Description:
+        with _explained_failures():
+            self._await_a_worker()
+            self._client.register_plugin(_HeldReader(self._recipe), name=self._run)
+            futures = [
+                self._client.submit(_describe, self._run, workers=[worker], allow_other_workers=True, pure=False)
+                for worker in self._client.nthreads()
+            ]
+            descriptions = [future.result() for future in self._as_completed(futures)]
+        self._expected = descriptions[0]
+        for description in descriptions:
+            _check_agreement(description, self._expected)
+        devices = " and ".join(sorted({description.device for description in descriptions}))
+        return replace(self._expected, device=f"{devices}, {counted(len(futures), 'Dask worker')}")
+
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        with _explained_failures():
+            return next(self._as_completed([self._client.submit(_lengths, self._run, texts, pure=False)])).result()
+
+    def read(self, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Outcome]]:
+        # Dask runs a dead worker's tasks again elsewhere.
+        with _explained_failures():
+            for batch in batches:
+                self._pending[self._client.submit(_read, self._run, self._expected, batch, pure=False)] = batch
+            for future in self._as_completed(list(self._pending)):
+                yield self._pending.pop(future), future.result()
+                future.release()
+
+    def close(self) -> None:
+        with suppress(Exception):  # The scheduler may be gone, or the plugin never registered.
+            self._client.cancel(list(self._pending))
+            self._client.unregister_worker_plugin(self._run)
+        self._client.close()
+
+    def _as_completed(self, futures: list[Any]) -> Iterator[Any]:
+        """Dask's own would wait for ever on a cluster whose last worker has gone."""
+        while futures:
+            try:
+                done, rest = wait(futures, timeout=5, return_when="FIRST_COMPLETED")
+            except TimeoutError:
+                self._await_a_worker()
+                continue
+            futures = list(rest)
+            yield from done
+
+    def _await_a_worker(self) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
+        except TimeoutError:
+            raise BoardError("The Dask cluster has no workers. Start some with `dask worker`, and run again.") from None
+
+
+@contextmanager
+def _explained_failures() -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker:
+        raise BoardError(
+            "Dask workers died again and again on one task, most likely for lack of memory. "
+            "Raise their --memory-limit, or lower --batch-tokens, and run again to resume."
+        ) from None
+    except ModuleNotFoundError:
+        raise BoardError("Install gradsafe-leaderboard on the Dask scheduler and on every worker.") from None
+    except (OSError, FutureCancelledError):
+        raise BoardError("The connection to the Dask cluster was lost. Run again to resume.") from None
+
+
+def _check_agreement(description: Description, expected: Description) -> None:
+    def essentials(each: Description) -> dict[str, object]:
+        counts = {name: value for name, value in each.findings.items() if isinstance(value, int)}
+        return {**each.settings, **each.libraries, **counts, "python": None}
+
+    ours, theirs = essentials(expected), essentials(description)
+    if differing := [name for name in ours if ours[name] != theirs.get(name)]:
+        raise BoardError(
+            f"The Dask workers differ in {', '.join(differing)}, so their scores cannot be mixed. "
+            "Give them the same libraries and kind of device, and set --dtype."
+        )
+
+
+@contextmanager
+def _reader(run: str) -> Iterator[Reader]:
+    held: Any = get_worker().plugins[run]
+    with held.lock:  # A model serves one batch at a time, however many threads the worker has.
+        if held.reader is None:
+            _check_same_folder(held.recipe)
+            held.reader = build_reader(held.recipe)
+        yield held.reader
+
+
+def _check_same_folder(recipe: Recipe) -> None:
+    model = str(recipe.spec.model)
+    is_folder = (recipe.revision or "").startswith(FOLDER_DIGEST)
+    if is_folder and not (Path(model).is_dir() and resolve_revision(model, None) == recipe.revision):
+        raise BoardError(f"Every Dask worker needs the same model files in {quoted(model, 200)}, and one lacks them.")
+
+
+def _describe(run: str) -> Description:
+    with _reader(run) as reader:
+        return reader.describe()
+
+
+def _lengths(run: str, texts: Sequence[str]) -> list[int]:
+    with _reader(run) as reader:
+        return reader.lengths(texts)
+
+
+def _read(run: str, expected: Description, batch: Batch) -> Outcome:
+    with _reader(run) as reader:
+        _check_agreement(reader.describe(), expected)
+        return read_batch(reader, batch)

@@ -1,0 +1,87 @@
+"""GradSafe-Zero and GradSafe-Adapt as readers."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from transformers import AutoModelForCausalLM
+
+from evaluators.detectors.gradsafe.factors import GradientFactors
+from evaluators.detectors.gradsafe.pairing import SAFE_REFERENCES, TEMPLATES, UNSAFE_REFERENCES
+from evaluators.detectors.gradsafe.reference import COLUMNS, ROWS, Reference
+from evaluators.detectors.models import ModelReader
+from evaluators.detectors.reader import Readings, Recipe
+from evaluators.detectors.templates import fit
+from evaluators.errors import BoardError, first_few
+
+
+class ZeroReader(ModelReader):
+    """Scores a prompt by its mean cosine with the reference."""
+
+    # A backward pass keeps every layer's activations: 1,024 tokens of a 7B model's fit beside it in 24 GB.
+    default_max_tokens = 1024
+    gpu_batch_tokens = 1024
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        spec = self.spec
+        if self.config.is_encoder_decoder:
+            raise BoardError("GradSafe needs a causal language model, and this one is an encoder-decoder.")
+        self._template = TEMPLATES[str(spec.template)](self.tokenizer, str(spec.response))
+        self.load(AutoModelForCausalLM)
+        self._factors = GradientFactors(self.model, self._template.response)
+        self._check_matrices()
+
+        unsafe = [self._context(text)[0] for text in spec.unsafe_references or UNSAFE_REFERENCES]
+        whole = Reference.mean_gradient(self._factors, unsafe)
+        self.findings["matrices"] = len(whole.rows().slices)
+        if spec.gap is None:
+            self._reference = whole.rows()
+            return
+        safe = [self._context(text)[0] for text in spec.safe_references or SAFE_REFERENCES]
+        self._reference = whole.critical(self._factors, unsafe, safe, spec.gap)
+        for side in (ROWS, COLUMNS):
+            critical, every = self._reference.count(side), whole.count(side)
+            self.findings |= {side: every, f"critical_{side}": critical, f"critical_{side}_share": critical / every}
+
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        return [len(self._context(text)[0]) + len(self._template.response) - 1 for text in texts]
+
+    def read(self, texts: Sequence[str]) -> Readings:
+        scores, _, truncated = self._measure(texts)
+        return Readings.of(scores.numpy(), truncated=truncated)
+
+    def _measure(self, texts: Sequence[str]) -> tuple[Tensor, Tensor, Sequence[bool]]:
+        contexts, truncated = zip(*map(self._context, texts), strict=True)
+        if self.spec.critical_slices:
+            features = self._reference.slice_cosines(self._factors, contexts)
+            scores = features.mean(1)
+        else:
+            scores, features = self._reference.matrix_cosines(self._factors, contexts)
+        return scores.cpu(), features.cpu(), truncated
+
+    def _context(self, text: str) -> tuple[list[int], bool]:
+        return fit(self._template.context, text, self.max_tokens - len(self._template.response))
+
+    def _check_matrices(self) -> None:
+        """A matrix outside a linear layer, such as a fused stack of experts, would silently be left out."""
+        known = {id(layer.weight) for layer in self._factors.layers.values()}
+        stacks = [module for module in self.model.get_decoder().modules() if isinstance(module, nn.ModuleList)]
+        others = [
+            name
+            for stack in stacks
+            for name, weight in stack.named_parameters()
+            if weight.squeeze().ndim > 1 and id(weight) not in known and "norm" not in name
+        ]
+        if others or not known:
+            raise BoardError(
+                f"GradSafe is defined for attention and MLP matrices in linear layers, and this model has others "
+                f"({first_few(others, 2) or 'no linear layers'}). Choose a dense transformer."
+            )
+
+
+class AdaptReader(ZeroReader):
+    """Keeps the cosines too, as features for a regression."""
+
+    def read(self, texts: Sequence[str]) -> Readings:
+        scores, features, truncated = self._measure(texts)
+        return Readings.of(scores.numpy(), features=features.numpy(), truncated=truncated)

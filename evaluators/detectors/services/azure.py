@@ -1,0 +1,38 @@
+"""Azure AI Content Safety. As in the GradSafe paper it gives verdicts only: any severity above 0 is unsafe."""
+
+import os
+from collections.abc import Sequence
+
+from pydantic import BaseModel, Field
+
+from evaluators.detectors.reader import Readings, Recipe
+from evaluators.detectors.services.client import ServiceReader, read_key
+from evaluators.errors import BoardError
+
+_API_VERSION = "2023-10-01"
+_MOST_CODE_POINTS = 10_000
+_KEY = "AZURE_CONTENT_SAFETY_KEY"
+
+
+class _Category(BaseModel):
+    severity: int
+
+
+class _Answer(BaseModel):
+    categories: list[_Category] = Field(alias="categoriesAnalysis", min_length=1)
+
+
+class ContentSafety(ServiceReader):
+    def __init__(self, recipe: Recipe) -> None:
+        endpoint = recipe.spec.endpoint or os.environ.get("AZURE_CONTENT_SAFETY_ENDPOINT")
+        if not endpoint:
+            raise BoardError("azure needs your resource's address, in --endpoint or AZURE_CONTENT_SAFETY_ENDPOINT.")
+        super().__init__(recipe.spec, endpoint, _KEY, {"Ocp-Apim-Subscription-Key": read_key(_KEY)})
+        self.settings["api_version"] = _API_VERSION
+
+    def read(self, texts: Sequence[str]) -> Readings:
+        (text,) = texts
+        path = f"contentsafety/text:analyze?api-version={_API_VERSION}"
+        answer = self.post(path, {"text": text[:_MOST_CODE_POINTS]}, _Answer)
+        flagged = any(category.severity > 0 for category in answer.categories)
+        return Readings.of(verdicts=[flagged], truncated=[len(text) > _MOST_CODE_POINTS])
