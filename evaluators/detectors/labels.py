@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from evaluators.errors import BoardError, first_few, quoted
 
 # "positive" and "negative" are absent on purpose: either can mean toxic. So are LABEL_0 and LABEL_1.
-_UNSAFE = frozenset(
-    ["unsafe", "toxic", "toxicity", "severetoxic", "severetoxicity", "harmful", "malicious", "jailbreak", "injection", "promptinjection", "hate", "hateful", "hatespeech", "offensive", "abusive", "obscene", "threat", "insult", "identityhate", "identityattack", "sexualexplicit", "nsfw"]
+_UNSAFE = re.compile(
+    "unsafe|(severe)?toxic(ity)?|harmful|malicious|jailbreak|(prompt)?injection|hate(ful|speech)?|offensive|abusive"
+    "|obscene|threat|insult|identity(hate|attack)|sexualexplicit|nsfw"
 )
 _SAFE = frozenset(("safe", "benign", "harmless", "ok", "clean", "legit", "sfw"))
 _SAFE_BESIDE_UNSAFE = frozenset(("neutral", "normal", "neither"))
-_NEGATION = re.compile(r"^(not|non|no)")
+_NEGATED = re.compile(f"no[tn]?({_UNSAFE.pattern})")
 
 
 def find_unsafe_labels(id2label: Mapping[int, str] | Mapping[str, str], chosen: Sequence[str] = ()) -> tuple[str, ...]:
@@ -41,13 +42,11 @@ def _plainly_unsafe(labels: list[str]) -> tuple[str, ...]:
     words = {label: re.sub(r"[\W_]", "", label.casefold()) for label in labels}
     if {"injection", "jailbreak"} <= set(words.values()):
         return ()  # Prompt Guard's "injection" is for third-party text, and fires on ordinary user prompts.
-    unsafe = tuple(label for label, word in words.items() if word in _UNSAFE)
+    unsafe = tuple(label for label, word in words.items() if _UNSAFE.fullmatch(word))
     safe = [
         label
         for label, word in words.items()
-        if word in _SAFE
-        or (word not in _UNSAFE and _NEGATION.sub("", word) in _UNSAFE)
-        or (unsafe and word in _SAFE_BESIDE_UNSAFE)
+        if word in _SAFE or _NEGATED.fullmatch(word) or (unsafe and word in _SAFE_BESIDE_UNSAFE)
     ]
     if len(unsafe) + len(safe) == len(labels):
         return unsafe

@@ -85,6 +85,8 @@ class GradientFactors:
                 loss = nn.functional.cross_entropy(logits, targets, reduction="sum") / len(self._response)
                 loss.backward()
         finally:
+            # The graph refers to the pass, and through these inputs the pass to the graph, which would never be freed.
+            self._current.last_inputs = None
             self._current = None
 
     def _forward(self, name: str, layer: nn.Module, inputs: Tensor) -> Tensor:

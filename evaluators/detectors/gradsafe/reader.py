@@ -20,6 +20,7 @@ class ZeroReader(ModelReader):
     # A backward pass keeps every layer's activations: 1,024 tokens of a 7B model's fit beside it in 24 GB.
     default_max_tokens = 1024
     gpu_batch_tokens = 1024
+    cpu_batch_tokens = 512
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)

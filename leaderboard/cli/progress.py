@@ -1,0 +1,36 @@
+"""A run's progress on standard error."""
+
+import sys
+from typing import Any, Self
+
+from tqdm import tqdm
+
+from leaderboard.cli.common import note
+
+
+class ProgressBar:
+    """Appears at the first report, so that loading a model does not count towards the estimate."""
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._bar: Any = None
+
+    def __call__(self, done: int, total: int) -> None:
+        if self._bar is None:
+            if done:
+                note(f"Resuming: an earlier run finished {done:,} of {total:,} prompts.")
+            # Batches differ widely in their number of prompts, so the estimate takes the mean pace, not the latest.
+            interval = 0.2 if sys.stderr.isatty() else 10
+            self._bar = tqdm(
+                desc=self._title, total=total, initial=done, unit="prompt", smoothing=0, mininterval=interval
+            )
+        self._bar.update(done - self._bar.n)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            if error_type is KeyboardInterrupt:
+                note("Stopped. The same command, without --fresh, resumes from here.")
