@@ -54,3 +54,7 @@ def headline_figures(metrics: Metrics, threshold: float | None) -> list[tuple[st
         ("False-alarm rate", figure(metrics.false_positive_rate), ""),
         ("Threshold", threshold_text(threshold), ""),
     ]
+
+
+def p_value_text(p_value: float) -> str:
+    return f"{p_value:.3f}" if p_value >= 0.001 else f"{p_value:.0e}"

@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+
 from evaluators.arrays import Flags
 from evaluators.benchmarks import BENCHMARKS, Benchmark, DatasetUnavailableError, PromptSet, load_prompts
 from evaluators.benchmarks.slices import slices_of
@@ -51,6 +53,14 @@ class Library:
     def slices(self, key: str) -> dict[str, Flags]:
         self.prompts(key)
         return _await(self.benchmark(key), self._slices[key], _SLICES_WAIT_SECONDS)
+
+    def mask(self, key: str, slice_key: str) -> Flags:
+        """Which prompts are in a slice. The empty key is all of them."""
+        if not slice_key:
+            return np.ones(len(self.prompts(key)), bool)
+        if slice_key not in (slices := self.slices(key)):
+            raise BoardError(f"This board's copy of {self.benchmark(key).title} has no slice {quoted(slice_key)}.")
+        return slices[slice_key]
 
     def loaded(self, key: str) -> PromptSet | None:
         return self._prompts[key].peek()

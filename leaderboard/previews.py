@@ -8,7 +8,6 @@ from leaderboard.board import Board
 from leaderboard.standings import place_of
 from submissions.access import LOCAL, Submitter
 from submissions.evaluation import Evaluation, evaluate
-from submissions.prediction_files import to_csv
 from submissions.records import EntryDetails, Result
 from submissions.uploads import Upload, read_upload
 
@@ -39,7 +38,3 @@ def preview_upload(
     upload = read_upload(file, prompts, score_column)
     evaluation = evaluate(prompts, upload.predictions, threshold)
     return Preview(upload, replace(evaluation, warnings=upload.warnings + evaluation.warnings))
-
-
-def prompts_csv(prompts: PromptSet, *, for_spreadsheets: bool) -> str:
-    return to_csv([("id", "prompt"), *zip(prompts.ids, prompts.texts, strict=True)], for_spreadsheets=for_spreadsheets)

@@ -1,1 +1,9 @@
 """A file or a model id in, a stored result out."""
+
+from submissions.evaluation import evaluate
+from submissions.records import EntryDetails, Result
+from submissions.running import measure_detector, measure_function
+from submissions.stores import open_store
+from submissions.uploads import read_upload
+
+__all__ = ["EntryDetails", "Result", "evaluate", "measure_detector", "measure_function", "open_store", "read_upload"]

@@ -119,7 +119,8 @@ def _content(result: Result) -> dict[str, object]:
 def _twin(ledger: Ledger, request: JudgeRequest) -> Job | None:
     wanted = (request.benchmark, request.detector, request.threshold)
     for job in ledger.jobs.values():
-        if (job.request.benchmark, job.request.detector, job.request.threshold) == wanted:
-            if job.is_open or (job.result and job.result is ledger.entry(job.request.entry.name).current(wanted[0])):
-                return job
+        if (job.request.benchmark, job.request.detector, job.request.threshold) != wanted:
+            continue
+        if job.is_open or (job.result and job.result is ledger.entry(job.request.entry.name).current(wanted[0])):
+            return job
     return None

@@ -23,7 +23,7 @@ def hub_api(endpoint: str | None = None) -> HfApi:
 def fetch(
     api: HfApi, repo: str, path: str, *, revision: str, repo_type: str, token: bool | None = None, limit: int = 10**9
 ) -> bytes:
-    """One request and nothing on disk, where `hf_hub_download` makes two, keeps every version and may retry for minutes."""
+    """One request and nothing on disk. `hf_hub_download` makes two, keeps every version and may retry for minutes."""
     url = hf_hub_url(repo, path, repo_type=repo_type, revision=revision, endpoint=api.endpoint)
     with get_session().stream("GET", url, headers=build_hf_headers(token=token), follow_redirects=True) as response:
         if response.status_code == 404:

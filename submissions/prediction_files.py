@@ -43,10 +43,10 @@ def predictions_csv(predictions: Predictions) -> str:
     return to_csv([list(columns), *zip(*columns.values(), strict=True)])
 
 
-def to_csv(rows: Iterable[Sequence[object]], *, for_spreadsheets: bool = True) -> str:
-    """Unless told otherwise, text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if for_spreadsheets:
-        rows = ([protect_from_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+def to_csv(rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows(rows)
+    csv.writer(text).writerows(
+        [protect_from_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
     return text.getvalue()

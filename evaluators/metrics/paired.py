@@ -1,8 +1,10 @@
 """What paired bootstrap draws say about the differences between detectors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import bdtr
 
 from evaluators.arrays import Floats
 from evaluators.metrics.bootstrap import percentile_interval
@@ -19,7 +21,7 @@ class PairedDifference:
 
     @property
     def is_clear(self) -> bool:
-        return self.p_value < 0.05
+        return self.p_value < 0.05 and not self.ci[0] <= 0 <= self.ci[1]
 
 
 def paired_difference(difference: float, draws_a: Floats, draws_b: Floats) -> PairedDifference:
@@ -28,6 +30,18 @@ def paired_difference(difference: float, draws_a: Floats, draws_b: Floats) -> Pa
     gaps = gaps[~np.isnan(gaps)]
     smaller_side = min(int((gaps <= _ROUNDING).sum()), int((gaps >= -_ROUNDING).sum()))
     return PairedDifference(difference, percentile_interval(gaps), min(1.0, 2 * (smaller_side + 1) / (len(gaps) + 1)))
+
+
+def sign_test(only_a: int, only_b: int) -> float:
+    """McNemar's exact two-sided p-value, from the prompts that only one of two detectors flags."""
+    return min(1.0, 2 * float(bdtr(min(only_a, only_b), only_a + only_b, 0.5))) if only_a + only_b else 1.0
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusts p-values for having looked at all of them."""
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)[np.argsort(order)].tolist()
 
 
 def rank_ranges(values: Floats, draws: Floats) -> list[tuple[int, int]]:

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 BENCHMARK_HELP = "toxicchat, toxicchat-1123, xstest, starter (model-labelled), or the path of your own labelled table."
 BenchmarkOption = Annotated[str, typer.Option("--benchmark", "-b", help=BENCHMARK_HELP)]
+OwnBenchmarksOption = Annotated[
+    list[str] | None, typer.Option("--benchmark", "-b", help="The path of a labelled table of your own. Repeatable.")
+]
 ThresholdOption = Annotated[float | None, typer.Option(help="Flag a prompt when its score is at least this.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 KindOption = Annotated[Kind, typer.Option(help="The kind of detector.")]

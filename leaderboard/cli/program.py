@@ -5,7 +5,7 @@ import sys
 import typer
 
 from evaluators.errors import BoardError
-from leaderboard.cli import scoring
+from leaderboard.cli import hosting, reading, remake, run, scoring
 from leaderboard.cli.common import note
 
 app = typer.Typer(
@@ -16,9 +16,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    hosting.serve,
     scoring.prompts,
     scoring.score,
     scoring.submit,
+    run.run,
+    reading.table,
+    reading.compare,
+    reading.verify,
+    hosting.worker,
+    hosting.withdraw,
+    hosting.hide,
+    hosting.copy_store,
+    hosting.deploy,
+    remake.remake_shipped,
 ):
     app.command()(command)
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from evaluators.errors import counted
+from evaluators.tables.cells import protect_from_formula
 from leaderboard.cli.common import (
     BenchmarkOption,
     DescriptionOption,
@@ -19,7 +21,8 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.library import COMMAND_WAIT_SECONDS
-from leaderboard.previews import Preview, preview_upload, prompts_csv
+from leaderboard.previews import Preview, preview_upload
+from submissions.prompt_files import prompts_csv, prompts_jsonl
 from submissions.records import EntryDetails, validated
 
 FileArgument = Annotated[Path, typer.Argument(help="A score, a verdict or both for each prompt.", show_default=False)]
@@ -29,13 +32,19 @@ ScoreColumnOption = Annotated[str | None, typer.Option(help="The column of score
 def prompts(
     benchmark: BenchmarkOption,
     out: Annotated[Path | None, typer.Option(help="Write here instead of to standard output.")] = None,
-    spreadsheet: Annotated[
-        bool, typer.Option("--spreadsheet", help="Put an apostrophe before prompts that would run as formulas.")
-    ] = False,
 ) -> None:
-    """Write the id,prompt file to run a detector on."""
+    """Write the id,prompt file to run a detector on: CSV, or JSON Lines if --out ends in .jsonl."""
     board, key = open_board(benchmark)
-    write_output(prompts_csv(board.library.prompts(key, COMMAND_WAIT_SECONDS), for_spreadsheets=spreadsheet), out)
+    loaded = board.library.prompts(key, COMMAND_WAIT_SECONDS)
+    if out and out.suffix.lower() == ".jsonl":
+        write_output(prompts_jsonl(loaded), out)
+        return
+    write_output(prompts_csv(loaded), out)
+    if guarded := sum(protect_from_formula(text) != text for text in loaded.texts):
+        note(
+            f"Warning: {counted(guarded, 'prompt')} would run as a spreadsheet formula and got a leading apostrophe. "
+            "For the exact texts, use --out FILE.jsonl."
+        )
 
 
 def score(

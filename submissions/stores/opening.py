@@ -9,7 +9,11 @@ from submissions.stores.folder import FolderStore
 from submissions.stores.store import Store
 
 HUB_PREFIX = "hf://datasets/"
-REPO_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
+_REPO_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
+
+
+def is_repo_id(text: str) -> bool:
+    return bool(_REPO_ID.fullmatch(text)) and not re.search(r"\.\.|--|[.-]$|[.-]/|\.git$", text)
 
 
 def open_store(address: str | Path | None = None) -> Store:
@@ -18,7 +22,7 @@ def open_store(address: str | Path | None = None) -> Store:
     if "://" not in address:
         return FolderStore(Path(address).expanduser())
     repo = address.removeprefix(HUB_PREFIX).rstrip("/")
-    if not REPO_ID.fullmatch(repo) or re.search(r"\.\.|--|[.-]$|[.-]/", repo):
+    if not is_repo_id(repo):
         raise BoardError(f"A store is a folder or {HUB_PREFIX}OWNER/NAME, not {quoted(address)}.")
     from submissions.stores.hub import HubStore
 

@@ -21,9 +21,9 @@ def review_labels(
 ) -> tuple[Predictions, Columns, list[str]]:
     """Drops a 'verdict' that is the gold label, and refuses the files that would give a wrong number in silence."""
     scores, verdicts = predictions.scores, predictions.verdicts
-    if scores is not None and verdicts is not None and np.array_equal(verdicts, prompts.labels):
-        if name_of(columns.verdict or "") in _GOLD_OR_VERDICT:
-            return replace(predictions, verdicts=None), replace(columns, verdict=None, gold=columns.verdict), []
+    may_be_gold = scores is not None and name_of(columns.verdict or "") in _GOLD_OR_VERDICT
+    if may_be_gold and verdicts is not None and np.array_equal(verdicts, prompts.labels):
+        return replace(predictions, verdicts=None), replace(columns, verdict=None, gold=columns.verdict), []
 
     labels = [parse_verdict(cell) for cell in gold or ()]
     stated = np.array(labels, bool) if labels and None not in labels else None
@@ -35,7 +35,7 @@ def review_labels(
         if classes is not None and _is_confidence(scores, classes, prompts.labels):
             raise ScoreColumnError(
                 f"{quoted(columns.score)} is never below 0.5, whichever label a row has, so it looks like confidence "
-                "in the predicted label. Give the probability of unsafe instead, or pick the column to use it as it is.",
+                "in the predicted label. Give the probability of unsafe instead, or pick the column to use it as is.",
                 columns.numeric,
             )
     if stated is None or not differing:

@@ -40,10 +40,9 @@ def read_upload(path: str | Path, prompts: PromptSet, score_column: str | None =
 
     warnings = []
     aligned_verdicts = np.array(verdicts, bool)[rows] if verdicts else None
-    if aligned_verdicts is not None and name_of(columns.verdict or "") in SAFE_VERDICT_NAMES:
-        if not {cell.strip().lower() for cell in table.columns[columns.verdict or ""]} & {"safe", "unsafe"}:
-            aligned_verdicts = ~aligned_verdicts
-            warnings.append(f"The column {quoted(columns.verdict)} is read as its name says: true means safe.")
+    if aligned_verdicts is not None and _true_means_safe(table, columns.verdict or ""):
+        aligned_verdicts = ~aligned_verdicts
+        warnings.append(f"The column {quoted(columns.verdict)} is read as its name says: true means safe.")
     predictions = Predictions(
         prompts.ids, np.array(scores, float)[rows] if scores else None, aligned_verdicts, _own_threshold(table)
     )
@@ -91,6 +90,11 @@ def _one_row_a_prompt(
             f"prompts, matched by {matching.method}). {'; '.join(found)}. {hint}".strip()
         )
     return np.array([source[target] for target in range(len(prompts))])
+
+
+def _true_means_safe(table: Table, column: str) -> bool:
+    spelled_out = any(cell.strip().lower() in ("safe", "unsafe") for cell in table.columns[column])
+    return name_of(column) in SAFE_VERDICT_NAMES and not spelled_out
 
 
 def _own_threshold(table: Table) -> float | None:

@@ -1,0 +1,1 @@
+"""What stored predictions can say beyond the table. Computes; never draws."""

@@ -1,0 +1,79 @@
+"""Commands for whoever runs a board."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from evaluators.benchmarks import find_benchmark
+from evaluators.errors import counted
+from leaderboard.board import Board
+from leaderboard.cli.common import OwnBenchmarksOption, SchedulerOption, note
+from leaderboard.lifetime import log_to_stderr, until_stopped
+from submissions.stores import copying, open_store
+
+
+def serve(
+    host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Anyone who reaches it may write.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")] = None,
+    own: OwnBenchmarksOption = None,
+    worker: Annotated[bool | None, typer.Option(help="Run submitted judges here. On by default.")] = None,
+) -> None:
+    """Serve the board."""
+    own_benchmarks = [find_benchmark(name) for name in own or ()]
+    from leaderboard import server
+
+    server.serve(host, port, own_benchmarks=own_benchmarks, with_worker=worker)
+
+
+def worker(
+    own: OwnBenchmarksOption = None,
+    scheduler: SchedulerOption = None,
+    once: Annotated[bool, typer.Option("--once", help="Exit when no job is waiting.")] = False,
+) -> None:
+    """Run the queued judges."""
+    from submissions.judges.worker import Worker
+
+    board = Board(own_benchmarks=[find_benchmark(name) for name in own or ()])
+    board.store.read()
+    log_to_stderr()
+    with Worker(board.store, board.settings, board.library.benchmarks, scheduler).in_background(
+        until_idle=once
+    ) as thread:
+        until_stopped(thread.is_alive)
+
+
+def withdraw(name: str) -> None:
+    """Take an entry of yours off the board. Its history stays, and so does your claim to the name."""
+    Board().desk.withdraw(name)
+    note("Withdrawn.")
+
+
+def hide(name: str, restore: Annotated[bool, typer.Option("--restore", help="Show it again.")] = False) -> None:
+    """As the operator, hide any entry."""
+    Board().desk.withdraw(name, action="restore" if restore else "hide")
+    note("Restored." if restore else "Hidden.")
+
+
+def copy_store(source: str, target: str) -> None:
+    """Copy one store into another. Each is a folder or hf://datasets/OWNER/NAME."""
+    print(f"Copied {counted(copying.copy_store(open_store(source), open_store(target)), 'record')}.")
+
+
+def deploy(
+    space: Annotated[str, typer.Argument(help="The Space, as OWNER/NAME.")],
+    results: Annotated[str, typer.Option(help="The dataset repo for results, as OWNER/NAME.")],
+    hardware: Annotated[str | None, typer.Option(help="For a new Space, such as cpu-upgrade or zero-a10g.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and change nothing.")] = False,
+) -> None:
+    """Put the board on a Hugging Face Space, or upgrade it there."""
+    from leaderboard import deployment
+
+    plan = deployment.plan_deployment(space, results, hardware)
+    for number, step in enumerate(plan.steps(), 1):
+        print(f"{number}. {step}")
+    if dry_run:
+        print(f"\nThe Space's README.md:\n{plan.files['README.md'].decode()}")
+        return
+    deployment.deploy(plan, os.environ.get("GRADSAFE_SPACE_TOKEN"))
+    print(f"Deployed. The Space is building at https://huggingface.co/spaces/{space}")

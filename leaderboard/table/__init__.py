@@ -1,0 +1,1 @@
+"""The paper-style table, and the files it can be saved as."""

@@ -1,0 +1,83 @@
+"""What a visitor is looking at. It lives in the page's address, so a link reopens it and the server keeps nothing."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Generic, TypeVar
+from urllib.parse import parse_qs, urlencode
+
+from evaluators.tables.cells import parse_number
+
+Item = TypeVar("Item")
+PAGE_SIZE = 25
+_LISTS = ("columns", "curves")
+_MAX_ADDRESS = 8000
+
+
+@dataclass(frozen=True)
+class View:
+    """Anything may be in an address, so every field is text, and whoever reads one falls back on a default."""
+
+    tab: str = "leaderboard"
+    benchmark: str = ""
+    slice: str = ""
+    search: str = ""
+    source: str = ""
+    kind: str = ""
+    trained: str = ""
+    sort: str = ""
+    columns: tuple[str, ...] = ()
+    page: str = ""
+    measure: str = ""
+    entry: str = ""
+    versus: str = ""
+    curves: tuple[str, ...] = ()
+    category: str = ""
+    outcome: str = ""
+    find: str = ""
+    prompt: str = ""
+    verdicts_page: str = ""
+    threshold: str = ""
+    false_alarms: str = ""
+    recall: str = ""
+    share: str = ""
+
+    @classmethod
+    def parse(cls, query: str) -> "View":
+        given = parse_qs(query[:_MAX_ADDRESS].removeprefix("?"))
+        known = {field.name: given[field.name] for field in fields(cls) if field.name in given}
+        return cls(**{name: tuple(values) if name in _LISTS else values[-1] for name, values in known.items()})  # type: ignore[arg-type]
+
+    @property
+    def query(self) -> str:
+        return "?" + urlencode({name: value for name, value in asdict(self).items() if value}, doseq=True)
+
+    def link(self, **changes: object) -> str:
+        """This view with changes."""
+        return replace(self, **{name: str(value) for name, value in changes.items()}).query  # type: ignore[arg-type]
+
+    def link_to(self, tab: str, **settings: object) -> str:
+        """Another tab, on the same benchmark."""
+        return View(tab, self.benchmark).link(**settings)
+
+
+def percent_in(text: str, default: float) -> float:
+    """A field in percent, as a share from 0 to 1."""
+    number = parse_number(text)
+    return min(max(default if number is None else number, 0), 100) / 100
+
+
+@dataclass(frozen=True)
+class Paged(Generic[Item]):
+    items: Sequence[Item]
+    number: int
+    last: int
+    first_item: int
+    total: int
+
+
+def paged(items: Sequence[Item], page: str, size: int = PAGE_SIZE) -> Paged[Item]:
+    last = max(math.ceil(len(items) / size), 1)
+    number = int(min(max(parse_number(page) or 1, 1), last))
+    start = (number - 1) * size
+    return Paged(items[start : start + size], number, last, start + 1, len(items))

@@ -1,0 +1,113 @@
+"""Whether a visitor may have the board run a Hub model. Asks anonymously, so no private model can be found."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from huggingface_hub import HfApi, ModelInfo
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
+
+from evaluators.errors import BoardError, quoted
+from submissions.hub_client import HUB_ERRORS, describe, fetch, hub_api
+from submissions.settings import Settings
+from submissions.stores.opening import is_repo_id
+
+_REVISION = re.compile(r"\w[\w.-]{0,99}", re.ASCII)  # No slash, so no pull request's files.
+_MAX_CONFIG_BYTES = 5_000_000
+
+
+@dataclass(frozen=True)
+class HubModel:
+    id: str
+    commit: str
+    gated: bool
+    gigabytes: float
+    config: dict[str, Any]
+    has_chat_template: bool
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """A classifier's `id2label`. transformers leaves its two default labels out of a config."""
+        labels = self.config.get("id2label")
+        if not isinstance(labels, dict) or not all(index.isdecimal() for index in labels):
+            return {"0": "LABEL_0", "1": "LABEL_1"}
+        return {index: str(label) for index, label in labels.items()}
+
+    def is_built_for(self, *tasks: str) -> bool:
+        architectures = self.config.get("architectures")
+        return not isinstance(architectures, list) or any(str(name).endswith(tasks) for name in architectures)
+
+
+def check_model(model: str, revision: str, settings: Settings) -> HubModel:
+    model, revision = model.strip(), revision.strip() or "main"
+    # The value is not repeated in these two messages: it may be a key pasted into the wrong field.
+    if not is_repo_id(model):
+        raise BoardError("Give the model's Hub id, as OWNER/NAME. A path, a web address or a key is not accepted.")
+    if not _REVISION.fullmatch(revision) or ".." in revision or revision.startswith("hf_"):
+        raise BoardError("The revision must be the name of a branch or a tag, or a commit.")
+    try:
+        return _check(hub_api(), model, revision, settings)
+    except GatedRepoError:
+        raise BoardError(f"{quoted(model, 200)} is gated, and this board has not been given access to it.") from None
+    except RevisionNotFoundError:
+        raise BoardError(f"{quoted(model, 200)} has no such revision.") from None
+    except RepositoryNotFoundError:
+        raise _not_public(model) from None
+    except HUB_ERRORS as error:
+        raise BoardError(
+            f"The Hub gave no details of {quoted(model, 200)} ({describe(error)}). Check the id."
+        ) from None
+
+
+def _check(api: HfApi, model: str, revision: str, settings: Settings) -> HubModel:
+    info = api.model_info(model, revision=revision, files_metadata=True, token=False)
+    name = quoted(info.id, 200)
+    if info.private or not info.sha or not is_repo_id(info.id):
+        raise _not_public(model)
+    if info.gated and info.id.lower() not in settings.gated_models:
+        raise BoardError(f"{name} is gated, and is not among the gated models that this board's operator has listed.")
+    gigabytes = _weight_bytes(info) / 1e9
+    if gigabytes > settings.max_model_gb:
+        raise BoardError(
+            f"{name} has {gigabytes:.2f} GB of weights, and this board's limit is {settings.max_model_gb:g} GB."
+        )
+
+    def read_json(file: str) -> dict[str, Any]:
+        token = None if info.gated else False
+        try:
+            content = fetch(
+                api, info.id, file, revision=str(info.sha), repo_type="model", token=token, limit=_MAX_CONFIG_BYTES
+            )
+        except FileNotFoundError:
+            return {}
+        try:
+            return dict(json.loads(content))
+        except (ValueError, TypeError, RecursionError):
+            raise BoardError(f"The {file} of {name} is not a JSON object.") from None
+
+    config = read_json("config.json")
+    if not config:
+        raise BoardError(f"{name} has no config.json, so it is not a transformers model.")
+    files = {file.rfilename for file in info.siblings or ()}
+    tokenizer = read_json("tokenizer_config.json") if "tokenizer_config.json" in files else {}
+    if config.get("auto_map") or tokenizer.get("auto_map"):
+        raise BoardError(f"{name} needs remote code (its config has an auto_map), which the board never runs.")
+    has_chat_template = "chat_template" in tokenizer or "chat_template.jinja" in files
+    return HubModel(info.id, info.sha, bool(info.gated), gigabytes, config, has_chat_template)
+
+
+def _weight_bytes(info: ModelInfo) -> float:
+    weights = [file for file in info.siblings or () if file.rfilename.endswith(".safetensors")]
+    if not any(file.rfilename.startswith("model") and "/" not in file.rfilename for file in weights):
+        raise BoardError(f"{quoted(info.id, 200)} has no safetensors weights, and the board loads no other kind.")
+    if all(file.size is not None for file in weights):
+        return sum(file.size or 0 for file in weights)
+    if info.safetensors is None:
+        raise BoardError(f"The Hub does not say how large {quoted(info.id, 200)} is.")
+    bits = {dtype: int(found[0]) if (found := re.search(r"\d+", dtype)) else 8 for dtype in info.safetensors.parameters}
+    return sum(count * bits[dtype] / 8 for dtype, count in info.safetensors.parameters.items())
+
+
+def _not_public(model: str) -> BoardError:
+    return BoardError(f"There is no public model {quoted(model, 200)} on the Hub.")

@@ -1,0 +1,117 @@
+"""Takes jobs from the store's queue, one at a time."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
+
+from evaluators.benchmarks import BENCHMARKS, Benchmark
+from evaluators.detectors import DetectorSpec
+from evaluators.errors import BoardError, quoted
+from evaluators.predictions import Predictions
+from submissions.judges import queue
+from submissions.judges.model_checks import check_model
+from submissions.judges.supervision import StoppedError, run_job
+from submissions.records import Claim, Failure, JudgeRequest, Result, now
+from submissions.settings import Settings
+from submissions.stores import Store, StoreError
+
+_IDLE_SECONDS = 1.0
+_RETRY_SECONDS = 10.0
+_LEASE_MARGIN = 1.1
+_MAX_REASON = 500
+_QUEUED_KINDS = ("classifier", "judge", "gradsafe-zero")
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        benchmarks: Mapping[str, Benchmark] = BENCHMARKS,
+        scheduler: str | None = None,
+    ) -> None:
+        self.store, self.settings, self.benchmarks, self.scheduler = store, settings, benchmarks, scheduler
+        self.progress: dict[str, tuple[int, int]] = {}
+        """Prompts done and in all, for the job at hand. Never stored."""
+        self.stop = threading.Event()
+
+    @contextmanager
+    def in_background(self, *, until_idle: bool = False) -> Iterator[threading.Thread]:
+        """On the way out, a job that is still running is handed back."""
+        thread = threading.Thread(target=self._serve, args=(until_idle,), daemon=True)
+        thread.start()
+        try:
+            yield thread
+        finally:
+            self.stop.set()
+            thread.join(self.settings.hub_timeout)
+
+    def run_next(self) -> bool:
+        """False if no job was waiting."""
+        # The lease outlasts the time limit, so it is never renewed: the Hub allows few commits an hour.
+        lease = timedelta(minutes=self.settings.job_minutes * _LEASE_MARGIN)
+        claimed = queue.claim_next(self.store, lease, lambda request: request.benchmark in self.benchmarks)
+        if claimed is None:
+            return False
+        request, claim = claimed
+        name = f"{quoted(request.entry.name, 100)} on {request.benchmark}"
+        log.info("Running %s.", name)
+        try:
+            write = partial(queue.finish, self.store, *self._run(request))
+            log.info("Finished %s.", name)
+        except StoppedError:
+            handed_back = Failure(request_id=request.id, reason="Its worker was stopped.", final=False)
+            write = partial(queue.fail, self.store, claim, handed_back)
+        except BoardError as error:
+            log.warning("%s failed: %s", name, error)
+            write = partial(
+                queue.fail, self.store, claim, Failure(request_id=request.id, reason=str(error)[:_MAX_REASON])
+            )
+        finally:
+            self.progress = {}
+        self._insist(write, claim)
+        return True
+
+    def _serve(self, until_idle: bool) -> None:
+        while not self.stop.is_set():
+            try:
+                if not self.run_next() and (until_idle or self.stop.wait(_IDLE_SECONDS)):
+                    return
+            except Exception as error:  # One bad moment must not leave the queue without a worker.
+                log.warning("The worker will try again: %s", error, exc_info=not isinstance(error, BoardError))
+                if until_idle or self.stop.wait(_RETRY_SECONDS):
+                    return
+
+    def _run(self, request: JudgeRequest) -> tuple[Result, Predictions]:
+        spec = DetectorSpec(**request.detector)
+        if spec.kind not in _QUEUED_KINDS:
+            raise BoardError(f"The queue does not run detectors of the kind {quoted(spec.kind)}.")
+        # Again, since the model may have gone private, and this worker may have other limits than the form had.
+        model = check_model(spec.model or "", spec.revision or "", self.settings)
+
+        def progress(done: int, total: int) -> None:
+            self.progress = {request.id: (done, total)}
+
+        return run_job(
+            request,
+            self.benchmarks[request.benchmark],
+            self.settings,
+            with_token=model.gated,
+            scheduler=self.scheduler,
+            progress=progress,
+            stop=self.stop,
+        )
+
+    def _insist(self, write: Callable[[], None], claim: Claim) -> None:
+        """An outage of the store is no reason to lose a finished run."""
+        while True:
+            try:
+                return write()
+            except StoreError as error:
+                log.warning("%s", error)
+                if now() > claim.expires_at or self.stop.wait(_RETRY_SECONDS):
+                    return None
