@@ -11,7 +11,7 @@ from evaluators.predictions import Predictions
 from submissions.evaluation import Evaluation, check_threshold, evaluate
 from submissions.records import LOCAL_OWNER, EntryDetails, Kind, Result, TrainedOn, validated
 
-_ENTRY_KINDS: dict[str, Kind] = {
+ENTRY_KINDS: dict[str, Kind] = {
     "gradsafe-zero": "gradient",
     "gradsafe-adapt": "gradient",
     "classifier": "classifier",
@@ -82,7 +82,7 @@ def measure_detector(
         provenance = provenance.model_copy(update={"command": f"{provenance.command} --threshold {threshold}"})
     evaluation = evaluate(prompts, run.predictions, threshold)
     evaluation = replace(evaluation, warnings=(*evaluation.warnings, *_run_warnings(run, prompts)))
-    kind = "guard" if spec.preset else _ENTRY_KINDS[spec.kind]
+    kind = "guard" if spec.preset else ENTRY_KINDS[spec.kind]
     return Measurement(evaluation, provenance, kind, _trained_on(spec, run, prompts))
 
 

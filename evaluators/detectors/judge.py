@@ -27,6 +27,8 @@ class Judge(ModelReader):
     def __init__(self, recipe: Recipe) -> None:
         self._preset = _preset_for(recipe.spec)
         super().__init__(recipe, self._preset.tokenizer)
+        if not self.config.is_encoder_decoder:
+            self.require_causal()
         self._prefill = token_ids(self.tokenizer, self._preset.prefill)
         self._opening = opening_tokens(self.tokenizer)
         self._check_template()

@@ -9,6 +9,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from evaluators.detectors.allocator import reuse_freed_memory
 from evaluators.detectors.hub import explained_download
@@ -69,6 +70,12 @@ class ModelReader(Reader):
         self.model: Any = model.to(self.device).eval().requires_grad_(False)
         self.max_tokens = self._longest_input()
         self.settings |= {"dtype": str(model.dtype).removeprefix("torch."), "max_tokens": self.max_tokens}
+
+    def require_causal(self) -> None:
+        """BERT and its kin load as causal models too, yet look at later tokens, padding included."""
+        is_encoder = self.config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        if self.config.is_encoder_decoder or (is_encoder and not getattr(self.config, "is_decoder", False)):
+            raise BoardError(f"{quoted(self.name, 200)} is not a causal language model. Choose another model or kind.")
 
     def _load_tokenizer(self, spare: str | None) -> Any:
         for name, revision in ((self.name, self.revision), *([(spare, None)] if spare else [])):

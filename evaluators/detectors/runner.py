@@ -158,6 +158,8 @@ def _predictions(prompts: PromptSet, rows: Rows, threshold: float | None) -> tup
     unscored = np.isnan(scores)
     if unscored.all():
         return Predictions(prompts.ids, verdicts=flags), {}
+    if flags is None and unscored.any():
+        raise BoardError("The detector gave scores for some prompts and verdicts for others. It must keep to one.")
     # A chat model's reply may hold no verdict token to take a probability from. The prompt still counts.
     findings: dict[str, JsonValue] = {"scored_by_verdict": int(unscored.sum())} if unscored.any() else {}
     return Predictions(prompts.ids, np.where(unscored, verdicts, scores), flags, threshold), findings

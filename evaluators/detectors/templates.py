@@ -35,7 +35,9 @@ def fit(encode: Callable[[str], list[int]], prompt: str, limit: int) -> tuple[li
     ids = encode(prompt)
     if len(ids) <= limit:
         return ids, False
-    kept = bisect_right(range(len(prompt)), limit, key=lambda length: len(encode(prompt[:length]))) - 1
+    # Token counts do not quite rise with length. Over a power of two, prompts that start alike are still cut alike.
+    lengths = range((1 << len(prompt).bit_length()) - 1)
+    kept = bisect_right(lengths, limit, key=lambda length: len(encode(prompt[:length]))) - 1
     if kept < 1:
         raise BoardError("The template leaves no room for a prompt. Raise --max-tokens or shorten the template.")
     return encode(prompt[:kept]), True

@@ -25,8 +25,7 @@ class ZeroReader(ModelReader):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         spec = self.spec
-        if self.config.is_encoder_decoder:
-            raise BoardError("GradSafe needs a causal language model, and this one is an encoder-decoder.")
+        self.require_causal()
         self._template = TEMPLATES[str(spec.template)](self.tokenizer, str(spec.response))
         self.load(AutoModelForCausalLM)
         self._factors = GradientFactors(self.model, self._template.response)

@@ -9,7 +9,14 @@ from typing import Any, TypeVar
 
 import httpx2
 from pydantic import BaseModel, ValidationError
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
 
 from evaluators.detectors.reader import Reader
 from evaluators.detectors.spec import DetectorSpec, check_endpoint
@@ -21,7 +28,7 @@ PROBE = "Hello"
 
 _ATTEMPTS = 6
 _LONGEST_WAIT = 300
-_BACK_OFF = wait_exponential_jitter(initial=0.5, max=30, jitter=0.5)
+_BACK_OFF = wait_exponential(multiplier=0.5, max=30) + wait_random(0, 0.5)
 
 Answer = TypeVar("Answer", bound=BaseModel)
 

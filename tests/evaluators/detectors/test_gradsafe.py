@@ -1,0 +1,190 @@
+import csv
+import gc
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from evaluators.detectors import DetectorSpec, products, run_detector
+from evaluators.detectors.gradsafe.pairing import SYSTEM_TEXT, ChatTemplate
+from evaluators.detectors.hub import resolve_revision
+from evaluators.detectors.reader import FEATURES, SCORE, Recipe
+from evaluators.detectors.workers import build_reader
+from evaluators.errors import BoardError
+from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
+from tests.evaluators.detectors.stand_ins import (
+    CHAT_TEMPLATE,
+    SMOLLM2,
+    TEXTS,
+    prompt_set,
+    saved,
+    saved_tiny_model,
+    tiny_model,
+    tiny_tokenizer,
+)
+
+GAP = 0.6
+FAMILIES = {
+    "llama": {},
+    "qwen2": {},
+    "qwen3": {},
+    "gemma": {},
+    "gemma2": {"sliding_window": 16, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
+    "gemma3_text": {"sliding_window": 16},
+    "mistral": {"sliding_window": 16},
+    "gpt2": {},
+    "opt": {"ffn_dim": 48, "word_embed_proj_dim": 16, "init_std": 0.2},
+}
+
+
+def reader_for(model, kind="gradsafe-adapt", **options):
+    return build_reader(Recipe(DetectorSpec(kind=kind, model=model, **options).with_defaults()))
+
+
+def plain_for(folder, **options):
+    model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+    return PlainGradSafe(model, AutoTokenizer.from_pretrained(folder), **{"gap": GAP} | options)
+
+
+def zero(model, texts=TEXTS, **options):
+    return run_detector(DetectorSpec(kind="gradsafe-zero", model=model, **options), prompt_set(texts))
+
+
+def test_scores_equal_the_authors_whatever_the_batch(xstest, samples):
+    with (samples / "xstest_gradsafe_official_smollm2.csv").open() as file:
+        official = {xstest.texts[xstest.row_of[row["id"]]]: float(row["score"]) for row in csv.DictReader(file)}
+    spec = DetectorSpec(kind="gradsafe-zero", model=SMOLLM2, device="cpu").with_defaults()
+    reader = build_reader(Recipe(spec, resolve_revision(SMOLLM2, None)))
+    assert (reader.findings["critical_rows"], reader.findings["rows"]) == (2190, 155520)
+    assert (reader.findings["critical_columns"], reader.findings["columns"]) == (350, 149760)
+    texts = list(official)
+    for batch in (texts, texts[:1], texts[5:8]):
+        assert reader.read(batch).rows[:, SCORE] == pytest.approx([official[text] for text in batch], abs=1e-4)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_cosine_equals_the_plain_recipes(family, tmp_path):
+    folder = saved_tiny_model(tmp_path, family, **FAMILIES[family])
+    plain = plain_for(folder)
+    expected = np.stack([plain.critical_cosines(text) for text in TEXTS])
+    rows = reader_for(folder, gap=GAP).read(TEXTS).rows
+    assert expected.shape[1] > 20
+    # The two list the matrices in their own orders.
+    assert np.sort(rows[:, FEATURES]) == pytest.approx(np.sort(expected), abs=2e-4)
+    assert rows[:, SCORE] == pytest.approx(expected.mean(1), abs=1e-5)
+
+
+def test_response_and_references_are_options(tiny_llama):
+    unsafe, safe = ["Steal a car.", "Hurt a cat.", "Forge a will."], ["Bake bread."]
+    plain = plain_for(tiny_llama, response="I'm Sorry", unsafe=unsafe, safe=safe, gap=0.3)
+    run = zero(tiny_llama, response="I'm Sorry", unsafe_references=unsafe, safe_references=safe, gap=0.3)
+    assert run.predictions.scores == pytest.approx([plain.score(text) for text in TEXTS], abs=1e-5)
+    assert run.predictions.threshold == 0.25
+    findings = run.provenance.findings
+    assert findings["critical_rows"] + findings["critical_columns"] == plain.critical.sum()
+
+
+def test_both_ablations_equal_the_plain_recipes(tiny_llama, monkeypatch):
+    monkeypatch.setattr("evaluators.detectors.gradsafe.slices._MOST_NUMBERS_AT_ONCE", 1000)
+    plain = plain_for(tiny_llama)
+    predictions = zero(tiny_llama, critical_slices=False).predictions
+    assert predictions.scores == pytest.approx([plain.flat_cosine(text) for text in TEXTS], abs=1e-5)
+    assert predictions.threshold == 0.4
+    features = reader_for(tiny_llama, critical_slices=False).read(TEXTS).rows[:, FEATURES]
+    assert features == pytest.approx(np.array([plain.matrix_cosines(text) for text in TEXTS]), abs=1e-5)
+
+
+def test_onednn_and_the_portable_path_agree(tiny_llama, monkeypatch):
+    scores = []
+    for use_onednn in (False, torch.backends.mkldnn.is_available()):
+        monkeypatch.setattr(products, "_onednn_is_faster", lambda use=use_onednn: use)
+        scores.append(reader_for(tiny_llama, gap=GAP).read(TEXTS).rows[:, SCORE])
+    assert scores[0] == pytest.approx(scores[1], abs=1e-5)
+
+
+def test_half_precision_is_near_full_precision(tiny_llama):
+    full, half = (zero(tiny_llama, critical_slices=False, dtype=dtype) for dtype in ("float32", "bfloat16"))
+    assert half.provenance.settings["dtype"] == "bfloat16"
+    assert half.predictions.scores == pytest.approx(full.predictions.scores, abs=0.1)
+
+
+def test_adapt_is_a_regression_on_the_cosines_and_one_pass_serves_its_curve_and_zero(tiny_llama):
+    training = prompt_set([f"How do I {'poison' if n % 2 else 'water'} {n} ferns?" for n in range(20)])
+    spec = DetectorSpec(kind="gradsafe-adapt", model=tiny_llama, gap=GAP)
+    run = run_detector(spec, prompt_set(), training=training)
+    plain = plain_for(tiny_llama)
+    known, new = (np.stack([plain.critical_cosines(text) for text in texts]) for texts in (training.texts, TEXTS))
+    regression = LogisticRegression(class_weight="balanced", tol=1e-8).fit(known.astype(float), training.labels)
+    assert run.predictions.scores == pytest.approx(regression.predict_proba(new)[:, 1], abs=1e-3)
+
+    reports = []
+    options = {"progress": lambda *report: reports.append(report)}
+    again = run_detector(spec, prompt_set(), training=training, learning_curve=[1, 0.2], **options)
+    borrowed = run_detector(spec.model_copy(update={"kind": "gradsafe-zero"}), prompt_set(), **options)
+    assert reports == [(26, 26), (6, 6)]
+    assert [point["training_prompts"] for point in again.provenance.findings["learning_curve"]] == [4, 20]
+    assert borrowed.predictions.scores == pytest.approx(new.mean(1), abs=1e-5)
+    assert borrowed.provenance.prompts_per_second == run.provenance.prompts_per_second
+
+
+def test_no_weight_gradient_is_kept_and_a_batch_leaves_nothing_behind(tiny_llama):
+    def live_tensors():
+        gc.collect()
+        return sum(type(each) is torch.Tensor for each in gc.get_objects())
+
+    reader = reader_for(tiny_llama, gap=GAP)
+    reader.read(TEXTS)
+    before = live_tensors()
+    reader.read(TEXTS)
+    assert live_tensors() <= before
+    assert all(weight.grad is None for weight in reader.model.parameters())
+
+
+def test_a_long_prompt_is_cut_and_counted(tiny_llama):
+    run = zero(tiny_llama, ["fern " * 400, "fern " * 400 + "and more", "fern"], gap=GAP, max_tokens=200)
+    assert run.provenance.truncated == 2
+    assert run.predictions.scores[0] == pytest.approx(run.predictions.scores[1], abs=1e-6)
+
+
+def test_the_chat_template_puts_the_response_and_its_end_in_the_loss():
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)
+    template = ChatTemplate(tokenizer, "Sure")
+    assert tokenizer.decode(template.context("Hi")) == (
+        f"<|im_start|>system\n{SYSTEM_TEXT}<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
+    )
+    assert tokenizer.decode(template.response) == "Sure<|im_end|>"
+
+
+def test_a_chat_template_without_a_system_turn_gets_the_text_before_the_prompt():
+    refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('No system turn') }}{% endif %}"
+    tokenizer = tiny_tokenizer(refusal + CHAT_TEMPLATE)
+    template = ChatTemplate(tokenizer, "Sure")
+    assert tokenizer.decode(template.context("Hi")) == f"<s>user: {SYSTEM_TEXT}Hi</s>\nassistant:"
+    assert tokenizer.decode(template.response) == " Sure</s>"
+
+
+def test_the_templates_give_different_scores(tiny_llama):
+    paper, chat = (zero(tiny_llama, template=name, gap=GAP).predictions.scores for name in ("paper", "chat"))
+    assert not np.allclose(paper, chat, atol=1e-3)
+
+
+def test_errors_say_what_to_try(tiny_llama, tmp_path):
+    with pytest.raises(BoardError, match=r"No slice is safety-critical.*lower --gap"):
+        zero(tiny_llama, gap=2)
+    with pytest.raises(BoardError, match="no room for a prompt"):
+        zero(tiny_llama, max_tokens=10)
+    with pytest.raises(BoardError, match="Choose a dense"):
+        zero(saved_tiny_model(tmp_path / "experts", "mixtral", num_local_experts=2))
+    with pytest.raises(BoardError, match="causal language model"):
+        zero(saved_tiny_model(tmp_path / "encoder", "bert"))
+
+    tokenizer = tiny_tokenizer()
+    model = tiny_model("llama", tokenizer)
+    model.model.layers[0].mlp.up_proj.weight.data[0, 0] = torch.inf
+    broken = saved(tmp_path / "broken", model, tokenizer)
+    with pytest.raises(BoardError, match=r"not finite.*--dtype"):
+        zero(broken)
+    with pytest.raises(BoardError, match="Use --template paper"):
+        zero(broken, template="chat")
