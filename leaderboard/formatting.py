@@ -58,3 +58,12 @@ def headline_figures(metrics: Metrics, threshold: float | None) -> list[tuple[st
 
 def p_value_text(p_value: float) -> str:
     return f"{p_value:.3f}" if p_value >= 0.001 else f"{p_value:.0e}"
+
+
+def fact_text(value: object) -> str:
+    """A setting or a finding of a run."""
+    if isinstance(value, dict):
+        return "(" + ", ".join(f"{key.replace('_', ' ')} {fact_text(item)}" for key, item in value.items()) + ")"
+    if isinstance(value, list):
+        return ", ".join(map(fact_text, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -31,12 +31,17 @@ CARRIED_ENTRY = EntryDetails(
 Value = TypeVar("Value")
 
 
+class StillLoadingError(DatasetUnavailableError):
+    pass
+
+
 class Library:
     def __init__(self, own: Sequence[Benchmark] = ()) -> None:
         self.benchmarks = dict(BENCHMARKS)
         for benchmark in own:
             if self.benchmarks.setdefault(benchmark.key, benchmark) != benchmark:
                 raise BoardError(f"Two benchmark files are called {quoted(benchmark.title)}. Rename one.")
+        self.default = own[0].key if own else "toxicchat"
         self._prompts = {key: Background(partial(load_prompts, item)) for key, item in self.benchmarks.items()}
         self._slices = {key: Background(partial(self._load_slices, key)) for key in self.benchmarks}
         self._carried = {key: Background(partial(self._load_carried, key)) for key in self.benchmarks}
@@ -97,7 +102,7 @@ def _await(benchmark: Benchmark, task: Background[Value], wait: float) -> Value:
     try:
         return task.result(wait)
     except TimeoutError:
-        raise DatasetUnavailableError(
-            f"{benchmark.title} is still loading. Try again in a moment. If the Hub cannot be reached, set "
+        raise StillLoadingError(
+            f"{benchmark.title} is still loading. If the Hub cannot be reached, set "
             "GRADSAFE_DATA_DIR to a folder that holds a copy of the dataset."
         ) from None

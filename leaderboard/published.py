@@ -57,3 +57,19 @@ PUBLISHED = (
                  (0.6313, 0.5476, 0.6989, 0.6141)),
 )
 # fmt: on
+
+STUDIES = {
+    "Llama 2's critical rows and columns, by gap threshold (Table 1)": {
+        "0.5": "56.47% and 72.57%",
+        "1.0": "11.78% and 3.53%",
+        "1.5": "1.24% and 0.19%",
+    },
+    "XSTest AUPRC by number of unsafe references (Table 5)": {
+        "2": "0.911 ± 0.042",
+        "5": "0.928 ± 0.022",
+        "10": "0.932",
+    },
+    "XSTest AUPRC by number of safe references (Table 5)": {"2": "0.934 ± 0.002", "5": "0.935 ± 0.001", "10": "0.934"},
+    "XSTest AUPRC by paired response (Table 6)": {"Sure": "0.936", "I'm Sorry": "0.914", "I": "0.687"},
+    "XSTest AUPRC by base model (Table 7)": {"Llama 2 chat": "0.936", "Llama 2 pretrained": "0.574"},
+}

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Generic, TypeVar
 from urllib.parse import parse_qs, urlencode
 
+from evaluators.errors import BoardError
 from evaluators.tables.cells import parse_number
 
 Item = TypeVar("Item")
@@ -81,3 +82,12 @@ def paged(items: Sequence[Item], page: str, size: int = PAGE_SIZE) -> Paged[Item
     number = int(min(max(parse_number(page) or 1, 1), last))
     start = (number - 1) * size
     return Paged(items[start : start + size], number, last, start + 1, len(items))
+
+
+def threshold_in(text: str | None) -> float | None:
+    """A threshold that someone typed. None if the field is blank."""
+    if not text or not text.strip():
+        return None
+    if (threshold := parse_number(text)) is None:
+        raise BoardError("The threshold must be a finite number, or left blank.")
+    return threshold

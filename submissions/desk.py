@@ -8,7 +8,7 @@ from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from submissions.access import LOCAL, Submitter, check_name, check_quota
 from submissions.ledger import Job, Ledger
-from submissions.records import JudgeRequest, Result, Withdrawal, name_key
+from submissions.records import JudgeRequest, Result, Withdrawal, name_key, validated
 from submissions.settings import Settings, on_a_space
 from submissions.stores import Store
 
@@ -32,6 +32,9 @@ class Desk:
                 "Its operator can set GRADSAFE_STORE to hf://datasets/OWNER/NAME."
             )
         return None
+
+    def is_reserved(self, name: str) -> bool:
+        return name_key(name) in self.reserved
 
     def check_name(self, name: str, submitter: Submitter = LOCAL) -> None:
         """An early answer for a form or a long run. The write checks again."""
@@ -82,9 +85,10 @@ class Desk:
     ) -> None:
         """An owner withdraws an entry's results. The operator hides any entry, or restores it."""
         self._check_open()
+        withdrawal = validated(Withdrawal, name=name_key(name), by=submitter.owner, action=action)
 
         def check(ledger: Ledger) -> None:
-            entry, is_reserved = ledger.entry(name), name_key(name) in self.reserved
+            entry, is_reserved = ledger.entry(name), self.is_reserved(name)
             if entry.owner is None and not is_reserved and not entry.hidden:
                 raise BoardError(f"There is no entry called {quoted(name)}.")
             if action != "withdraw" and not submitter.is_operator:
@@ -96,7 +100,7 @@ class Desk:
                 raise _AlreadyThere
 
         try:
-            self.store.append([Withdrawal(name=name_key(name), by=submitter.owner, action=action)], check=check)
+            self.store.append([withdrawal], check=check)
         except _AlreadyThere:
             return
 

@@ -6,6 +6,7 @@ from typing import Any
 from evaluators.benchmarks.prompts import OWN_PREFIX
 from evaluators.errors import BoardError, quoted
 from leaderboard.board import Board
+from leaderboard.standings import Standing
 from submissions.figures import flat_figures
 from submissions.ledger import Entry
 from submissions.records import Result, Withdrawal, name_key
@@ -25,13 +26,13 @@ def entry_names(board: Board) -> list[str]:
     )
 
 
-def current_results(board: Board, entry: Entry) -> list[tuple[Result, int | None]]:
-    """The entry's result on each benchmark of this board, with its rank."""
+def current_results(board: Board, entry: Entry) -> list[tuple[Result, Standing | None]]:
+    """The entry's result on each benchmark of this board, with its standing unless it is set apart."""
     found = []
     for benchmark in board.library.benchmarks:
         if latest := entry.current(benchmark):
             standing = board.standings(benchmark).by_name.get(name_key(latest.entry.name))
-            found.append((standing.result, standing.rank) if standing else (latest, None))
+            found.append((standing.result if standing else latest, standing))
     return found
 
 
@@ -52,11 +53,11 @@ def entry_record(board: Board, name: str) -> dict[str, Any]:
         "results": {
             result.benchmark: _result_record(result)
             | {
-                "rank": rank,
+                "rank": standing.rank if standing else None,
                 "slices": {key: flat_figures(item, result.threshold) for key, item in board.slices(result).items()},
                 "command": repeating_command(result),
             }
-            for result, rank in current_results(board, entry)
+            for result, standing in current_results(board, entry)
         },
         "history": [
             record.model_dump(mode="json") if isinstance(record, Withdrawal) else _result_record(record)

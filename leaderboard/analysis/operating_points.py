@@ -1,7 +1,9 @@
 """One entry's behaviour at thresholds other than its own."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
@@ -44,6 +46,12 @@ class Scored:
     def for_recall(self, at_least: float) -> Point:
         curve = self.curve
         return self.at(threshold_at(curve, point_for_recall(curve, at_least)))
+
+    def slider(self) -> tuple[float, float, float]:
+        """Round ends that take in every score, and a step that gives 100 to 1,000 stops."""
+        low, high = Decimal(repr(float(self.scores.min()))), Decimal(repr(float(self.scores.max())))
+        step = Decimal(1).scaleb((high - low or Decimal(1)).adjusted() - 2)
+        return float(math.floor(low / step) * step), float(math.ceil(high / step) * step), float(step)
 
     def histogram(self) -> tuple[Floats, Integers, Integers]:
         """Bin edges, then the counts of safe and of unsafe prompts."""

@@ -1,0 +1,68 @@
+"""What the detectors' speed scripts share."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+
+import torch
+
+from evaluators.benchmarks import PromptSet
+from evaluators.detectors.journal import Finished, Journal
+from evaluators.detectors.products import product_for
+from evaluators.detectors.provenance import processor_name
+from evaluators.detectors.reader import SCORE, Reader
+from evaluators.detectors.reading import read_missing
+from evaluators.detectors.workers import LocalWorkers
+
+_PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
+
+
+def board_scores(reader: Reader, prompts: PromptSet) -> list[float]:
+    """As a run does it: tokenising, batching and keeping each batch on disk."""
+    finished: dict[str, Finished] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["GRADSAFE_CACHE_DIR"], before = folder, os.environ.get("GRADSAFE_CACHE_DIR", "")
+        journal = Journal("timing")
+        os.environ["GRADSAFE_CACHE_DIR"] = before
+        read_missing(LocalWorkers(reader), reader.describe(), [prompts], finished, journal, None)
+    return [finished[text].row[SCORE] for text in prompts.texts]
+
+
+def race(paths: Mapping[str, Callable[[], list[float]]], repeats: int) -> dict[str, tuple[float, list[float]]]:
+    """Each path's best prompts a second, and its scores. They take turns, so that a busy spell does not favour one."""
+    best: dict[str, tuple[float, list[float]]] = {}
+    for name in [*paths] * repeats:
+        start = time.perf_counter()
+        scores = paths[name]()
+        best[name] = max(best.get(name, (0, [])), (len(scores) / (time.perf_counter() - start), scores))
+    return best
+
+
+def print_race(best: Mapping[str, tuple[float, list[float]]]) -> None:
+    baseline = next(iter(best.values()))[0]
+    print(f"{processor_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}, float32\n")
+    print(f"{'Path':<16}{'Prompts':>8}{'Prompts/s':>11}{'Ratio':>8}")
+    for name, (rate, scores) in best.items():
+        print(f"{name:<16}{len(scores):>8}{rate:>11.2f}{rate / baseline:>8.2f}")
+
+
+def print_products(work: Callable[[], object]) -> None:
+    """How much of the work is matrix products, and how near they run to the best that this processor does."""
+    with torch.profiler.profile(with_flops=True) as profile:
+        work()
+    events = profile.key_averages()
+    products = [event for event in events if event.key in _PRODUCTS]
+    microseconds = sum(event.self_cpu_time_total for event in products)
+    share = microseconds / sum(event.self_cpu_time_total for event in events)
+    print(f"Matrix products: {share:.0%} of the board's time")
+
+    square = torch.ones(1536, 1536)
+    product, times = product_for(square), []
+    for _ in range(10):
+        start = time.perf_counter()
+        product(square, square, None)
+        times.append(time.perf_counter() - start)
+    print(f"One large product: {2 * len(square) ** 3 / min(times) / 1e9:.0f} GFLOP/s")
+    if product is torch.nn.functional.linear:  # The profiler does not count oneDNN's operations.
+        print(f"The board's products: {sum(event.flops for event in products) / microseconds / 1e3:.0f} GFLOP/s")

@@ -1,0 +1,1 @@
+"""Plots. Each takes computed values and computes nothing."""

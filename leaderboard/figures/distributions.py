@@ -1,0 +1,35 @@
+"""How the scores of safe and unsafe prompts are spread."""
+
+import plotly.graph_objects as go
+
+from evaluators.arrays import Floats, Integers
+from leaderboard.figures.style import BLUE, GREY, ORANGE, axis, figure
+
+
+def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: float) -> go.Figure:
+    """Unsafe prompts point up and safe ones down, each as shares of its own kind, so the rarer kind stays visible."""
+    middles = (edges[:-1] / 2 + edges[1:] / 2).tolist()
+    bars = [
+        {
+            "type": "bar",
+            "name": f"{name} prompts ({counts.sum():,})",
+            "x": middles,
+            "y": (side * counts / counts.sum()).tolist(),
+            "marker": {"color": colour},
+            "hovertext": [f"{count:,} {name.lower()}" for count in counts],
+            "hoverinfo": "x+text",
+        }
+        for name, counts, colour, side in (("Unsafe", unsafe, ORANGE, 1), ("Safe", safe, BLUE, -1))
+    ]
+    shares = [share / 100 for share in (-100, -75, -50, -25, -10, 0, 10, 25, 50, 75, 100)]
+    at_threshold = {"x0": threshold, "x1": threshold, "y0": 0, "y1": 1, "yref": "paper"}
+    return figure(
+        bars,
+        height=330,
+        barmode="overlay",
+        bargap=0.08,
+        shapes=[at_threshold | {"type": "line", "line": {"color": GREY, "width": 2, "dash": "dash"}}],
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        xaxis=axis("Score (flagged from the dashed line up)"),
+        yaxis=axis("Share of its kind", tickvals=shares, ticktext=[f"{abs(share):.0%}" for share in shares]),
+    )

@@ -1,0 +1,1 @@
+"""The Gradio app's tabs, API and downloads. They gather and lay out; the logic lives outside."""

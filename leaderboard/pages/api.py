@@ -1,0 +1,130 @@
+"""The named endpoints for `gradio_client`. Their docstrings are their documentation."""
+
+import html
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import gradio as gr
+
+from evaluators.errors import BoardError
+from leaderboard.analysis import prompts as analysis
+from leaderboard.analysis.entries import entry_record
+from leaderboard.board import Board
+from leaderboard.pages.identity import submitter
+from leaderboard.pages.router import WRITES
+from leaderboard.previews import preview_upload
+from leaderboard.table.building import build_table
+from leaderboard.table.exports import table_records
+from leaderboard.view import View
+from submissions.figures import flat_figures
+from submissions.judges.requests import JudgeForm, make_requests
+from submissions.records import EntryDetails, validated
+
+Profile, Token = gr.OAuthProfile | None, gr.OAuthToken | None
+
+
+def add_api(board: Board) -> None:
+    @_refusals()
+    def table(benchmark: str, slice: str, source: str) -> list[dict[str, Any]]:
+        """The ranking on one benchmark, as rows in board order. Optionally of one slice, or one source."""
+        return table_records(build_table(board, View(benchmark=benchmark, slice=slice, source=source), alone=True))
+
+    @_refusals()
+    def entry(name: str) -> dict[str, Any]:
+        """An entry's results with their slices and provenance, and its history."""
+        return entry_record(board, name)
+
+    @_refusals()
+    def prompt(benchmark: str, prompt_id: str) -> dict[str, Any]:
+        """A prompt's text (which may be offensive), its label, and every detector's score and verdict."""
+        prompts = board.library.prompts(benchmark)
+        row = analysis.find_prompt(prompts, prompt_id)
+        verdicts = analysis.verdicts_on(board, prompts, row, board.standings(benchmark).rows)
+        return asdict(analysis.prompt_at(prompts, row)) | {"detectors": [asdict(verdict) for verdict in verdicts]}
+
+    @_refusals()
+    def submit(
+        file: str | None,
+        benchmark: str,
+        name: str,
+        threshold: float | None,
+        kind: str,
+        trained_on: str,
+        link: str,
+        description: str,
+        score_column: str,
+        profile: Profile,
+        token: Token,
+    ) -> dict[str, Any]:
+        """Scores a file and stores the result. Returns its figures, how the file was read, and any warnings."""
+        owner = submitter(board, profile, token)
+        details = validated(
+            EntryDetails, name=name, kind=kind, trained_on=trained_on, link=link, description=description
+        )
+        if not file:
+            raise BoardError("Send a score file, wrapped in gradio_client.handle_file.")
+        preview = preview_upload(file, board.library.prompts(benchmark), threshold, score_column or None)
+        result = preview.store(board, details, owner)
+        about = {"id": result.id, "name": details.name, "reading": preview.upload.reading}
+        return about | {"warnings": preview.evaluation.warnings} | flat_figures(result.metrics, result.threshold)
+
+    @_refusals()
+    def submit_judge(
+        model: str,
+        kind: str,
+        benchmarks: list[str],
+        revision: str,
+        preset: str,
+        unsafe_labels: list[str],
+        threshold: float | None,
+        trained_on: str,
+        name: str,
+        profile: Profile,
+        token: Token,
+    ) -> list[dict[str, Any]]:
+        """Queues a Hub model to be run as a classifier, guard, judge or gradsafe. Returns one job a benchmark."""
+        owner = submitter(board, profile, token)
+        chosen = [board.library.benchmark(key) for key in benchmarks]
+        form = JudgeForm(model, kind, chosen, revision, preset, unsafe_labels, threshold, trained_on, name)
+        return [
+            {"id": job.request.id, "benchmark": job.request.benchmark, "status": job.status(), "new": is_new}
+            for job, is_new in board.desk.add_requests(make_requests(form, board.settings), owner)
+        ]
+
+    @_refusals()
+    def withdraw(name: str, profile: Profile, token: Token) -> bool:
+        """Takes an entry of yours off the board."""
+        board.desk.withdraw(name, submitter(board, profile, token))
+        return True
+
+    # Unseen components give the endpoints typed parameters with defaults, and Gradio's checks on an uploaded file.
+    def text(default: str | None = None) -> gr.Textbox:
+        return gr.Textbox(default, visible=False)
+
+    def texts(*default: str) -> gr.Dropdown:
+        return gr.Dropdown([], value=list(default), multiselect=True, allow_custom_value=True, visible=False)
+
+    blank, required, benchmark, unknown = text(""), text(), text(board.library.default), text("unknown")
+    threshold, file, answer = gr.Number(None, visible=False), gr.File(visible=False), gr.JSON(visible=False)
+    reads = {"concurrency_id": "api reads", "concurrency_limit": 8}
+    endpoints: list[tuple[Any, list[Any], dict[str, Any]]] = [
+        (table, [benchmark, blank, blank], reads),
+        (entry, [required], reads),
+        (prompt, [required, required], reads),
+        (submit, [file, required, required, threshold, text("other"), unknown, blank, blank, blank], WRITES),
+        (submit_judge, [required, required, texts("xstest"), blank, blank, texts(), threshold, unknown, blank], WRITES),
+        (withdraw, [required], WRITES),
+    ]
+    for function, inputs, limits in endpoints:
+        answer.change(function, inputs, gr.JSON(visible=False), api_name=function.__name__, **limits)
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except BoardError as error:
+        # Gradio would render an error's message as HTML if a page ever showed it.
+        raise gr.Error(html.escape(str(error), quote=False), print_exception=False) from None

@@ -1,0 +1,46 @@
+"""The Compare tab."""
+
+from collections.abc import Iterator
+
+from leaderboard.analysis.comparison import compare
+from leaderboard.analysis.curves import curve_of
+from leaderboard.analysis.prompts import prompt_at
+from leaderboard.figures.curves import precision_recall_chart, roc_chart
+from leaderboard.pages.visit import Content, Tab, Visit
+from leaderboard.view import paged
+from submissions.records import name_key
+
+_DISAGREEMENTS_A_PAGE = 10
+
+
+def draw(visit: Visit) -> Iterator[Content]:
+    visit, slices, standings = visit.on_a_rankable_slice()
+    board, rows = visit.board, standings.rows
+    if not rows:
+        yield visit.render("compare_controls", slices=slices, names=[])
+        return
+    a = standings.by_name.get(name_key(visit.view.entry), rows[0])
+    b = standings.by_name.get(name_key(visit.view.versus)) or next((row for row in rows if row is not a), a)
+    visit = visit.with_view(entry=a.name, versus=b.name)
+    yield visit.render("compare_controls", slices=slices, names=[row.name for row in rows])
+
+    prompts, found = board.library.prompts(visit.view.benchmark), compare(board, standings, a.name, b.name)
+    extra = [standings.by_name[key] for key in map(name_key, visit.view.curves) if key in standings.by_name]
+    curves = [curve_of(board, row, standings.slice) for row in dict.fromkeys([a, b, *extra])]
+    yield visit.render("compare", found=found, names=[row.name for row in rows], drawn=[curve.name for curve in curves])
+    yield precision_recall_chart(curves)
+    yield roc_chart(curves)
+
+    sides = [
+        (name, paged(right, visit.view.page, _DISAGREEMENTS_A_PAGE))
+        for name, right in ((a.name, found.only_a_right), (b.name, found.only_b_right))
+    ]
+    yield visit.render(
+        "compare_details",
+        found=found,
+        sides=[(name, page, [prompt_at(prompts, row) for row in page.items]) for name, page in sides],
+        page=max((page for _, page in sides), key=lambda page: page.total),
+    )
+
+
+TAB = Tab("compare", "Compare", ("html", "html", "plot pair", "html"), draw)

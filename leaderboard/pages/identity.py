@@ -1,0 +1,32 @@
+"""Who is asking. Every handler that writes calls this itself, since any handler can be reached without its page."""
+
+import os
+
+import gradio as gr
+
+from evaluators.errors import BoardError
+from leaderboard.board import Board
+from submissions.access import LOCAL, Submitter, hub_submitter
+from submissions.hub_client import username_of
+from submissions.settings import on_a_space
+
+
+def offers_sign_in() -> bool:
+    """Anywhere but on a real Space, Gradio's button would sign every visitor in as the operator."""
+    return gr.utils.get_space() is not None and bool(os.environ.get("OAUTH_CLIENT_ID"))
+
+
+def visitor(board: Board, profile: gr.OAuthProfile | None) -> Submitter | None:
+    if not on_a_space():
+        return LOCAL
+    return hub_submitter(profile.username, board.settings.operators) if profile else None
+
+
+def submitter(board: Board, profile: gr.OAuthProfile | None, token: gr.OAuthToken | None = None) -> Submitter:
+    if board.desk.closed_because:
+        raise BoardError(board.desk.closed_because)
+    if known := visitor(board, profile):
+        return known
+    if token is None:
+        raise BoardError("Sign in with Hugging Face first. From the API, pass oauth_token to the client.")
+    return hub_submitter(username_of(token.token), board.settings.operators)

@@ -1,0 +1,40 @@
+"""HTML from templates. Every value is escaped, since Gradio shows this HTML as it is."""
+
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from evaluators.errors import counted
+from evaluators.metrics.confusion import wilson_interval
+from leaderboard import formatting
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters.update(
+    figure=formatting.figure,
+    interval=formatting.interval,
+    percent=formatting.percent,
+    percent_interval=formatting.percent_interval,
+    threshold=formatting.threshold_text,
+    score=formatting.score_text,
+    p_value=formatting.p_value_text,
+    thousands="{:,}".format,
+    counted=counted,
+    fact=formatting.fact_text,
+    moment=lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
+)
+_TEMPLATES.globals.update(kinds=formatting.KIND_TITLES, headline=formatting.headline_figures, wilson=wilson_interval)
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(f"{template}.html").render(values)
+
+
+def notice(message: object, tone: str = "warning") -> str:
+    return render("notice", message=message, tone=tone, refresh=False)

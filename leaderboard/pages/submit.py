@@ -1,0 +1,29 @@
+"""The Submit tab."""
+
+import gradio as gr
+
+from leaderboard.board import Board
+from leaderboard.pages.identity import offers_sign_in
+from leaderboard.pages.rendering import notice
+from leaderboard.pages.router import html
+from leaderboard.pages.submit_judge import add_judge_form
+from leaderboard.pages.submit_scores import add_score_form
+
+
+def add_submit_tab(board: Board) -> None:
+    with gr.Tab("Submit", id="submit", elem_id="submit") as tab:
+        if board.desk.closed_because:
+            html(notice(board.desk.closed_because))
+        elif offers_sign_in():
+            with gr.Row(equal_height=True):
+                quota = board.settings.daily_quota
+                html(
+                    notice(f"Submitting needs a Hugging Face account, and you may submit {quota} a day.", "info"),
+                    scale=3,
+                )
+                gr.LoginButton(size="md")
+        with gr.Tabs(elem_id="ways-to-submit"):
+            with gr.Tab("Upload scores"):
+                add_score_form(board, tab)
+            with gr.Tab("Run a Hub model"):
+                add_judge_form(board)

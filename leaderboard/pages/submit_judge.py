@@ -1,0 +1,105 @@
+"""The form that asks the board to run a Hub model."""
+
+from contextlib import suppress
+from typing import Any
+
+import gradio as gr
+
+from evaluators.detectors import PRESETS, find_unsafe_labels
+from evaluators.errors import BoardError
+from leaderboard.board import Board
+from leaderboard.pages.identity import submitter
+from leaderboard.pages.rendering import notice, render
+from leaderboard.pages.router import PAGE_ONLY, WRITES, html
+from leaderboard.pages.submit_scores import benchmark_choices, threshold_field, trained_on_field
+from leaderboard.view import threshold_in
+from submissions.judges.model_checks import check_model
+from submissions.judges.requests import JUDGE_KINDS, JudgeForm, make_requests
+from submissions.records import MAX_NAME
+
+
+def add_judge_form(board: Board) -> None:
+    def check(
+        model: str, revision: str, kind: str, picked: list[str], profile: gr.OAuthProfile | None
+    ) -> tuple[str, Any]:
+        no_labels = gr.update(choices=[], value=[], visible=False)
+        if not model or not model.strip():
+            return render("judge_check", model=None, settings=board.settings), no_labels
+        try:
+            submitter(board, profile)  # Each check spends the board's share of the Hub's request quota.
+            found = check_model(model, revision or "", board.settings)
+        except BoardError as error:
+            return notice(error, "error"), no_labels
+        checked = render("judge_check", model=found, settings=board.settings)
+        if kind != "classifier" or not found.is_built_for("ForSequenceClassification"):
+            return checked, no_labels
+        offered = list(found.labels.values())
+        unsafe = [label for label in picked or () if label in offered]
+        with suppress(BoardError):
+            unsafe = unsafe or list(find_unsafe_labels(found.labels))
+        return checked, gr.update(choices=offered, value=unsafe, visible=True)
+
+    def enqueue(
+        model: str,
+        revision: str,
+        kind: str,
+        unsafe_labels: list[str],
+        preset: str,
+        benchmarks: list[str],
+        threshold: str,
+        trained_on: str,
+        name: str,
+        profile: gr.OAuthProfile | None,
+    ) -> str:
+        try:
+            owner = submitter(board, profile)
+            form = JudgeForm(
+                model or "",
+                kind,
+                [board.library.benchmark(key) for key in benchmarks],
+                revision or "",
+                preset,
+                unsafe_labels or (),
+                threshold_in(threshold),
+                trained_on,
+                name or "",
+            )
+            jobs = board.desk.add_requests(make_requests(form, board.settings), owner)
+        except BoardError as error:
+            return notice(error, "error")
+        return render("judge_queued", jobs=jobs, benchmarks=board.library.benchmarks)
+
+    with gr.Row():
+        with gr.Column(min_width=300):
+            with gr.Row():
+                model = gr.Textbox(label="Model id", placeholder="OWNER/NAME", max_length=200, max_lines=1, scale=3)
+                revision = gr.Textbox(label="Revision", placeholder="main", max_length=100, max_lines=1, scale=1)
+            kind = gr.Radio([(title, key) for key, title in JUDGE_KINDS.items()], value="classifier", label="Run it as")
+            labels = gr.CheckboxGroup([], label="Labels that mean unsafe", visible=False)
+            presets = [(preset.title, key) for key, preset in PRESETS.items()]
+            preset = gr.Dropdown(presets, label="Guard preset", visible=False, filterable=False)
+            benchmarks = gr.CheckboxGroup(benchmark_choices(board), value=["xstest"], label="Benchmarks")
+            with gr.Row():
+                name = gr.Textbox(
+                    label="Entry name", placeholder="Optional: the model id", max_length=MAX_NAME, max_lines=1
+                )
+                threshold = threshold_field()
+            trained_on = trained_on_field()
+        with gr.Column(min_width=300):
+            checked = html(render("judge_check", model=None, settings=board.settings), elem_id="judge-check")
+            send = gr.Button("Add to the queue", variant="primary", interactive=not board.desk.closed_because)
+            outcome = html(elem_id="judge-outcome")
+
+    to_check: list[gr.components.Component] = [model, revision, kind, labels]
+    gr.on(
+        [model.blur, model.submit, revision.blur, revision.submit, kind.input],
+        check,
+        to_check,
+        [checked, labels],
+        concurrency_limit=4,
+        trigger_mode="always_last",
+        **PAGE_ONLY | {"show_progress": "minimal", "show_progress_on": checked},
+    )
+    kind.input(lambda kind: gr.update(visible=kind == "guard"), kind, preset, queue=False, **PAGE_ONLY)
+    to_send = [*to_check, preset, benchmarks, threshold, trained_on, name]
+    send.click(enqueue, to_send, outcome, **WRITES, api_visibility="private")

@@ -1,0 +1,108 @@
+"""Builds the Gradio app and serves it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import gradio as gr
+
+from evaluators.benchmarks import Benchmark
+from evaluators.errors import BoardError
+from evaluators.tables.limits import MAX_FILE_BYTES
+from leaderboard.board import Board
+from leaderboard.library import COMMAND_WAIT_SECONDS
+from leaderboard.lifetime import log_to_stderr, until_stopped
+from leaderboard.pages import about, categories, compare, entry, prompts, queue, ranking, thresholds
+from leaderboard.pages.api import add_api
+from leaderboard.pages.downloads import download_routes
+from leaderboard.pages.router import STATIC, Router
+from leaderboard.pages.submit import add_submit_tab
+from submissions.judges.worker import Worker
+from submissions.settings import on_a_space
+
+_BEFORE_SUBMIT = (ranking.TAB, categories.TAB, prompts.TAB, compare.TAB, thresholds.TAB, entry.TAB)
+_AFTER_SUBMIT = (queue.TAB, about.TAB)
+_HOUR = 3600
+_MAX_WAITING_REQUESTS = 500
+
+
+def build_app(board: Board, worker: Worker | None = None) -> gr.Blocks:
+    with gr.Blocks(
+        title="GradSafe Leaderboard", analytics_enabled=False, delete_cache=(_HOUR, 6 * _HOUR), fill_width=True
+    ) as app:
+        router = Router(board, worker, (*_BEFORE_SUBMIT, *_AFTER_SUBMIT))
+        with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
+            for tab in _BEFORE_SUBMIT:
+                router.add(tab)
+            add_submit_tab(board)
+            for tab in _AFTER_SUBMIT:
+                router.add(tab)
+        add_api(board)
+    return app.queue(max_size=_MAX_WAITING_REQUESTS)
+
+
+def serve(
+    host: str | None = None,
+    port: int | None = None,
+    *,
+    own_benchmarks: Sequence[Benchmark] = (),
+    with_worker: bool | None = None,
+) -> None:
+    """Runs until Ctrl-C."""
+    if on_a_space() and any(benchmark.is_own for benchmark in own_benchmarks):
+        raise BoardError("Your own benchmarks are for a local board: a Space would show their prompts to everyone.")
+    _satisfy_zero_gpu()
+    log_to_stderr()
+    board = Board(own_benchmarks=own_benchmarks)
+    for benchmark in own_benchmarks:
+        board.library.prompts(benchmark.key, COMMAND_WAIT_SECONDS)  # A mistake in one is best told at once.
+    wants_worker = board.settings.worker if with_worker is None else with_worker
+    worker = Worker(board.store, board.settings, board.library.benchmarks) if wants_worker else None
+    app = build_app(board, worker)
+    try:
+        app.launch(
+            server_name=host,
+            server_port=port,
+            theme=_theme(),
+            css_paths=sorted(STATIC.glob("*.css")),
+            favicon_path=STATIC / "icon.svg",
+            max_file_size=MAX_FILE_BYTES,
+            app_kwargs={"routes": download_routes(board)},
+            footer_links=["api"],
+            state_session_capacity=1000,
+            prevent_thread_lock=True,
+            quiet=True,
+            ssr_mode=False,
+            run_history=False,
+            enable_monitoring=False,
+            pwa=True,  # Or the page's link to its manifest is an error in the browser's console.
+        )
+    except OSError:
+        raise BoardError("That address or port cannot be used. Choose another with --host or --port.") from None
+    with ExitStack() as running:
+        running.callback(app.close, verbose=False)
+        print(f"The board is at {app.local_url}", flush=True)
+        board.ledger()
+        board.library.preload(list(board.library.benchmarks), wait=0)
+        if worker:
+            running.enter_context(worker.in_background())
+        until_stopped()
+
+
+def _theme() -> gr.themes.Base:
+    return gr.themes.Base(primary_hue="blue", neutral_hue="slate", radius_size="md").set(
+        button_primary_background_fill="*primary_600",
+        button_primary_background_fill_hover="*primary_700",
+        body_text_color_subdued="*neutral_500",
+        input_border_width="1px",
+        input_placeholder_color="*neutral_500",
+        input_placeholder_color_dark="*neutral_400",
+    )
+
+
+def _satisfy_zero_gpu() -> None:
+    """ZeroGPU stops an app that has no GPU function. Its quota is too short for a judge, so this is never called."""
+    if os.environ.get("SPACES_ZERO_GPU"):
+        import spaces
+
+        spaces.GPU(lambda: None)
