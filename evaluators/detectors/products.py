@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -56,4 +57,4 @@ def use_fastest_products(model: nn.Module) -> None:
     """For a model that only runs forwards."""
     for layer in block_layers(model).values():
         if type(layer) in (nn.Linear, Conv1D) and product_for(weight_of(layer)) is onednn_product:
-            layer.forward = partial(onednn_product, weight=weight_of(layer), bias=layer.bias)  # type: ignore[call-arg]
+            layer.forward = partial(onednn_product, weight=weight_of(layer), bias=cast(Tensor | None, layer.bias))

@@ -9,6 +9,7 @@ from evaluators.similarity import RougeIndex
 
 class NearestRouge(Reader):
     libraries = ("rouge-score", "nltk", "numpy")
+    batch_tokens = 8000  # Characters. Comparing two long prompts is slow, and progress should still show.
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()

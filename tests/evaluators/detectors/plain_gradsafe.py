@@ -1,6 +1,6 @@
 """GradSafe as the paper describes it: one prompt at a time, every gradient formed, every slice compared.
 
-It is the oracle for the tests and the baseline for the benchmarks, and shares only the method's strings with the product.
+It is the tests' oracle and the benchmarks' baseline. It shares only the method's strings with the product.
 """
 
 import torch
