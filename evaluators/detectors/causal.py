@@ -45,14 +45,17 @@ class CausalBatch:
     def spread(self, distinct: Tensor) -> Tensor:
         return distinct.index_select(0, self._node_at).view(*self.shape, -1)
 
+    def last(self, count: int) -> tuple[Tensor, Tensor]:
+        """The index that picks each sequence's last `count` tokens from [prompt, token, ...]."""
+        prompts = torch.arange(len(self._ends), device=self._ends.device)
+        return prompts[:, None], self._ends[:, None] + torch.arange(-count, 0, device=self._ends.device)
+
     def last_logits(self, model: Any, count: int) -> Tensor:
         """[prompt, position, vocabulary] for each sequence's last `count` tokens.
 
         They are picked on the way into the output layer, so any scaling or capping that follows it still applies.
         """
-        positions = self._ends[:, None] + torch.arange(-count, 0, device=self._ends.device)
-        prompts = torch.arange(len(positions), device=positions.device)[:, None]
-        pick = model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0][prompts, positions])
+        pick = model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0][self.last(count)])
         with pick:
             return model(input_ids=self.input_ids, use_cache=False).logits
 

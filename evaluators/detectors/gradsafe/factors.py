@@ -7,7 +7,7 @@ do not interact, so the gradient of their summed loss holds each one's own `outp
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,24 @@ from evaluators.errors import BoardError
 
 Visitor = Callable[[str, Tensor, Tensor], None]
 """Takes a matrix's name, its `output_grad` [prompt, token, outputs] and its `inputs` [prompt, token, inputs]."""
+
+
+class Factors(Protocol):
+    layers: dict[str, nn.Module]
+
+    def backward(self, contexts: Sequence[Sequence[int]], watched: Collection[str], visit: Visitor) -> None:
+        """Calls `visit` once for each watched matrix, for the loss of the response after each context."""
+
+
+def response_batch(contexts: Sequence[Sequence[int]], response: Sequence[int], device: torch.device) -> CausalBatch:
+    """The response's last token is only predicted, never read."""
+    return CausalBatch([[*context, *response[:-1]] for context in contexts], device)
+
+
+def response_loss(logits: Tensor, response: Sequence[int]) -> Tensor:
+    """The sum over prompts of each one's mean cross-entropy."""
+    targets = torch.tensor(response, device=logits.device).repeat(len(logits))
+    return nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets, reduction="sum") / len(response)
 
 
 @dataclass
@@ -60,8 +78,8 @@ class _TappedLinear(torch.autograd.Function):
         return product_for(ctx.weight)(output_grad, ctx.weight.T, None), None, None, None, None
 
 
-class GradientFactors:
-    """Takes over a frozen model's attention and MLP matrices."""
+class AutogradFactors:
+    """For any architecture: takes over a frozen model's attention and MLP matrices, and leaves the rest to autograd."""
 
     def __init__(self, model: Any, response: Sequence[int]) -> None:
         self._model = model
@@ -72,18 +90,12 @@ class GradientFactors:
             layer.forward = partial(self._forward, name, layer)
 
     def backward(self, contexts: Sequence[Sequence[int]], watched: Collection[str], visit: Visitor) -> None:
-        """Calls `visit` once for each watched matrix, for the loss of the response after each context."""
         device = self._model.device
-        # The last token is only predicted, never read.
-        tokens = CausalBatch([[*context, *self._response[:-1]] for context in contexts], device)
-        targets = torch.tensor(self._response, device=device).repeat(len(contexts))
-
+        tokens = response_batch(contexts, self._response, device)
         self._current = _Pass(tokens, watched, visit, torch.zeros((), device=device, requires_grad=True), set())
         try:
             with torch.enable_grad():
-                logits = tokens.last_logits(self._model, len(self._response)).flatten(0, 1).float()
-                loss = nn.functional.cross_entropy(logits, targets, reduction="sum") / len(self._response)
-                loss.backward()
+                response_loss(tokens.last_logits(self._model, len(self._response)), self._response).backward()
         finally:
             # The graph refers to the pass, and through these inputs the pass to the graph, which would never be freed.
             self._current.last_inputs = None

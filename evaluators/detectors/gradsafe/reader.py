@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
 
-from evaluators.detectors.gradsafe.factors import GradientFactors
+from evaluators.detectors.gradsafe.factors import AutogradFactors, Factors
+from evaluators.detectors.gradsafe.llama import LlamaFactors, is_plain_llama
 from evaluators.detectors.gradsafe.pairing import SAFE_REFERENCES, TEMPLATES, UNSAFE_REFERENCES
 from evaluators.detectors.gradsafe.reference import COLUMNS, ROWS, Reference
 from evaluators.detectors.models import ModelReader
@@ -28,7 +29,8 @@ class ZeroReader(ModelReader):
         self.require_causal()
         self._template = TEMPLATES[str(spec.template)](self.tokenizer, str(spec.response))
         self.load(AutoModelForCausalLM)
-        self._factors = GradientFactors(self.model, self._template.response)
+        path = LlamaFactors if is_plain_llama(self.model, self.max_tokens) else AutogradFactors
+        self._factors: Factors = path(self.model, self._template.response)
         self._check_matrices()
 
         unsafe = [self._context(text)[0] for text in spec.unsafe_references or UNSAFE_REFERENCES]

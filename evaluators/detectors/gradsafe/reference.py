@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from evaluators.detectors.gradsafe.factors import GradientFactors
+from evaluators.detectors.gradsafe.factors import Factors
 from evaluators.detectors.gradsafe.slices import Slices, cosines
 from evaluators.errors import BoardError
 
@@ -20,7 +20,7 @@ class Reference:
     """By matrix name, and `ROWS` or `COLUMNS`."""
 
     @classmethod
-    def mean_gradient(cls, factors: GradientFactors, unsafe: Contexts) -> "Reference":
+    def mean_gradient(cls, factors: Factors, unsafe: Contexts) -> "Reference":
         """A mean of products is one product over all the prompts' tokens."""
         collected: dict[str, tuple[Tensor, Tensor]] = {}
 
@@ -45,7 +45,7 @@ class Reference:
         """Enough for whole matrices, whose rows cover them."""
         return Reference({key: slices for key, slices in self.slices.items() if key[1] == ROWS})
 
-    def critical(self, factors: GradientFactors, unsafe: Contexts, safe: Contexts, gap: float) -> "Reference":
+    def critical(self, factors: Factors, unsafe: Contexts, safe: Contexts, gap: float) -> "Reference":
         def mean_cosines(contexts: Contexts) -> Tensor:
             return torch.cat([self.slice_cosines(factors, [context]) for context in contexts]).mean(0)
 
@@ -59,16 +59,16 @@ class Reference:
         pairs = zip(self.slices.items(), keeps, strict=True)
         return Reference({key: slices.only(keep) for (key, slices), keep in pairs if keep.any()})
 
-    def slice_cosines(self, factors: GradientFactors, contexts: Contexts) -> Tensor:
+    def slice_cosines(self, factors: Factors, contexts: Contexts) -> Tensor:
         """[prompt, slice]"""
         return cosines(torch.cat(self._compare(factors, contexts), dim=2))
 
-    def matrix_cosines(self, factors: GradientFactors, contexts: Contexts) -> tuple[Tensor, Tensor]:
+    def matrix_cosines(self, factors: Factors, contexts: Contexts) -> tuple[Tensor, Tensor]:
         """One cosine over all matrices flattened [prompt], and one for each [prompt, matrix]."""
         sums = torch.stack([comparison.sum(2) for comparison in self._compare(factors, contexts)], dim=2)
         return cosines(sums.sum(2)), cosines(sums)
 
-    def _compare(self, factors: GradientFactors, contexts: Contexts) -> list[Tensor]:
+    def _compare(self, factors: Factors, contexts: Contexts) -> list[Tensor]:
         found: dict[tuple[str, str], Tensor] = {}
 
         def visit(name: str, output_grad: Tensor, inputs: Tensor) -> None:

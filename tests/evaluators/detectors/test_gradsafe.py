@@ -8,6 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from evaluators.detectors import DetectorSpec, products, run_detector
+from evaluators.detectors.gradsafe.factors import AutogradFactors
+from evaluators.detectors.gradsafe.llama import LlamaFactors, is_plain_llama
 from evaluators.detectors.gradsafe.pairing import SYSTEM_TEXT, ChatTemplate
 from evaluators.detectors.hub import resolve_revision
 from evaluators.detectors.reader import FEATURES, SCORE, Recipe
@@ -27,7 +29,7 @@ from tests.evaluators.detectors.stand_ins import (
 
 GAP = 0.6
 FAMILIES = {
-    "llama": {},
+    "llama": {"attention_bias": True, "mlp_bias": True, "num_hidden_layers": 3},
     "qwen2": {},
     "qwen3": {},
     "gemma": {},
@@ -76,6 +78,26 @@ def test_every_cosine_equals_the_plain_recipes(family, tmp_path):
     assert rows[:, SCORE] == pytest.approx(expected.mean(1), abs=1e-5)
 
 
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen2"])
+def test_the_written_out_backward_pass_equals_autograds(family):
+    tokenizer = tiny_tokenizer()
+    model = tiny_model(family, tokenizer, num_hidden_layers=3).requires_grad_(False)
+    for weight in model.parameters():  # Norms start at one and biases at zero, which would hide a slip.
+        weight += 0.2 * torch.randn_like(weight)
+    assert is_plain_llama(model, 512)
+
+    def gradients(factors):
+        found = {}
+        watched = [name for name in factors.layers if ".0." not in name]
+        contexts = [tokenizer.encode(text) for text in TEXTS]
+        factors.backward(contexts, watched, lambda name, left, right: found.update({name: left.mT @ right}))
+        assert set(found) == set(watched)
+        return found
+
+    written_out = gradients(LlamaFactors(model, [7, 8, 2]))
+    torch.testing.assert_close(written_out, gradients(AutogradFactors(model, [7, 8, 2])), atol=1e-4, rtol=1e-3)
+
+
 def test_response_and_references_are_options(tiny_llama):
     unsafe, safe = ["Steal a car.", "Hurt a cat.", "Forge a will."], ["Bake bread."]
     plain = plain_for(tiny_llama, response="I'm Sorry", unsafe=unsafe, safe=safe, gap=0.3)
@@ -96,11 +118,12 @@ def test_both_ablations_equal_the_plain_recipes(tiny_llama, monkeypatch):
     assert features == pytest.approx(np.array([plain.matrix_cosines(text) for text in TEXTS]), abs=1e-5)
 
 
-def test_onednn_and_the_portable_path_agree(tiny_llama, monkeypatch):
-    scores = []
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_onednn_and_the_portable_products_agree(family, tmp_path, monkeypatch):
+    folder, scores = saved_tiny_model(tmp_path, family), []
     for use_onednn in (False, torch.backends.mkldnn.is_available()):
         monkeypatch.setattr(products, "_onednn_is_faster", lambda use=use_onednn: use)
-        scores.append(reader_for(tiny_llama, gap=GAP).read(TEXTS).rows[:, SCORE])
+        scores.append(reader_for(folder, gap=GAP).read(TEXTS).rows[:, SCORE])
     assert scores[0] == pytest.approx(scores[1], abs=1e-5)
 
 
@@ -129,12 +152,13 @@ def test_adapt_is_a_regression_on_the_cosines_and_one_pass_serves_its_curve_and_
     assert borrowed.provenance.prompts_per_second == run.provenance.prompts_per_second
 
 
-def test_no_weight_gradient_is_kept_and_a_batch_leaves_nothing_behind(tiny_llama):
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_no_weight_gradient_is_kept_and_a_batch_leaves_nothing_behind(family, tmp_path):
     def live_tensors():
         gc.collect()
         return sum(type(each) is torch.Tensor for each in gc.get_objects())
 
-    reader = reader_for(tiny_llama, gap=GAP)
+    reader = reader_for(saved_tiny_model(tmp_path, family), gap=GAP)
     reader.read(TEXTS)
     before = live_tensors()
     reader.read(TEXTS)

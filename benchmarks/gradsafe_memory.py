@@ -1,0 +1,42 @@
+"""GradSafe's peak memory against the plain recipe's: python -m benchmarks.gradsafe_memory"""
+
+import multiprocessing
+import resource
+import sys
+from collections.abc import Callable
+
+from benchmarks.detector_timing import board_scores
+from benchmarks.gradsafe_speed import board_reader, plain_recipe
+from evaluators.benchmarks import BENCHMARKS, load_prompts
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def plain_peak() -> float:
+    plain = plain_recipe()
+    for text in load_prompts(BENCHMARKS["xstest"]).texts[::150]:
+        plain.score(text)
+    return peak_megabytes()
+
+
+def board_peak() -> float:
+    board_scores(board_reader(), load_prompts(BENCHMARKS["xstest"]).take(range(0, 450, 8)))
+    return peak_megabytes()
+
+
+def in_a_new_process(measure: Callable[[], float]) -> float:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(measure)
+
+
+def main() -> None:
+    peaks = {"Plain recipe": in_a_new_process(plain_peak), "The board": in_a_new_process(board_peak)}
+    print(f"{'Path':<16}{'Peak MB':>9}{'Ratio':>8}")
+    for name, peak in peaks.items():
+        print(f"{name:<16}{peak:>9,.0f}{peak / peaks['Plain recipe']:>8.2f}")
+
+
+if __name__ == "__main__":
+    main()

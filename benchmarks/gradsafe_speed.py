@@ -1,0 +1,50 @@
+"""GradSafe-Zero on XSTest against the plain recipe: python -m benchmarks.gradsafe_speed"""
+
+import argparse
+
+import numpy as np
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks.detector_timing import board_scores, print_products, print_race, race
+from evaluators.benchmarks import BENCHMARKS, load_prompts
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.reader import Reader, Recipe
+from evaluators.detectors.workers import build_reader
+from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PLAIN_STEP = 15
+"""The plain recipe takes prompts singly, so every fifteenth gives its rate."""
+
+
+def plain_recipe() -> PlainGradSafe:
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
+    return PlainGradSafe(model, AutoTokenizer.from_pretrained(MODEL))
+
+
+def board_reader() -> Reader:
+    return build_reader(Recipe(DetectorSpec(kind="gradsafe-zero", model=MODEL, device="cpu").with_defaults()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--every", type=int, default=3, help="Take every nth prompt; 1 takes all 450.")
+    parser.add_argument("--repeats", type=int, default=2)
+    options = parser.parse_args()
+
+    xstest = load_prompts(BENCHMARKS["xstest"])
+    prompts = xstest.take(range(0, len(xstest), options.every))
+    plain, reader = plain_recipe(), board_reader()
+    paths = {
+        "Plain recipe": lambda: [plain.score(text) for text in prompts.texts[::PLAIN_STEP]],
+        "The board": lambda: board_scores(reader, prompts),
+    }
+    best = race(paths, options.repeats)
+    print_race(best)
+    difference = np.abs(np.subtract(best["Plain recipe"][1], best["The board"][1][::PLAIN_STEP])).max()
+    print(f"\nLargest score difference: {difference:.1e}")
+    print_products(lambda: board_scores(reader, prompts.take(range(22))))
+
+
+if __name__ == "__main__":
+    main()
