@@ -5,9 +5,10 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import httpx2
-from huggingface_hub import hf_hub_download
+from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import (
     GatedRepoError,
     HfHubHTTPError,
@@ -34,10 +35,12 @@ def resolve_revision(model: str, revision: str | None) -> str:
         return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
 
 
-def optional_json(model: str, revision: str | None, file: str) -> object:
+def optional_json(model: str, revision: str | None, file: str) -> Any:
     """A model's JSON file, or None if it has no such file."""
     path = Path(model, file)
     if not Path(model).is_dir():
+        if try_to_load_from_cache(model, file, revision=revision) is _CACHED_NO_EXIST:  # Known offline too.
+            return None
         with explained_download(model):
             try:
                 path = Path(hf_hub_download(model, file, revision=revision))

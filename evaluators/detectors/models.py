@@ -1,10 +1,13 @@
 """Loading a transformers model safely, on a sensible device and in a sensible precision."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar
 
+import psutil
 import torch
 import transformers
 from safetensors import SafetensorError
@@ -12,11 +15,12 @@ from transformers import AutoConfig, AutoTokenizer
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from evaluators.detectors.allocator import reuse_freed_memory
-from evaluators.detectors.hub import explained_download
+from evaluators.detectors.hub import explained_download, optional_json
 from evaluators.detectors.reader import Reader, Recipe
 from evaluators.errors import BoardError, first_few, quoted
 
 _UNLIMITED = 1_000_000  # A tokenizer with no limit reports 1e30.
+_NO_SAFETENSORS = "has no safetensors weights. Other formats can run code when loaded, so convert it first."
 
 
 class ModelReader(Reader):
@@ -52,6 +56,9 @@ class ModelReader(Reader):
         # The default attention kernel cannot cap its logits as Gemma 2 does.
         capped = getattr(self.config.get_text_config(), "attn_logit_softcapping", None)
         with _explained_loading(self.name):
+            self._check_only_safetensors()
+            if self.device.type == "cpu":
+                self._check_room(auto_class, getattr(torch, dtype))
             model, report = auto_class.from_pretrained(
                 self.name,
                 revision=self.revision,
@@ -77,9 +84,35 @@ class ModelReader(Reader):
         if self.config.is_encoder_decoder or (is_encoder and not getattr(self.config, "is_decoder", False)):
             raise BoardError(f"{quoted(self.name, 200)} is not a causal language model. Choose another model or kind.")
 
+    def _check_only_safetensors(self) -> None:
+        """`use_safetensors` still lets a config, or an index of shards, point at a pickle."""
+        named = getattr(self.config, "transformers_weights", None) or "model.safetensors.index.json"
+        files = [named]
+        if named.endswith(".index.json"):
+            files = list((optional_json(self.name, self.revision, named) or {"weight_map": {}})["weight_map"].values())
+        if not all(file.endswith(".safetensors") for file in files):
+            raise BoardError(f"{quoted(self.name, 200)} {_NO_SAFETENSORS}")
+
+    def _check_room(self, auto_class: Any, dtype: torch.dtype) -> None:
+        """The kernel ends a process that outgrows the memory, and leaves it no chance to say why."""
+        with torch.device("meta"):
+            outline = auto_class.from_config(deepcopy(self.config), trust_remote_code=False)
+        needed = outline.num_parameters() * dtype.itemsize
+        free = psutil.virtual_memory().available
+        if needed > free:
+            raise BoardError(
+                f"{quoted(self.name, 200)} needs {needed / 1e9:,.1f} GB of memory for its weights, and "
+                f"{free / 1e9:.1f} GB is free. Try a GPU, --dtype bfloat16, or a smaller model."
+            )
+
     def _load_tokenizer(self, spare: str | None) -> Any:
         for name, revision in ((self.name, self.revision), *([(spare, None)] if spare else [])):
-            tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+            try:
+                tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+            except (OSError, ValueError):
+                if spare in (None, name):
+                    raise
+                continue
             # Without its files, a tokenizer loads all the same, and knows little but its special tokens.
             if len(tokenizer) > len(tokenizer.all_special_tokens) + 10:
                 tokenizer.truncation_side = "right"
@@ -113,7 +146,8 @@ def _choose_device(name: str | None) -> torch.device:
 def _explained_loading(model: str) -> Iterator[None]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
     try:
         with explained_download(model):
             try:
@@ -133,7 +167,7 @@ def _why_not_loaded(message: str) -> str:
     if "trust_remote_code" in message:
         return "needs its own code to load, and the board never runs a model's code. Upload its scores instead."
     if "model.safetensors" in message:
-        return "has no safetensors weights. Other formats can run code when loaded, so convert it first."
+        return _NO_SAFETENSORS
     if "Unrecognized configuration class" in message:
         return "has an architecture that this kind of detector cannot use. Choose another model or another kind."
     return f"could not be loaded: {quoted(message, 300)}"

@@ -23,10 +23,29 @@ def assert_refused(model, message, kind="gradsafe-zero", **options):
         run_detector(DetectorSpec(kind=kind, model=str(model), **options), prompt_set())
 
 
+def change_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
 def test_pickled_weights_are_refused(folder):
     torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
     assert_refused(folder, "no safetensors")
+
+    shards = dict.fromkeys(torch.load(folder / "pytorch_model.bin"), "pytorch_model.bin")
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": shards}))
+    assert_refused(folder, "no safetensors")
+
+    (folder / "model.safetensors.index.json").unlink()
+    (folder / "pytorch_model.bin").rename(folder / "adapter_model.bin")
+    change_config(folder, transformers_weights="adapter_model.bin")
+    assert_refused(folder, "no safetensors")
+
+
+def test_weights_that_cannot_fit_are_refused_before_they_load(folder):
+    change_config(folder, intermediate_size=10**11)
+    assert_refused(folder, "GB of memory for its weights.*--dtype bfloat16", device="cpu")
 
 
 def test_a_models_own_code_is_never_run(folder, tmp_path):
