@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, is_offline_mode, try_to_load_from_cache
 from huggingface_hub.errors import (
     GatedRepoError,
     HfHubHTTPError,
@@ -46,6 +46,12 @@ def optional_json(model: str, revision: str | None, file: str) -> Any:
                 path = Path(hf_hub_download(model, file, revision=revision))
             except RemoteEntryNotFoundError:
                 return None
+            except LocalEntryNotFoundError as error:
+                # A mirror of the Hub answers with a bare 404, which the client takes for an outage.
+                cause = error.__cause__
+                if is_offline_mode() or (isinstance(cause, HfHubHTTPError) and cause.response.status_code == 404):
+                    return None
+                raise
     return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None
 
 
