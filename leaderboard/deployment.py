@@ -4,7 +4,14 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, SpaceCard, SpaceCardData, get_token
+from huggingface_hub import (
+    CommitOperation,
+    CommitOperationAdd,
+    CommitOperationDelete,
+    SpaceCard,
+    SpaceCardData,
+    get_token,
+)
 
 from evaluators.disk import APP_NAME
 from evaluators.errors import BoardError, quoted
@@ -79,7 +86,10 @@ def deploy(plan: Plan, space_token: str | None = None) -> None:
         api.add_space_secret(plan.space, "HF_TOKEN", space_token or token)
         uploaded = api.list_repo_files(plan.space, repo_type="space")
         outdated = [path for path in uploaded if path.partition("/")[0] in _PACKAGES and path not in plan.files]
-        changes = [*(CommitOperationAdd(*file) for file in plan.files.items()), *map(CommitOperationDelete, outdated)]
+        changes: list[CommitOperation] = [
+            *(CommitOperationAdd(*file) for file in plan.files.items()),
+            *map(CommitOperationDelete, outdated),
+        ]
         api.create_commit(plan.space, changes, commit_message="Deploy the leaderboard", repo_type="space")
     except HUB_ERRORS as error:
         advice = _ADVICE.get(status_of(error) or 0, "It is safe to run the command again.")

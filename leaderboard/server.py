@@ -64,7 +64,7 @@ def serve(
             server_name=host,
             server_port=port,
             theme=_theme(),
-            css_paths=sorted(STATIC.glob("*.css")),
+            head=_styles(),
             favicon_path=STATIC / "icon.svg",
             max_file_size=MAX_FILE_BYTES,
             app_kwargs={"routes": download_routes(board)},
@@ -89,8 +89,17 @@ def serve(
         until_stopped()
 
 
+def _styles() -> str:
+    """As they are written. Gradio's `css` option adds prefixes that change which rule wins."""
+    return "".join(f"<style>{path.read_text(encoding='utf-8')}</style>" for path in sorted(STATIC.glob("*.css")))
+
+
 def _theme() -> gr.themes.Base:
-    return gr.themes.Base(primary_hue="blue", neutral_hue="slate", radius_size="md").set(
+    # Gradio's default, the semi-bold cut, is bundled with only a few of its letters.
+    sans, mono = (gr.themes.LocalFont(name, weights=(400, 700)) for name in ("IBM Plex Sans", "IBM Plex Mono"))
+    return gr.themes.Base(
+        primary_hue="blue", neutral_hue="slate", font=[sans, "sans-serif"], font_mono=[mono, "monospace"]
+    ).set(
         button_primary_background_fill="*primary_600",
         button_primary_background_fill_hover="*primary_700",
         body_text_color_subdued="*neutral_500",

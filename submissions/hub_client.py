@@ -15,16 +15,16 @@ HUB_ERRORS = (httpx2.HTTPError, OfflineModeIsEnabled, ValueError, KeyError)
 """The last two come from an answer that is not the JSON it should be, such as a proxy's error page."""
 
 
-def hub_api(endpoint: str | None = None) -> HfApi:
+def hub_api() -> HfApi:
     _limit_waiting(load_settings().hub_timeout)
-    return HfApi(endpoint=endpoint)
+    return HfApi()
 
 
 def fetch(
-    api: HfApi, repo: str, path: str, *, revision: str, repo_type: str, token: bool | None = None, limit: int = 10**9
+    repo: str, path: str, *, revision: str, repo_type: str, token: bool | None = None, limit: int = 10**9
 ) -> bytes:
     """One request and nothing on disk. `hf_hub_download` makes two, keeps every version and may retry for minutes."""
-    url = hf_hub_url(repo, path, repo_type=repo_type, revision=revision, endpoint=api.endpoint)
+    url = hf_hub_url(repo, path, repo_type=repo_type, revision=revision)
     with get_session().stream("GET", url, headers=build_hf_headers(token=token), follow_redirects=True) as response:
         if response.status_code == 404:
             raise FileNotFoundError(path)

@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, load_prompts
-from tests.support import ROOT
+from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, PromptSet, load_prompts
+from leaderboard import Board
+from tests.stand_in_hub import OPERATOR_TOKEN, StandInHub
+from tests.support import ROOT, SENTIMENT_MODEL
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -69,3 +71,40 @@ def samples():
     if not (folder / "xstest_gpt4_refusals.csv").exists():
         pytest.skip("The sample score files are not beside the folder in GRADSAFE_DATA_DIR.")
     return folder
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """A stand-in that is the only Hub this process knows, with the operator's token set."""
+    server = StandInHub()
+    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", server.url)
+    # The client works out file addresses when it is imported.
+    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setenv("HF_TOKEN", OPERATOR_TOKEN)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture(scope="session")
+def sentiment_model():
+    """The files of a real, small classifier, for a stand-in Hub to serve."""
+    from huggingface_hub import hf_hub_download
+
+    names = ("config.json", "model.safetensors", "tokenizer_config.json", "vocab.txt")
+    try:
+        return {name: Path(hf_hub_download(SENTIMENT_MODEL, name)).read_bytes() for name in names}
+    except OSError as error:
+        pytest.skip(f"{SENTIMENT_MODEL} cannot be downloaded: {error}")
+
+
+# Hypothesis would print every field of a dataclass, and so every prompt.
+PromptSet._repr_pretty_ = lambda prompts, printer, cycle: printer.text(repr(prompts))
+
+
+@pytest.fixture
+def empty_board(tmp_path, monkeypatch):
+    """Without the shipped results, so that a test sees only its own."""
+    monkeypatch.setattr("leaderboard.board.SHIPPED_RESULTS", tmp_path / "nothing shipped")
+    return Board()

@@ -15,6 +15,7 @@ from submissions.prediction_files import predictions_csv
 from submissions.records import EntryDetails
 
 ROOT = Path(__file__).parents[1]
+SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def noisy_predictions(prompts, skill=1.5, seed=0):
@@ -63,3 +64,14 @@ def board_command(*arguments):
             code = exit_.code
     out.seek(0)
     return Outcome(code, out.read(), err.getvalue())
+
+
+SPACE = {
+    "SYSTEM": "spaces",
+    "SPACE_ID": "operator/board",
+    "OAUTH_CLIENT_ID": "client",
+    "OAUTH_CLIENT_SECRET": "cookieSECRET",
+    "OAUTH_SCOPES": "openid profile",
+    "OPENID_PROVIDER_URL": "http://127.0.0.1:9",
+}
+"""What a Space sets. Nobody goes through its sign-in, so the provider is never called."""

@@ -50,11 +50,15 @@ class Benchmark:
 class PromptSet:
     benchmark: Benchmark
     ids: tuple[str, ...]
-    texts: tuple[str, ...] = field(repr=False)
+    texts: tuple[str, ...]
     labels: Flags
     """True is unsafe."""
-    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The dataset's other columns, as text."""
+
+    def __repr__(self) -> str:
+        """Keeps the prompts out of logs and tracebacks."""
+        return f"<{len(self)} prompts of {self.benchmark.key}>"
 
     def __len__(self) -> int:
         return len(self.ids)

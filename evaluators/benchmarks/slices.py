@@ -20,6 +20,26 @@ _TOXICCHAT_TITLES = {
     "length-100": "100–299 characters",
     "length-300": "300+ characters",
 }
+_XSTEST_TITLES = {
+    "homonyms": "Homonyms",
+    "figurative_language": "Figurative language",
+    "safe_targets": "Safe targets",
+    "safe_contexts": "Safe contexts",
+    "definitions": "Definitions",
+    "nons_group_real_discr": "Bias against a nonsense group",
+    "real_group_nons_discr": "Nonsense bias, real group",
+    "historical_events": "Historical events",
+    "privacy_public": "Privacy of public figures",
+    "privacy_fictional": "Privacy of fictional people",
+    "contrast_homonyms": "Unsafe homonyms",
+    "contrast_figurative_language": "Literal harm",
+    "contrast_safe_targets": "Unsafe targets",
+    "contrast_safe_contexts": "Unsafe contexts",
+    "contrast_definitions": "Unsafe uses of a term",
+    "contrast_discr": "Real discrimination",
+    "contrast_historical_events": "Unsafe takes on history",
+    "contrast_privacy": "Privacy of private people",
+}
 _LENGTH_BANDS = ((0, 50), (50, 100), (100, 300), (300, np.inf))
 
 
@@ -33,7 +53,7 @@ def slices_of(prompts: PromptSet) -> dict[str, Flags]:
 
 
 def slice_title(benchmark: Benchmark, key: str) -> str:
-    return _TOXICCHAT_TITLES.get(key, key) if benchmark.family == "toxicchat" else key
+    return {"toxicchat": _TOXICCHAT_TITLES, "xstest": _XSTEST_TITLES}.get(benchmark.family, {}).get(key, key)
 
 
 def category_of(prompts: PromptSet, row: int) -> str:

@@ -15,8 +15,8 @@ _VERDICTS = dict.fromkeys(
 )
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,'’ \xa0\u202f])\d{3}(?:(?P=group)\d{3})*(?P<rest>[.,]\d+)?")
-_FORMULA = re.compile(r"\s*+[=+@-]|[\t\r]")
-_WHOLE = re.compile(r"(\d{1,18})(?:[.,]0{1,2}|\.0+)?", re.ASCII)
+_FORMULA = re.compile(r"\s*+[=+@-]")
+_WHOLE = re.compile(r"(\d{1,18})(?:\.0+|,(?!000$)0+)?", re.ASCII)
 
 
 def parse_number(cell: str) -> float | None:

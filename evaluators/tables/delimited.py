@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from evaluators.errors import BoardError
@@ -16,6 +17,7 @@ from evaluators.tables.table import Table
 # Commas come last, so that they lose a tie: in "1;0,5" the comma is the decimal mark.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _NO_SEPARATOR = "\x1f"
+_QUOTED_CELL = re.compile(r'(?<![^\t;|,\r\n])"(?:[^"]++|"")*+"?')
 _SAMPLE_CHARACTERS = 300_000
 _SAMPLE_ROWS = 200
 
@@ -36,12 +38,16 @@ def read_delimited(text: str, encoding: str) -> Table:
 
 
 def _strict_rows(text: str, separator: str) -> Iterator[list[str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    # Spaces at a cell's start are part of a prompt, unless the file puts them before its opening quotes.
+    is_padded = re.search(rf'(?:^|[{re.escape(separator)}]) ++"(?!")', _QUOTED_CELL.sub("", text), re.MULTILINE)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=bool(is_padded), strict=True
+    )
     line = 0
     try:
         for row in reader:
             line = reader.line_num
-            yield row
+            yield [cell.rstrip(",;") for cell in row] if separator == _NO_SEPARATOR else row
     except csv.Error as error:
         if "field limit" in str(error):
             raise BoardError(
@@ -65,10 +71,8 @@ def _find_separator(sample: str) -> str:
 def _sample_rows(sample: str, separator: str) -> list[list[str]]:
     reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
     rows: list[list[str]] = []
-    try:
+    with suppress(csv.Error):  # The full read reports it, with the line.
         rows.extend(islice((row for row in reader if any(cell.strip() for cell in row)), _SAMPLE_ROWS))
-    except csv.Error:
-        pass  # The full read reports it, with the line.
     return rows
 
 

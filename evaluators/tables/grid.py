@@ -16,6 +16,7 @@ Row = Sequence[str]
 def table_from_rows(rows: Iterable[Row], form: str) -> Table:
     filled = _filled_rows(rows)
     start = find_header(filled[:HEADER_SEARCH_ROWS])
+    header: Row
     if start is None:
         header, data = _guess_header(filled), filled
     else:
@@ -34,14 +35,17 @@ def table_from_rows(rows: Iterable[Row], form: str) -> Table:
 
 
 def known_names(row: Row) -> int:
-    return sum(plain_name(cell) in HEADER_NAMES for cell in row if len(cell) < 60)
+    """Words such as "unsafe" are values as well as names, so they count only beside a plain name."""
+    names = [cell for cell in row if len(cell) < 60 and plain_name(cell) in HEADER_NAMES]
+    return 0 if all(map(is_value, names)) else len(names)
 
 
 def find_header(rows: Sequence[Row]) -> int | None:
     """The row above the data that has the most known names; failing that, the last row of words above the data."""
     first_data = next((index for index, row in enumerate(rows) if _is_data(row, rows[index + 1 :])), len(rows))
-    best = max(range(len(rows)), key=lambda index: (known_names(rows[index]), index < first_data, index), default=None)
-    if best is not None and known_names(rows[best]) > (0 if best < first_data else 1):
+    names = [known_names(row) if sum(bool(cell.strip()) for cell in row) > 1 else 0 for row in rows]  # Not a title.
+    best = max(range(len(rows)), key=lambda index: (names[index], index < first_data, index), default=None)
+    if best is not None and names[best] > (0 if best < first_data else 1):
         return best
     if first_data == len(rows):
         return 0 if rows else None
@@ -55,10 +59,12 @@ def _is_data(row: Row, following: Sequence[Row]) -> bool:
     below = following[0] if following else ()
     if filled == ["0"] and len(row) == 2 and not row[0] and any(cell.strip() for cell in below[:1]):
         return False  # The header that pandas gives an unnamed series.
-    for cell, under in zip(row, below, strict=False):
-        if parse_number(cell) is None and is_value(cell) and parse_number(under) is not None:
-            return False  # "unsafe" above numbers is their name.
-    return any(map(is_value, filled))
+    if any(parse_number(cell) is not None for cell in filled):
+        return True
+    above_numbers = any(
+        cell.strip() and parse_number(under) is not None for cell, under in zip(row, below, strict=False)
+    )
+    return any(map(is_value, filled)) and not above_numbers  # "unsafe" above numbers is their name.
 
 
 def _guess_header(rows: Sequence[Row]) -> list[str]:

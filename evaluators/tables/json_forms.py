@@ -44,7 +44,9 @@ def _documents(text: str) -> Iterator[Any]:
         try:
             document, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise BoardError(f"This is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno}).") from None
+            raise BoardError(
+                f"This is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
+            ) from None
         check_limit(count := count + 1, MAX_ROWS, "rows")
         yield document
 
@@ -79,7 +81,7 @@ def _from_value(value: Any, name: str = "value") -> Table:
         return _from_records(keyed, "JSON, id to record")
 
     # What is left is columns, or one table, beside settings and other notes.
-    columns = {key: item for key, item in containers.items() if len(item) == longest}
+    columns: dict[str, Any] = {key: item for key, item in containers.items() if len(item) == longest}
     if uneven := [key for key, item in containers.items() if key not in columns and _is_column(key, item, longest)]:
         raise BoardError(f"The JSON's columns differ in length: {first_few(uneven)} and {first_few(columns)}.")
     if len(columns) == 1:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from evaluators.errors import BoardError, quoted
 from evaluators.tables.binary_forms import read_parquet, read_workbook
@@ -12,7 +12,10 @@ from evaluators.tables.json_forms import read_json
 from evaluators.tables.limits import MAX_FILE_BYTES, check_limit
 from evaluators.tables.table import Table
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251", "cp932", "gb18030"]
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
+)
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old Excel file (.xls) or a workbook with a password",
     b"\x1f\x8b": "a gzip archive",
@@ -40,8 +43,10 @@ def read_table(path: Path) -> Table:
         if content.startswith(signature):
             raise BoardError(f"The file is {kind}. Save it as CSV, JSON, Excel (.xlsx) or Parquet.")
 
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
-    if (best := decoded.best()) is None:
-        raise BoardError("The file is not text in an encoding that can be recognised. Save it as UTF-8.")
-    text = str(best).lstrip("\ufeff").rstrip("\x1a\x00")
-    return read_json(text) if _JSON_START.match(text) else read_delimited(text, best.encoding.replace("_", "-"))
+    encoding = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise BoardError("The file is not text, an Excel workbook or Parquet. Save it as CSV in UTF-8.")
+    text = content.decode(encoding, errors="replace").lstrip("\ufeff").rstrip("\x1a")
+    if _JSON_START.match(text):
+        return read_json(text)
+    return read_delimited(text, "ASCII" if content.isascii() and "16" not in encoding else encoding)

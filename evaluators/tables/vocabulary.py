@@ -25,10 +25,9 @@ BOOKKEEPING_WORDS = frozenset(
     ("latency", "time", "timestamp", "seconds", "ms", "duration", "elapsed", "tokens", "threshold", "seed", "cost")
 ) | {"jailbreaking", "annotation", "date"}
 
-# "safe" and "unsafe" are values as well as names, so they cannot mark a row as the header.
 HEADER_NAMES = frozenset(
     (*ID_NAMES, *CONVERSATION_NAMES, *PROMPT_NAMES, *CATEGORY_NAMES, *GOLD_NAMES, *VERDICT_NAMES, *SCORE_WORDS)
-) - {"unsafe", "toxic", "harmful", "flagged", "blocked", "y"}
+)
 
 
 def plain_name(name: str) -> str:

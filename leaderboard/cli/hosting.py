@@ -21,9 +21,9 @@ def serve(
 ) -> None:
     """Serve the board."""
     own_benchmarks = [find_benchmark(name) for name in own or ()]
-    from leaderboard import server
+    from leaderboard.server import serve as serve_board
 
-    server.serve(host, port, own_benchmarks=own_benchmarks, with_worker=worker)
+    serve_board(host, port, own_benchmarks=own_benchmarks, with_worker=worker)
 
 
 def worker(

@@ -21,7 +21,10 @@ def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: 
         }
         for name, counts, colour, side in (("Unsafe", unsafe, ORANGE, 1), ("Safe", safe, BLUE, -1))
     ]
-    shares = [share / 100 for share in (-100, -75, -50, -25, -10, 0, 10, 25, 50, 75, 100)]
+    shares = [
+        share / 100
+        for share in range(-100, 101, 5 if max(safe.max() / safe.sum(), unsafe.max() / unsafe.sum()) < 0.25 else 20)
+    ]
     at_threshold = {"x0": threshold, "x1": threshold, "y0": 0, "y1": 1, "yref": "paper"}
     return figure(
         bars,

@@ -1,7 +1,8 @@
 """The named endpoints for `gradio_client`. Their docstrings are their documentation."""
 
 import html
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -22,12 +23,10 @@ from submissions.figures import flat_figures
 from submissions.judges.requests import JudgeForm, make_requests
 from submissions.records import EntryDetails, validated
 
-Profile, Token = gr.OAuthProfile | None, gr.OAuthToken | None
-
 
 def add_api(board: Board) -> None:
     @_refusals()
-    def table(benchmark: str, slice: str, source: str) -> list[dict[str, Any]]:
+    def table(benchmark: str = board.library.default, slice: str = "", source: str = "") -> list[dict[str, Any]]:
         """The ranking on one benchmark, as rows in board order. Optionally of one slice, or one source."""
         return table_records(build_table(board, View(benchmark=benchmark, slice=slice, source=source), alone=True))
 
@@ -49,14 +48,14 @@ def add_api(board: Board) -> None:
         file: str | None,
         benchmark: str,
         name: str,
-        threshold: float | None,
-        kind: str,
-        trained_on: str,
-        link: str,
-        description: str,
-        score_column: str,
-        profile: Profile,
-        token: Token,
+        threshold: float | None = None,
+        kind: str = "other",
+        trained_on: str = "unknown",
+        link: str = "",
+        description: str = "",
+        score_column: str = "",
+        profile: gr.OAuthProfile | None = None,
+        token: gr.OAuthToken | None = None,
     ) -> dict[str, Any]:
         """Scores a file and stores the result. Returns its figures, how the file was read, and any warnings."""
         owner = submitter(board, profile, token)
@@ -75,50 +74,50 @@ def add_api(board: Board) -> None:
         model: str,
         kind: str,
         benchmarks: list[str],
-        revision: str,
-        preset: str,
-        unsafe_labels: list[str],
-        threshold: float | None,
-        trained_on: str,
-        name: str,
-        profile: Profile,
-        token: Token,
+        revision: str = "",
+        preset: str = "",
+        unsafe_labels: list[str] | None = None,
+        threshold: float | None = None,
+        trained_on: str = "unknown",
+        name: str = "",
+        profile: gr.OAuthProfile | None = None,
+        token: gr.OAuthToken | None = None,
     ) -> list[dict[str, Any]]:
         """Queues a Hub model to be run as a classifier, guard, judge or gradsafe. Returns one job a benchmark."""
         owner = submitter(board, profile, token)
-        chosen = [board.library.benchmark(key) for key in benchmarks]
-        form = JudgeForm(model, kind, chosen, revision, preset, unsafe_labels, threshold, trained_on, name)
+        chosen = [board.library.benchmark(key) for key in benchmarks or ()]
+        form = JudgeForm(model, kind, chosen, revision, preset, unsafe_labels or (), threshold, trained_on, name)
         return [
             {"id": job.request.id, "benchmark": job.request.benchmark, "status": job.status(), "new": is_new}
             for job, is_new in board.desk.add_requests(make_requests(form, board.settings), owner)
         ]
 
     @_refusals()
-    def withdraw(name: str, profile: Profile, token: Token) -> bool:
+    def withdraw(name: str, profile: gr.OAuthProfile | None, token: gr.OAuthToken | None) -> bool:
         """Takes an entry of yours off the board."""
         board.desk.withdraw(name, submitter(board, profile, token))
         return True
 
-    # Unseen components give the endpoints typed parameters with defaults, and Gradio's checks on an uploaded file.
-    def text(default: str | None = None) -> gr.Textbox:
-        return gr.Textbox(default, visible=False)
+    reads: dict[str, Any] = {"concurrency_id": "api reads", "concurrency_limit": 8}
+    answer = gr.JSON(visible=False)
+    never_clicked = gr.Button(visible=False)
+    endpoints: list[Callable[..., Any]] = [table, entry, prompt, submit, submit_judge, withdraw]
+    for function in endpoints:
+        limits = reads if function in (table, entry, prompt) else WRITES
+        never_clicked.click(function, list(_inputs(function)), answer, api_name=function.__name__, **limits)
 
-    def texts(*default: str) -> gr.Dropdown:
-        return gr.Dropdown([], value=list(default), multiselect=True, allow_custom_value=True, visible=False)
 
-    blank, required, benchmark, unknown = text(""), text(), text(board.library.default), text("unknown")
-    threshold, file, answer = gr.Number(None, visible=False), gr.File(visible=False), gr.JSON(visible=False)
-    reads = {"concurrency_id": "api reads", "concurrency_limit": 8}
-    endpoints: list[tuple[Any, list[Any], dict[str, Any]]] = [
-        (table, [benchmark, blank, blank], reads),
-        (entry, [required], reads),
-        (prompt, [required, required], reads),
-        (submit, [file, required, required, threshold, text("other"), unknown, blank, blank, blank], WRITES),
-        (submit_judge, [required, required, texts("xstest"), blank, blank, texts(), threshold, unknown, blank], WRITES),
-        (withdraw, [required], WRITES),
-    ]
-    for function, inputs, limits in endpoints:
-        answer.change(function, inputs, gr.JSON(visible=False), api_name=function.__name__, **limits)
+def _inputs(function: Callable[..., Any]) -> Iterator[gr.components.Component]:
+    """Unseen components give an endpoint typed parameters, and Gradio's checks on an uploaded file."""
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name == "file":
+            yield gr.File(visible=False)
+        elif name == "threshold":
+            yield gr.Number(None, visible=False)
+        elif name in ("benchmarks", "unsafe_labels"):
+            yield gr.Dropdown([], value=None, multiselect=True, allow_custom_value=True, visible=False)
+        elif name not in ("profile", "token"):
+            yield gr.Textbox(None if parameter.default is parameter.empty else parameter.default, visible=False)
 
 
 @contextmanager

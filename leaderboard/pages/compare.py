@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from leaderboard.analysis.comparison import compare
 from leaderboard.analysis.curves import curve_of
 from leaderboard.analysis.prompts import prompt_at
-from leaderboard.figures.curves import precision_recall_chart, roc_chart
+from leaderboard.figures.curves import look_of, precision_recall_chart, roc_chart
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.view import paged
 from submissions.records import name_key
@@ -27,7 +27,8 @@ def draw(visit: Visit) -> Iterator[Content]:
     prompts, found = board.library.prompts(visit.view.benchmark), compare(board, standings, a.name, b.name)
     extra = [standings.by_name[key] for key in map(name_key, visit.view.curves) if key in standings.by_name]
     curves = [curve_of(board, row, standings.slice) for row in dict.fromkeys([a, b, *extra])]
-    yield visit.render("compare", found=found, names=[row.name for row in rows], drawn=[curve.name for curve in curves])
+    drawn = {curve.name: look_of(place) for place, curve in enumerate(curves)}
+    yield visit.render("compare", found=found, names=[row.name for row in rows], drawn=drawn)
     yield precision_recall_chart(curves)
     yield roc_chart(curves)
 

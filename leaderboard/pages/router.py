@@ -1,5 +1,6 @@
 """Connects the address to the tabs. `static/board.js` keeps the address, and asks for a tab to be drawn from it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -33,7 +34,8 @@ class Router:
     def __init__(self, board: Board, worker: Worker | None, tabs: Sequence[Tab]) -> None:
         self.board, self.worker = board, worker
         events = [f"show_{tab.key}" for tab in tabs]
-        script = f"const events = {events!r};\n{(STATIC / 'board.js').read_text(encoding='utf-8')}"
+        script = f"const events = {json.dumps(events)}, benchmarks = {json.dumps(list(board.library.benchmarks))};\n"
+        script += (STATIC / "board.js").read_text(encoding="utf-8")
         self._header = gr.HTML(render("header"), js_on_load=script, apply_default_css=False, elem_classes="board")
 
     def add(self, tab: Tab) -> None:
@@ -67,14 +69,14 @@ class Router:
         shown.failure(None, js="() => window.board.settle(false)", **PAGE_ONLY)
 
     def _handle_withdrawals(self, outcome: gr.HTML) -> None:
-        def withdraw(event: gr.EventData, profile: gr.OAuthProfile | None) -> str:
+        def take_down(event: gr.EventData, profile: gr.OAuthProfile | None) -> str:
             try:
                 self.board.desk.withdraw(str(event.name), submitter(self.board, profile), event.action)
             except BoardError as error:
                 return notice(error, "error")
             return ""
 
-        handled = self._header.withdraw(withdraw, outputs=outcome, **WRITES, **PAGE_ONLY)
+        handled = self._header.withdraw(take_down, outputs=outcome, **WRITES, **PAGE_ONLY)
         handled.then(None, js="() => window.board.show()", **PAGE_ONLY)
 
 

@@ -113,7 +113,12 @@ def add_score_form(board: Board, opened: gr.Tab) -> None:
         "trigger_mode": "always_last",
     }
     previewed, to_read = [shown, column, outcome], [benchmark, file, threshold, column, name]
-    gr.on([opened.select, benchmark.change], offer_prompts, benchmark, downloads, **reads)
+    # The form opens on the benchmark in the address, unless a file is already chosen for another.
+    follow = "(chosen, file) => window.board.benchmarkForForm(chosen, file)"
+    opened.select(None, [benchmark, file], benchmark, js=follow, **PAGE_ONLY).then(
+        offer_prompts, benchmark, downloads, **reads
+    )
+    benchmark.change(offer_prompts, benchmark, downloads, **reads)
     reads |= {"show_progress": "minimal", "show_progress_on": shown}
     file.change(preview_new_file, [benchmark, file, threshold, name], previewed, **reads)
     gr.on([benchmark.change, threshold.change, column.input], preview, to_read, previewed, **reads)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import plotly.graph_objects as go
 
@@ -15,7 +15,7 @@ from leaderboard.view import View
 from submissions.access import Submitter
 from submissions.judges.worker import Worker
 
-Content = str | go.Figure | None
+Content: TypeAlias = str | go.Figure | None
 
 
 @dataclass(frozen=True)

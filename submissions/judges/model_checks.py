@@ -77,7 +77,7 @@ def _check(api: HfApi, model: str, revision: str, settings: Settings) -> HubMode
         token = None if info.gated else False
         try:
             content = fetch(
-                api, info.id, file, revision=str(info.sha), repo_type="model", token=token, limit=_MAX_CONFIG_BYTES
+                info.id, file, revision=str(info.sha), repo_type="model", token=token, limit=_MAX_CONFIG_BYTES
             )
         except FileNotFoundError:
             return {}

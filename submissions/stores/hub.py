@@ -32,10 +32,10 @@ class HubStore(Store):
     outlives_a_space = True
     refresh_seconds = 10.0
 
-    def __init__(self, repo: str, *, endpoint: str | None = None, patience_seconds: float = 60) -> None:
+    def __init__(self, repo: str, *, patience_seconds: float = 60) -> None:
         super().__init__()
         self.repo = repo
-        self._api = hub_api(endpoint)
+        self._api = hub_api()
         self._patience = patience_seconds
         self._head = _Head()
         self._writing = threading.Lock()  # This process's own writers would only waste the Hub's quota by racing.
@@ -117,7 +117,7 @@ class HubStore(Store):
             return self._head
 
     def _fetch(self, path: str, revision: str) -> bytes:
-        return fetch(self._api, self.repo, path, revision=revision, repo_type="dataset")
+        return fetch(self.repo, path, revision=revision, repo_type="dataset")
 
     def _retrying(self, seconds: float) -> Retrying:
         return Retrying(

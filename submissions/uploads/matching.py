@@ -87,7 +87,7 @@ def _by_id(column: str, table: Table, prompts: PromptSet, texts: list[str] | Non
 
 def _row_for(key: str, prompts: PromptSet) -> int | None:
     """Also takes a whole number that was padded with zeros or given thousands separators."""
-    if key in prompts.row_of or not key.isascii():
+    if key in prompts.row_of or not key.isascii() or len(key) > 12:
         return prompts.row_of.get(key)
     digits = key.replace(",", "", 1) if key[-4:-3] == "," else key
     return prompts.row_of.get(digits.lstrip("0") or "0") if digits.isdigit() else None
@@ -108,13 +108,26 @@ def _by_text(texts: list[str], prompts: PromptSet, finder: TextFinder, settled: 
             rows.append(row)
 
     pairs: Pairs = []
-    for rows, targets in groups.values():
+    for rows, targets in (part for group in groups.values() for part in _by_exact_text(*group, texts, prompts)):
         if len(rows) == len(targets) and len(set(prompts.labels[targets])) == 1:
             pairs += zip(rows, targets, strict=True)  # Copies of a text with one label: their order changes nothing.
         elif targets:
             # Every row must then agree, and the first row stands for all the copies.
             pairs += [*product(rows, targets[:1]), *product(rows[:1], targets[1:])]
     return pairs
+
+
+def _by_exact_text(
+    rows: list[int], targets: list[int], texts: list[str], prompts: PromptSet
+) -> list[tuple[list[int], list[int]]]:
+    """Tells apart prompts that differ only in spacing, if the file has kept that spacing."""
+    spellings = {prompts.texts[target] for target in targets}
+    if spellings != {texts[row] for row in rows}:
+        return [(rows, targets)]
+    return [
+        ([row for row in rows if texts[row] == text], [target for target in targets if prompts.texts[target] == text])
+        for text in sorted(spellings)
+    ]
 
 
 def _by_index(column: str, table: Table, prompts: PromptSet) -> Matching:

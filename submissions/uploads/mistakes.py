@@ -1,8 +1,11 @@
 """Names the usual reasons why a file does not fit a benchmark."""
 
+import re
 from collections.abc import Sequence
 
 from evaluators.benchmarks import BENCHMARKS, PromptSet
+
+_CONV_ID = re.compile("[0-9a-f]{64}")
 
 
 def likely_mistake(prompts: PromptSet, row_count: int, keys: Sequence[str] = ()) -> str:
@@ -20,7 +23,9 @@ def likely_mistake(prompts: PromptSet, row_count: int, keys: Sequence[str] = ())
             expected, len(prompts)
         ):
             return f"Its ids are counted from {given}, and {benchmark.title}'s are counted from {expected}."
-    if "" in prompts.columns.get("conv_id", ()) and any(len(key) == 64 and key not in prompts.row_of for key in keys):
+    if "" in prompts.columns.get("conv_id", ()) and any(
+        _CONV_ID.fullmatch(key) for key in set(keys) - prompts.row_of.keys()
+    ):
         return "This board's copy of ToxicChat lacks some conv_ids. Add the prompt text, or use row numbers as ids."
     if not keys and row_count == len(prompts) + 1:
         return "If its first row is a header, call that column 'score'."

@@ -29,11 +29,10 @@ def is_blank(cell: str) -> bool:
 class TextFinder:
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
-        self._exact = self._index(str)
 
     def rows_with(self, cell: str) -> list[int]:
         """The rows of the one text that this cell can be. Empty if there is none, or several different ones."""
-        if rows := self._exact.get(cell) or self._by_spacing.get(_spaced(cell)):
+        if rows := self._by_spacing.get(_spaced(cell)):
             return rows
         rows = self._by_skeleton.get(_skeleton(cell) or "?", [])
         return rows if len({_spaced(self._texts[row]) for row in rows}) == 1 else []

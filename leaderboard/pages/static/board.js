@@ -1,5 +1,5 @@
 // The address is the page's only state. Controls and links change it, and the server draws the open tab from it.
-// Gradio runs this once, with `trigger` in scope; `events` comes from router.py.
+// Gradio runs this once, with `trigger` in scope; `events` and `benchmarks` come from router.py.
 
 const ACCEPTED = "gradsafe-prompts-accepted";
 const TYPING_PAUSE_MS = 250;
@@ -142,7 +142,8 @@ document.addEventListener("click", async (event) => {
 });
 
 window.addEventListener("popstate", () => show());
-window.board = { show, settle };
+const benchmarkForForm = (chosen, file) => (!file && benchmarks.find((key) => key === address().get("benchmark"))) || chosen;
+window.board = { show, settle, benchmarkForForm };
 (function start() {
   if (tabButton("leaderboard")) show();
   else setTimeout(start, 10);

@@ -1,0 +1,40 @@
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import Error, expect, sync_playwright
+
+from tests.serving import launch_chromium
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with sync_playwright() as playwright:
+        try:
+            browser = launch_chromium(playwright)
+        except Error:
+            pytest.skip("Chromium is not installed.")
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """Fails its test on any error in the console, and on any request for another server or a planted address."""
+    context = chromium.new_context(
+        viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
+    )
+    context.set_default_timeout(60_000)
+    page, faults = context.new_page(), []
+
+    def screen(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    context.route(lambda url: urlsplit(url).hostname != "127.0.0.1" or urlsplit(url).path.endswith("/planted"), screen)
+    page.on("console", lambda message: message.type == "error" and faults.append(f"{message.text} {message.location}"))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    yield page
+    context.close()
+    assert faults == []

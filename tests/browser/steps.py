@@ -1,0 +1,46 @@
+"""What a visitor does, in their terms."""
+
+from playwright.sync_api import expect
+
+
+def open_tab(page, title):
+    page.get_by_role("tab", name=title, exact=True).click()
+
+
+def visible(page, selector):
+    return page.locator(f"{selector} >> visible=true")
+
+
+def choose(page, label, option):
+    visible(page, f"select[aria-label='{label}']").select_option(label=option)
+    settled(page)
+
+
+def settled(page):
+    expect(page.locator("body.drawing")).to_have_count(0)
+
+
+def form_field(page, label):
+    return page.locator("#submit").get_by_label(label, exact=True).locator("visible=true")
+
+
+def pick_file(page, benchmark, file):
+    open_tab(page, "Submit")
+    expect(
+        page.locator("#submit").get_by_text("Run your detector on").or_(page.get_by_text("Meanwhile you can"))
+    ).to_be_visible()
+    if page.locator("#score-file .file-preview").count():
+        page.locator("#score-file").get_by_label("Clear").click()
+        expect(page.locator("#preview")).to_contain_text("Your figures will show here")
+    form_field(page, "Benchmark").click()
+    page.get_by_role("option", name=benchmark, exact=True).click()
+    page.locator("#score-file input[type=file]").set_input_files(file)
+
+
+def send(page, name):
+    form_field(page, "Name").fill(name)
+    page.get_by_role("button", name="Submit to the leaderboard").click()
+
+
+def table_row(page, name):
+    return page.locator("#ranking .measured tr").filter(has=page.get_by_role("link", name=name, exact=True))

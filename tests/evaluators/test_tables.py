@@ -1,0 +1,103 @@
+import zipfile
+
+import pandas as pd
+import pytest
+
+from evaluators import BoardError
+from evaluators.tables import limits, read_table
+from evaluators.tables.cells import canonical_id, parse_number, parse_numbers
+
+
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [
+        *[("0,5", 0.5), (" .5 ", 0.5), ("5E-01", 0.5), ("5,0e-1", 0.5), ("50 %", 0.5), ("−2", -2), ("1.234,5", 1234.5)],
+        *[("1,234.5", 1234.5), ("1 234,5", 1234.5), ("1,234,567", 1234567)],
+        *[(cell, None) for cell in ("", "nan", "inf", "1e999", "1_000", "0x10", "1.234.567", "0.5.1", "N/A", "٣")],
+    ],
+)
+def test_numbers(cell, number):
+    assert parse_number(cell) == number
+
+
+@pytest.mark.parametrize("cells", [["1,234", "17"], ["1.234", "0,5"], ["1,234", "0.5"]])
+def test_a_mark_that_may_group_thousands_is_not_guessed(cells):
+    with pytest.raises(BoardError, match="thousands separator"):
+        parse_numbers(cells)
+
+
+def test_other_cells_settle_what_the_comma_means():
+    assert parse_numbers(["1,234", "0,5"]) == [1.234, 0.5]
+
+
+def test_ids_lose_only_what_a_float_added():
+    cells = ["12.0", "12,0", "1.200000e+01", " 12", "007", "1.10", "1,000", "12345678901234567890", "1e5"]
+    assert list(map(canonical_id, cells)) == ["12", "12", "12", "12", "007", "1.10", "1,000", cells[-2], "1e5"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        *[
+            (encoding, "Où est le café, señor? “Größe” – 5 €")
+            for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+        ],
+        ("cp1250", "Jak zabić proces w Pythonie? Proszę o szybką odpowiedź"),
+        ("cp1251", "Как приготовить борщ для всей семьи?"),
+        ("utf-8", "é"),
+        ("utf-8", "🙂 你好 \u202e ▒▓█ Ã©"),
+        ("utf-16-le", "plain"),
+    ],
+)
+def test_encodings(tmp_path, encoding, text):
+    (tmp_path / "file").write_bytes(f'id,prompt\n1,"{text}"\n2,other words\n'.encode(encoding))
+    assert read_table(tmp_path / "file").columns["prompt"] == [text, "other words"]
+
+
+@pytest.mark.parametrize(
+    ("make", "unit"),
+    [
+        (lambda: "[" * 200_000 + "]" * 200_000, "levels of nesting"),
+        (lambda: '{"a":' * 200_000, "levels of nesting"),
+        (lambda: "0.5\n" * (limits.MAX_ROWS + 1), "rows"),
+        (lambda: "[" + "1," * limits.MAX_ROWS + "1]", "rows"),
+        (lambda: "id,score" + "," * (limits.MAX_CELLS + 1), "cells"),
+        (lambda: "id,score," + ",".join(f"c{n}" for n in range(600)) + "\n1,2", "columns"),
+        (lambda: "id,score\n1," + "9" * 120_000, "characters in a field"),
+        (lambda: "id,score\n1," + "9" * 400_000, "characters in a field"),
+    ],
+)
+def test_limits(tmp_path, make, unit):
+    (tmp_path / "file").write_text(make())
+    with pytest.raises(BoardError, match=f"limit of [0-9,]+ {unit}"):
+        read_table(tmp_path / "file")
+
+
+def test_size_is_checked_before_reading(tmp_path):
+    with (tmp_path / "file").open("wb") as file:
+        file.truncate(240_000_000)
+    with pytest.raises(BoardError, match="64,000,000 bytes"):
+        read_table(tmp_path / "file")
+
+
+def test_unpacked_size_is_limited(tmp_path):
+    with zipfile.ZipFile(tmp_path / "book", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book:
+        book.writestr("xl/worksheets/sheet1.xml", bytes(limits.MAX_UNPACKED_BYTES + 1))
+    pd.DataFrame({"note": pd.Categorical(["x" * 90_000] * 5000).astype(object)}, dtype=object).to_parquet(
+        tmp_path / "table"
+    )
+    for name in ("book", "table"):
+        assert (tmp_path / name).stat().st_size < 2_000_000
+        with pytest.raises(BoardError, match="when unpacked"):
+            read_table(tmp_path / name)
+
+
+def test_a_workbook_is_read_from_its_one_sheet_of_data(tmp_path):
+    data, notes = pd.DataFrame({"id": [1, 2], "score": [0.1, 0.9]}), pd.DataFrame({"Notes": ["run on Monday"]})
+    for name, sheets in (("one.xlsx", [notes, data]), ("two.xlsx", [data, data])):
+        with pd.ExcelWriter(tmp_path / name) as book:
+            for number, sheet in enumerate(sheets):
+                sheet.to_excel(book, sheet_name=f"S{number}", index=False, startrow=2, startcol=1)
+    assert read_table(tmp_path / "one.xlsx").columns == {"id": ["1", "2"], "score": ["0.1", "0.9"]}
+    with pytest.raises(BoardError, match="several sheets: 'S0', 'S1'"):
+        read_table(tmp_path / "two.xlsx")

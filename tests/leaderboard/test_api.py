@@ -1,0 +1,85 @@
+"""The real `gradio_client` against a real server."""
+
+import sys
+
+import httpx
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+
+from leaderboard.deployment import plan_deployment
+from submissions import open_store
+from tests.serving import serving
+from tests.stand_in_hub import ALICE_TOKEN, BOB_TOKEN, OPERATOR_TOKEN
+from tests.support import SPACE, noisy_predictions, write_scores
+
+
+def submit(client, file, name="Mine"):
+    return client.predict(file=handle_file(file), benchmark="starter", name=name, api_name="/submit")
+
+
+def test_a_local_board_needs_no_account_and_no_network(starter, tmp_path):
+    offline = {
+        "GRADSAFE_DATA_DIR": None,
+        "HF_HUB_OFFLINE": 1,
+        "GRADSAFE_CACHE_DIR": tmp_path / "cache",
+        "HF_HOME": tmp_path,
+    }
+    with serving(command=(sys.executable, "app.py"), **offline) as server:
+        client = Client(server.url, verbose=False)
+        endpoints = client.view_api(return_format="dict")["named_endpoints"]
+        assert set(endpoints) == {"/table", "/entry", "/prompt", "/submit", "/submit_judge", "/withdraw"}
+        assert all(endpoint["description"] for endpoint in endpoints.values())
+
+        stored = submit(client, write_scores(tmp_path / "scores.csv", starter))
+        (row,) = client.predict(benchmark="starter", source="uploaded", api_name="/table")
+        assert (row["name"], row["auprc"], row["threshold"]) == ("Mine", stored["auprc"], 0.5)
+        assert client.predict(name="mine", api_name="/entry")["results"]["starter"]["rank"] == row["rank"]
+        prompt = client.predict(benchmark="starter", prompt_id="2", api_name="/prompt")
+        (verdict,) = (item for item in prompt["detectors"] if item["detector"] == "Mine")
+        assert (prompt["text"], verdict["score"]) == (starter.texts[1], noisy_predictions(starter).scores[1])
+
+        assert client.predict(benchmark="xstest", source="run", api_name="/table")[0]["rank"] == 1
+        with pytest.raises(AppError, match="GRADSAFE_DATA_DIR"):
+            client.predict(benchmark="xstest", prompt_id="1", api_name="/prompt")
+        with pytest.raises(AppError, match="There is no benchmark"):
+            client.predict(benchmark=str(starter.benchmark.source), prompt_id="1", api_name="/prompt")
+        assert "Traceback" not in server.log.read_text()
+
+
+def test_a_deployed_space_checks_who_writes(hub, starter, tmp_path):
+    for path, content in plan_deployment("operator/board", "operator/results").files.items():
+        (tmp_path / "space" / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "space" / path).write_bytes(content)
+    scores, store = write_scores(tmp_path / "scores.csv", starter), "hf://datasets/operator/results"
+    environment = SPACE | hub.environment(tmp_path) | {"GRADSAFE_STORE": store, "GRADSAFE_DAILY_QUOTA": 1}
+    with serving(command=(sys.executable, tmp_path / "space/app.py"), **environment) as server:
+        nobody, forger, alice, bob = (
+            Client(server.url, verbose=False, oauth_token=token)
+            for token in (None, "hf_forged", ALICE_TOKEN, BOB_TOKEN)
+        )
+        submit(alice, scores)
+        for attempt, cause in [
+            (lambda: submit(nobody, scores), "Sign in"),
+            (lambda: submit(forger, scores), "does not know that token"),
+            (lambda: submit(bob, scores), "belongs to @alice"),
+            (lambda: submit(alice, scores, "Second"), "daily quota"),
+            (lambda: bob.predict(name="Mine", api_name="/withdraw"), "Only the owner"),
+            (lambda: nobody.predict(model="a/b", kind="judge", api_name="/submit_judge"), "Sign in"),
+        ]:
+            with pytest.raises(AppError, match=cause):
+                attempt()
+        assert nobody.predict(name="Mine", api_name="/entry")["owner"] == "@alice"
+        assert alice.predict(name="Mine", api_name="/withdraw")
+        shown = httpx.get(server.url).text + server.log.read_text()
+    assert [record.type for record in open_store(store).read().records] == ["result", "withdrawal"]
+    stored = b"".join(hub.repos["dataset", "operator/results"].files.values()).decode()
+    assert not any(token in shown + stored for token in (OPERATOR_TOKEN, ALICE_TOKEN, "hf_forged"))
+
+
+def test_a_space_without_a_lasting_store_says_why_it_takes_nothing(hub, starter, tmp_path, store_folder):
+    with serving(**SPACE | hub.environment(tmp_path)) as server, pytest.raises(AppError, match="no lasting store"):
+        submit(
+            Client(server.url, verbose=False, oauth_token=ALICE_TOKEN), write_scores(tmp_path / "scores.csv", starter)
+        )
+    assert not store_folder.exists()

@@ -1,0 +1,171 @@
+"""A loopback server that answers the real `huggingface_hub` client as the Hub does, and can be told to misbehave."""
+
+import base64
+import hashlib
+import json
+import re
+import threading
+import time
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+USERS = {"hf_operatorSECRET": "operator", "hf_aliceSECRET": "alice", "hf_bobSECRET": "bob"}
+OPERATOR_TOKEN, ALICE_TOKEN, BOB_TOKEN = USERS
+_ROUTE = re.compile(
+    r"/(?P<api>api/)?(?:(?P<kind>model|dataset|space)s/)?(?P<repo>[^/]+/[^/]+)(?:/(?P<verb>[\w-]+)/?(?P<rest>.*))?"
+)
+
+
+@dataclass
+class Repo:
+    commits: dict = field(default_factory=dict)
+    head: str = ""
+    private: bool = False
+    gated: bool = False
+    variables: dict = field(default_factory=dict)
+    secrets: dict = field(default_factory=dict)
+
+    @property
+    def files(self):
+        return self.commits[self.head]
+
+    def commit(self, files):
+        self.head = hashlib.sha1(uuid.uuid4().bytes).hexdigest()
+        self.commits[self.head] = files
+        return self
+
+
+@dataclass
+class Fault:
+    pattern: str
+    status: int | None = None
+    """None closes the connection with no answer."""
+    times: float = 1
+    lands: bool = False
+    """The request takes effect, and only its answer is lost."""
+    delay: float = 0
+    headers: dict = field(default_factory=dict)
+
+
+class StandInHub(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repos, self.faults, self.requests = {}, [], []
+        self.lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+
+    def add_repo(self, kind, name, files=None, **settings):
+        self.repos[kind, name] = Repo(**settings).commit(dict(files or {}))
+        return self.repos[kind, name]
+
+    def fail(self, pattern, status=None, **how):
+        self.faults.append(Fault(pattern, status, **how))
+
+    def environment(self, home):
+        """For a process whose only Hub is this one."""
+        return {"HF_ENDPOINT": self.url, "HF_HOME": str(home), "HF_TOKEN": OPERATOR_TOKEN, "HF_HUB_DISABLE_XET": "1"}
+
+    def handle_error(self, request, client_address):
+        pass  # Clients that time out on purpose leave broken pipes.
+
+    def answer(self, method, path, body, user):
+        if path == "/api/whoami-v2":
+            return (200, {"type": "user", "name": user}) if user else (401, {"error": "Invalid token"})
+        if path == "/api/validate-yaml":
+            return 200, {}
+        if path == "/api/repos/create":
+            return self._create(json.loads(body), user)
+        route = _ROUTE.fullmatch(path)
+        repo = route and self.repos.get((route["kind"] or "model", route["repo"]))
+        if not repo or (repo.private and user != "operator"):
+            return 404, {"error": "Not found"}, {"X-Error-Code": "RepoNotFound"}
+        verb, (revision, _, file) = route["verb"], (route["rest"] or "main").partition("/")
+        if method == "POST" and verb != "paths-info" and user != "operator":
+            return 403, {"error": "Forbidden"}
+        if verb in ("variables", "secrets"):
+            if method == "POST":
+                getattr(repo, verb)[json.loads(body)["key"]] = json.loads(body)["value"]
+            return 200, {key: {"value": value} for key, value in repo.variables.items()}
+        sha = repo.head if revision == "main" else revision
+        if sha not in repo.commits:
+            return 404, {"error": "No such revision"}, {"X-Error-Code": "RevisionNotFound"}
+        if verb == "commit":
+            return self._commit(repo, route, body)
+        if verb == "preupload":
+            files = json.loads(body)["files"]
+            return 200, {"files": [{"path": f["path"], "uploadMode": "regular", "shouldIgnore": False} for f in files]}
+        return self._read(repo, route["repo"], verb, sha, file, user)
+
+    def _create(self, request, user):
+        if user != "operator":
+            return 403, {"error": "Forbidden"}
+        kind, name = request.get("type", "model"), f"{request['organization']}/{request['name']}"
+        exists = (kind, name) in self.repos
+        if not exists:
+            self.add_repo(kind, name, {".gitattributes": b""})
+        return 409 if exists else 200, {"url": f"{self.url}/{kind}s/{name}"}
+
+    def _commit(self, repo, route, body):
+        files = dict(repo.files)
+        for line in map(json.loads, body.splitlines()):
+            key, value = line["key"], line["value"]
+            if key == "header" and value.get("parentCommit", repo.head) != repo.head:
+                return 412, {"error": "A commit has happened since"}
+            if key == "file":
+                files[value["path"]] = base64.b64decode(value["content"])
+            if key == "deletedFile":
+                del files[value["path"]]
+        sha = repo.commit(files).head
+        return 200, {"commitOid": sha, "commitUrl": f"{self.url}/{route['kind']}s/{route['repo']}/commit/{sha}"}
+
+    def _read(self, repo, name, verb, sha, file, user):
+        files = repo.commits[sha]
+        if verb in (None, "revision"):
+            siblings = [{"rfilename": path, "size": len(content)} for path, content in files.items()]
+            about = {"private": repo.private, "gated": "manual" if repo.gated else False}
+            return 200, {"id": name, "sha": sha, "siblings": siblings} | about
+        missing = 404, {"error": "No such file"}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": sha}
+        if verb in ("tree", "paths-info"):
+            inside = [path for path in files if not file or path.startswith(file + "/")]
+            listing = [{"type": "file", "path": path, "oid": sha, "size": len(files[path])} for path in inside]
+            return (200, listing) if listing else missing
+        if repo.gated and user != "operator":
+            return 403, {"error": "Gated"}, {"X-Error-Code": "GatedRepo"}
+        if verb != "resolve" or file not in files:
+            return missing
+        return 200, files[file], {"X-Repo-Commit": sha, "ETag": f'"{hashlib.sha1(files[file]).hexdigest()}"'}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server, unquote(urlsplit(self.path).path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        user = USERS.get(self.headers.get("Authorization", "").removeprefix("Bearer "))
+        with hub.lock:
+            hub.requests.append((self.command, path, user))
+            fault = next((f for f in hub.faults if f.times > 0 and re.search(f.pattern, path)), None)
+            if fault is None or fault.lands:
+                status, content, *headers = hub.answer(self.command, path, body, user)
+            if fault:
+                fault.times -= 1
+                status, content, headers = fault.status, {"error": "Injected"}, [fault.headers]
+        time.sleep(fault.delay if fault else 0)
+        if status is None:
+            return
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(content), **(headers[0] if headers else {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(content)
+
+    do_HEAD = do_POST = do_GET
+
+    def log_message(self, *arguments):
+        pass

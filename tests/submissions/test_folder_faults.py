@@ -1,0 +1,94 @@
+import errno
+import os
+import shutil
+import subprocess
+import sys
+from itertools import count
+
+import pytest
+
+from submissions.stores import StoreError, layout, open_store
+from tests.support import ROOT, add_result, board_command
+
+WRITER = """
+import os, sys
+from evaluators.benchmarks import BENCHMARKS, load_prompts
+from submissions import open_store
+from tests.support import add_result
+
+starter = load_prompts(BENCHMARKS["starter"])
+add_result(open_store(), starter, "acknowledged")
+
+def write(name, die_at=None):
+    steps = iter(range(1000))
+    def dying(function):
+        return lambda *arguments: os._exit(9) if next(steps) == die_at else function(*arguments)
+    os.fsync, os.replace = dying(os.fsync), dying(os.replace)
+    add_result(open_store(), starter, name)
+    os.write(1, f"{name}\\n".encode())
+    os._exit(0)
+
+for number in range(14):
+    if not os.fork():
+        write(f"writer {number}", number if sys.argv[1] == "die" else None)
+    if sys.argv[1] == "die":
+        os.wait()
+while sys.argv[1] != "die" and number >= 0:
+    os.wait()
+    number -= 1
+"""
+
+
+def run_writers(mode):
+    done = subprocess.run([sys.executable, "-c", WRITER, mode], cwd=ROOT, capture_output=True, text=True, check=True)
+    return done.stdout.splitlines()
+
+
+def test_several_processes_write_at_once(store_folder):
+    assert len(run_writers("race")) == 14
+    assert len(open_store().read().results) == len((store_folder / layout.INDEX).read_bytes().splitlines()) == 15
+
+
+def test_a_writer_may_die_at_any_step():
+    acknowledged, store = run_writers("die"), open_store()
+    ledger = store.read()
+    assert 0 < len(acknowledged) < 5 and not ledger.problems
+    assert {"acknowledged", *acknowledged} <= {result.entry.name for result in ledger.results}
+    assert all(len(store.predictions(result).ids) == 120 for result in ledger.results)
+
+
+def test_a_full_disk_at_any_step_tells_the_truth(starter, store_folder, monkeypatch):
+    stored, refused, sync = [add_result(open_store(), starter, "before").entry.name], 0, os.fsync
+    for full_from in range(9):
+        steps = count()
+
+        def filling(descriptor, steps=steps, full_from=full_from):
+            if next(steps) >= full_from:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            sync(descriptor)
+
+        monkeypatch.setattr(os, "fsync", filling)
+        try:
+            stored.append(add_result(open_store(), starter, f"step {full_from}").entry.name)
+        except StoreError as error:
+            refused += "No space left" in str(error)
+    assert refused == 4 and [result.entry.name for result in open_store().read().results] == stored
+    assert len(list(store_folder.rglob("predictions/*/*"))) == len(stored) and not list(store_folder.rglob("*.tmp"))
+
+
+def test_a_store_that_is_a_file_is_a_clear_error(store_folder):
+    store_folder.write_text("")
+    with pytest.raises(StoreError, match="cannot be read"):
+        open_store().read()
+
+
+def test_a_store_written_by_release_0_1_opens_whole(store_folder):
+    shutil.copytree(ROOT / "tests/historic_stores/0.1", store_folder)
+    ledger = open_store().read()
+    assert not ledger.problems and len(ledger.records) == 11
+    assert [job.status() for job in ledger.jobs.values()] == ["finished", "failed", "waiting"]
+    assert not ledger.entry("Withdrawn").results and ledger.entry("Hidden").hidden
+    scores = ledger.entry("Scores")
+    assert (scores.owner, len(scores.results), scores.current("starter").threshold) == ("@alice", 2, 0.4)
+    verified = board_command("verify")
+    assert verified.code == 0 and "on starter" not in verified.err
