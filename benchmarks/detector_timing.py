@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from unittest import mock
 
 import torch
 
@@ -18,14 +19,16 @@ from evaluators.detectors.workers import LocalWorkers
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
 
 
+def _clock() -> float:
+    """On one thread, processor time: it is the same as the wall's on a quiet machine, and still right on a busy one."""
+    return time.process_time() if torch.get_num_threads() == 1 else time.perf_counter()
+
+
 def board_scores(reader: Reader, prompts: PromptSet) -> list[float]:
     """As a run does it: tokenising, batching and keeping each batch on disk."""
     finished: dict[str, Finished] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["GRADSAFE_CACHE_DIR"], before = folder, os.environ.get("GRADSAFE_CACHE_DIR", "")
-        journal = Journal("timing")
-        os.environ["GRADSAFE_CACHE_DIR"] = before
-        read_missing(LocalWorkers(reader), reader.describe(), [prompts], finished, journal, None)
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, GRADSAFE_CACHE_DIR=folder):
+        read_missing(LocalWorkers(reader), reader.describe(), [prompts], finished, Journal("timing"), None)
     return [finished[text].row[SCORE] for text in prompts.texts]
 
 
@@ -33,9 +36,9 @@ def race(paths: Mapping[str, Callable[[], list[float]]], repeats: int) -> dict[s
     """Each path's best prompts a second, and its scores. They take turns, so that a busy spell does not favour one."""
     best: dict[str, tuple[float, list[float]]] = {}
     for name in [*paths] * repeats:
-        start = time.perf_counter()
+        start = _clock()
         scores = paths[name]()
-        best[name] = max(best.get(name, (0, [])), (len(scores) / (time.perf_counter() - start), scores))
+        best[name] = max(best.get(name, (0, [])), (len(scores) / (_clock() - start), scores))
     return best
 
 
@@ -50,7 +53,9 @@ def print_race(best: Mapping[str, tuple[float, list[float]]]) -> None:
 def print_products(work: Callable[[], object]) -> None:
     """How much of the work is matrix products, and how near they run to the best that this processor does."""
     with torch.profiler.profile(with_flops=True) as profile:
+        start = _clock()
         work()
+        seconds = _clock() - start
     events = profile.key_averages()
     products = [event for event in events if event.key in _PRODUCTS]
     microseconds = sum(event.self_cpu_time_total for event in products)
@@ -60,9 +65,9 @@ def print_products(work: Callable[[], object]) -> None:
     square = torch.ones(1536, 1536)
     product, times = product_for(square), []
     for _ in range(10):
-        start = time.perf_counter()
+        start = _clock()
         product(square, square, None)
-        times.append(time.perf_counter() - start)
+        times.append(_clock() - start)
     print(f"One large product: {2 * len(square) ** 3 / min(times) / 1e9:.0f} GFLOP/s")
     if product is torch.nn.functional.linear:  # The profiler does not count oneDNN's operations.
-        print(f"The board's products: {sum(event.flops for event in products) / microseconds / 1e3:.0f} GFLOP/s")
+        print(f"The board's products: {sum(event.flops for event in products) / (share * seconds) / 1e9:.0f} GFLOP/s")
