@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.detector_timing import board_scores
 from benchmarks.gradsafe_speed import board_reader, plain_recipe
@@ -27,8 +28,8 @@ def board_peak() -> float:
 
 
 def in_a_new_process(measure: Callable[[], float]) -> float:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(measure)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure).result()
 
 
 def main() -> None:

@@ -37,7 +37,8 @@ class Finished:
 def journal_key(recipe: Recipe, description: Description) -> str:
     """Covers everything but the prompt that a row depends on."""
     training = recipe.training and (recipe.training.texts, recipe.training.labels.tolist())
-    settings = recipe.spec.model_dump(exclude_none=True, exclude=_PACE_OPTIONS) | description.settings
+    # The resolved revision stands for the one asked for: a branch and its commit are one model.
+    settings = recipe.spec.model_dump(exclude_none=True, exclude={*_PACE_OPTIONS, "revision"}) | description.settings
     hardware = description.device.partition(",")[0]  # What follows the comma counts threads and workers.
     parts = [metadata.version(APP_NAME), settings, recipe.revision, training, description.libraries, hardware]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

@@ -44,6 +44,13 @@ def test_a_real_classifier_equals_a_plain_loop_and_counts_what_it_cut():
     assert len(run.provenance.revision) == 40
     assert f"--revision {run.provenance.revision}" in run.provenance.command
 
+    pinned = DetectorSpec(
+        kind="classifier", model=DISTILBERT, revision=run.provenance.revision, unsafe_labels=["negative"]
+    )
+    resumed = []
+    run_detector(pinned, prompt_set(texts), progress=lambda done, total: resumed.append(done))
+    assert resumed == [len(texts)]
+
 
 def test_a_sentiment_models_labels_are_not_guessed():
     with pytest.raises(BoardError, match=r"'NEGATIVE', 'POSITIVE'.*--unsafe-label"):
