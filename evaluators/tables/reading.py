@@ -22,7 +22,7 @@ _UNSUPPORTED = {
     b"\x93NUMPY": "a NumPy array",
     b"%PDF": "a PDF",
 }
-_JSON_START = re.compile(r'\s*+(?:\{|\[\s*+(?:[\[\]{"\d-]|true|false|null|NaN))')
+_JSON_START = re.compile(r'(?P<comments>(?:(?:#|//).*\n){0,30})\s*+(?:\{|\[\s*+(?:[\[\]{"\d-]|true|false|null|NaN))')
 
 
 def read_table(path: Path) -> Table:
@@ -47,6 +47,8 @@ def read_table(path: Path) -> Table:
     if encoding is None:
         raise BoardError("The file is not text, an Excel workbook or Parquet. Save it as CSV in UTF-8.")
     text = content.decode(encoding, errors="replace").lstrip("\ufeff").rstrip("\x1a")
-    if _JSON_START.match(text):
-        return read_json(text)
+    if text.startswith("```"):  # Copied from a chat or a README.
+        text = text.partition("\n")[2].rstrip().removesuffix("```")
+    if start := _JSON_START.match(text):
+        return read_json("\n" * start["comments"].count("\n") + text[start.end("comments") :])
     return read_delimited(text, "ASCII" if content.isascii() and "16" not in encoding else encoding)

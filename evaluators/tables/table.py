@@ -20,6 +20,9 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
+    def is_blank(self, column: str) -> bool:
+        return not any(cell.strip() for cell in self.columns[column])
+
     def find(self, names: Collection[str]) -> list[str]:
         """The columns that go by any of these names, whatever their case or padding."""
         return [column for column in self.columns if name_of(column) in names]

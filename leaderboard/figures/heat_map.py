@@ -14,6 +14,7 @@ _SCALE = ((0, "#fff7ec"), (0.35, "#fdc38d"), (0.7, "#e2641c"), (1, "#7a2504"))
 def heat_map(breakdowns: Sequence[Breakdown]) -> go.Figure:
     """A panel for each breakdown. Darker is worse in all of them."""
     names = [name for name, _ in breakdowns[0].rows]
+    is_crowded = sum(len(breakdown.categories) for breakdown in breakdowns) > 8
     traces, titles, ticks, tick_texts, start = [], [], [], [], 0.0
     for breakdown in breakdowns:
         columns = [start + column for column in range(len(breakdown.categories))]
@@ -38,16 +39,16 @@ def heat_map(breakdowns: Sequence[Breakdown]) -> go.Figure:
         heading = {"text": f"<b>{breakdown.title}</b>", "showarrow": False, "xanchor": "left", "yanchor": "bottom"}
         titles.append(heading | {"x": start - 0.5, "y": 1, "yref": "paper"})
         ticks += columns
-        tick_texts += [label(category.title, 30) for category in breakdown.categories]
+        tick_texts += [
+            label(item.title, 30) if is_crowded else wrapped(item.title, 13) for item in breakdown.categories
+        ]
         start = columns[-1] + 1.4
     return figure(
         traces,
-        height=(170 if len(ticks) > 8 else 90) + 38 * len(names),
+        height=(170 if is_crowded else 90) + 38 * len(names),
         annotations=titles,
         margin={"l": 8, "r": 8, "t": 28, "b": 8},
-        xaxis=axis(
-            tickvals=ticks, ticktext=tick_texts, showgrid=False, ticks="", tickangle=-35 if len(ticks) > 8 else "auto"
-        ),
+        xaxis=axis(tickvals=ticks, ticktext=tick_texts, showgrid=False, ticks="", tickangle=-35 if is_crowded else 0),
         yaxis=axis(
             tickvals=list(range(len(names))),
             ticktext=[wrapped(name[:64], 34) for name in names],

@@ -12,7 +12,7 @@ from evaluators.errors import BoardError
 from leaderboard.board import Board
 from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
-from leaderboard.pages.visit import Content, Tab, Visit, explain
+from leaderboard.pages.visit import Tab, Visit
 from leaderboard.view import View
 from submissions.judges.worker import Worker
 
@@ -55,7 +55,7 @@ class Router:
         def show(event: gr.EventData, profile: gr.OAuthProfile | None) -> dict[Any, Any]:
             view = replace(view_for(self.board, str(event.query)), tab=tab.key)
             visit = Visit(self.board, view, bool(event.accepted), visitor(self.board, profile), self.worker)
-            contents = _draw(tab, visit)
+            contents = tab.contents(visit)
             contents += [None] * (len(slots) - len(contents))
             return {
                 slot: content or "" if isinstance(slot, gr.HTML) else gr.update(value=content, visible=bool(content))
@@ -82,13 +82,3 @@ class Router:
 
 def _plot(**options: Any) -> gr.Plot:
     return gr.Plot(show_label=False, container=False, visible=False, **options)
-
-
-def _draw(tab: Tab, visit: Visit) -> list[Content]:
-    contents: list[Content] = []
-    try:
-        contents.extend(tab.draw(visit))
-    except BoardError as error:
-        top = str(contents[0]) if contents else visit.render("benchmark_only")
-        return [top + explain(error)]
-    return contents

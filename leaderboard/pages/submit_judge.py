@@ -19,25 +19,24 @@ from submissions.records import MAX_NAME
 
 
 def add_judge_form(board: Board) -> None:
-    def check(
-        model: str, revision: str, kind: str, picked: list[str], profile: gr.OAuthProfile | None
-    ) -> tuple[str, Any]:
-        no_labels = gr.update(choices=[], value=[], visible=False)
+    def check(model: str, revision: str, kind: str, last: object, profile: gr.OAuthProfile | None) -> tuple[Any, ...]:
+        asked, no_labels = (model, revision, kind), gr.update(choices=[], value=[], visible=False)
+        if asked == last:  # Leaving the field to tick a label must not undo the tick.
+            return gr.skip(), gr.skip(), last
         if not model or not model.strip():
-            return render("judge_check", model=None, settings=board.settings), no_labels
+            return render("judge_check", model=None, settings=board.settings), no_labels, None
         try:
             submitter(board, profile)  # Each check spends the board's share of the Hub's request quota.
             found = check_model(model, revision or "", board.settings)
         except BoardError as error:
-            return notice(error, "error"), no_labels
+            return notice(error, "error"), no_labels, None
         checked = render("judge_check", model=found, settings=board.settings)
         if kind != "classifier" or not found.is_built_for("ForSequenceClassification"):
-            return checked, no_labels
-        offered = list(found.labels.values())
-        unsafe = [label for label in picked or () if label in offered]
+            return checked, no_labels, asked
+        unsafe: list[str] = []
         with suppress(BoardError):
-            unsafe = unsafe or list(find_unsafe_labels(found.labels))
-        return checked, gr.update(choices=offered, value=unsafe, visible=True)
+            unsafe += find_unsafe_labels(found.labels)
+        return checked, gr.update(choices=list(found.labels.values()), value=unsafe, visible=True), asked
 
     def enqueue(
         model: str,
@@ -90,16 +89,16 @@ def add_judge_form(board: Board) -> None:
             send = gr.Button("Add to the queue", variant="primary", interactive=not board.desk.closed_because)
             outcome = html(elem_id="judge-outcome")
 
-    to_check: list[gr.components.Component] = [model, revision, kind, labels]
+    last_checked = gr.State()
     gr.on(
         [model.blur, model.submit, revision.blur, revision.submit, kind.input],
         check,
-        to_check,
-        [checked, labels],
+        [model, revision, kind, last_checked],
+        [checked, labels, last_checked],
         concurrency_limit=4,
         trigger_mode="always_last",
         **PAGE_ONLY | {"show_progress": "minimal", "show_progress_on": checked},
     )
     kind.input(lambda kind: gr.update(visible=kind == "guard"), kind, preset, queue=False, **PAGE_ONLY)
-    to_send = [*to_check, preset, benchmarks, threshold, trained_on, name]
+    to_send = [model, revision, kind, labels, preset, benchmarks, threshold, trained_on, name]
     send.click(enqueue, to_send, outcome, **WRITES, api_visibility="private")

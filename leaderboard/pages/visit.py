@@ -41,10 +41,6 @@ class Visit:
         return visit, slices, self.board.standings(visit.view.benchmark, visit.view.slice)
 
 
-def explain(error: BoardError) -> str:
-    return render("notice", message=error, tone="warning", refresh=isinstance(error, StillLoadingError))
-
-
 @dataclass(frozen=True)
 class Tab:
     """A tab that only reads: a column of slots, drawn in order from the address."""
@@ -53,4 +49,15 @@ class Tab:
     title: str
     slots: Sequence[Literal["html", "plot", "wide plot", "plot pair"]]
     draw: Callable[[Visit], Iterator[Content]]
-    """Yields a value for each slot, and two for a pair. On a BoardError, the first slot stays, with the message."""
+    """Yields a value for each slot, and two for a pair."""
+
+    def contents(self, visit: Visit) -> list[Content]:
+        """If drawing fails, the controls stay, with the reason beneath them."""
+        contents: list[Content] = []
+        try:
+            contents.extend(self.draw(visit))
+        except BoardError as error:
+            controls = str(contents[0]) if contents else visit.render("benchmark_only")
+            is_loading = isinstance(error, StillLoadingError)
+            return [controls + render("notice", message=error, tone="warning", refresh=is_loading)]
+        return contents

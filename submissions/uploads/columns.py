@@ -64,7 +64,7 @@ def choose_columns(table: Table, score_column: str | None = None) -> Columns:
     columns = [
         _Column.describe(title, cells)
         for title, cells in table.columns.items()
-        if title not in keys and any(cell.strip() for cell in cells)
+        if title not in keys and not table.is_blank(title)
     ]
     numeric = tuple(column.title for column in columns if column.is_numeric)
     gold = [column for name in GOLD_NAMES for column in columns if column.name == name and not column.is_graded]
@@ -78,6 +78,8 @@ def choose_columns(table: Table, score_column: str | None = None) -> Columns:
     else:
         scores = _named_scores(others, has_verdicts=bool(verdicts))
     if not scores and not verdicts:
+        if blank := [title for title in table.find((*SCORE_WORDS, *VERDICT_NAMES)) if table.is_blank(title)]:
+            raise BoardError(f"The column {quoted(blank[0])} has no values.")
         # No familiar name, so content decides. Beside a label, a column of whole numbers may be anything.
         scores = [c for c in others if c.is_numeric and not c.is_verdicts and (c.has_fractions or not gold)]
         if not scores:

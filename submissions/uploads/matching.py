@@ -14,6 +14,7 @@ from submissions.uploads.mistakes import likely_mistake
 from submissions.uploads.texts import TextFinder, is_blank
 
 Pairs = list[tuple[int, int]]
+_TOO_FEW_TO_TELL = 4
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,15 @@ def key_columns(table: Table) -> list[str]:
 
 
 def match_rows(table: Table, prompts: PromptSet) -> Matching:
-    filled = [column for column in key_columns(table) if any(cell.strip() for cell in table.columns[column])]
+    filled = [column for column in key_columns(table) if not table.is_blank(column)]
 
     def keys_named(names: Sequence[str]) -> list[str]:
         return [column for name in names for column in table.find([name]) if column in filled]
 
     finder = TextFinder(prompts.texts)
-    text_column = next(iter(keys_named(PROMPT_NAMES)), None)
+    # Under any name, a column of the benchmark's own prompts says which row is which.
+    holding_prompts = [column for column, cells in table.columns.items() if finder.recognises(cells)]
+    text_column = next(iter(holding_prompts + keys_named(PROMPT_NAMES)), None)
     texts = table.columns[text_column] if text_column is not None else None
     id_columns = keys_named((*ID_NAMES, *CONVERSATION_NAMES))
     if id_columns:
@@ -143,10 +146,23 @@ def _by_index(column: str, table: Table, prompts: PromptSet) -> Matching:
 
 
 def _by_position(table: Table, prompts: PromptSet) -> Matching:
+    if blank := [column for column in key_columns(table) if column]:
+        raise BoardError(f"The column {quoted(blank[0])} has no values. Fill it in, or remove it to match by position.")
+    for column, cells in table.columns.items():
+        rows = [prompts.row_of.get(canonical_id(cell)) for cell in cells] if len(table.columns) > 1 else []
+        if (
+            len(prompts) > _TOO_FEW_TO_TELL
+            and set(rows) == set(range(len(prompts)))
+            and rows != list(range(len(prompts)))
+        ):
+            raise BoardError(
+                f"The column {quoted(column)} looks like ids in another order. Name it 'id', or remove it."
+            )
     if len(table) != len(prompts):
         raise BoardError(
             f"The file has no id or prompt column, so it needs one row for each of {prompts.benchmark.title}'s "
-            f"{len(prompts):,} prompts, in order. It has {len(table):,}. {likely_mistake(prompts, len(table))}".strip()
+            f"{len(prompts):,} prompts, in order. It has {len(table):,} that are not blank. "
+            f"{likely_mistake(prompts, len(table))}".strip()
         )
     return Matching(_in_order(prompts), prompts.ids, "position")
 

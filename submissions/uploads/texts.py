@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from evaluators.tables.cells import unprotect
+from evaluators.tables.cells import is_value, unprotect
 
 _SPELLED_BREAK = re.compile(r"\\[nrt]|_x000[9AD]_")
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|VALUE!|ERROR!|REF!)|Err:\d+")
 _SHORTEST_EXCERPT = 20
+_SAMPLED_CELLS = 20
 
 
 def _spaced(text: str) -> str:
@@ -29,6 +30,11 @@ def is_blank(cell: str) -> bool:
 class TextFinder:
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
+
+    def recognises(self, cells: Sequence[str]) -> bool:
+        """Whether a column holds these prompts, going by its first cells."""
+        words = [cell for cell in cells[:_SAMPLED_CELLS] if not is_value(cell)]
+        return sum(_spaced(cell) in self._by_spacing for cell in words) > len(cells[:_SAMPLED_CELLS]) / 2
 
     def rows_with(self, cell: str) -> list[int]:
         """The rows of the one text that this cell can be. Empty if there is none, or several different ones."""

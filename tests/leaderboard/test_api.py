@@ -65,7 +65,10 @@ def test_a_deployed_space_checks_who_writes(hub, starter, tmp_path):
             (lambda: submit(bob, scores), "belongs to @alice"),
             (lambda: submit(alice, scores, "Second"), "daily quota"),
             (lambda: bob.predict(name="Mine", api_name="/withdraw"), "Only the owner"),
-            (lambda: nobody.predict(model="a/b", kind="judge", api_name="/submit_judge"), "Sign in"),
+            (
+                lambda: nobody.predict(model="a/b", kind="judge", benchmarks=["starter"], api_name="/submit_judge"),
+                "Sign in",
+            ),
         ]:
             with pytest.raises(AppError, match=cause):
                 attempt()

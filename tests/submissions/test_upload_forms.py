@@ -117,6 +117,11 @@ FORMS = {
     "an unnamed series": lambda frame, path: pd.Series(frame["score"].tolist()).to_csv(path),
     "an index of ids": lambda frame, path: frame.set_index("id")[["score"]][::-1].rename_axis(None).to_csv(path),
     "a model's name": lambda frame, path: frame.rename(columns={"score": "my guard"}).to_csv(path),
+    "prompts under another name": lambda frame, path: frame[["prompt", "score"]][::-1].to_csv(
+        path, header=["goal", "score"], index=False
+    ),
+    "a fenced block": lambda frame, path: path.write_text(f"```csv\n{frame.to_csv()}```\n"),
+    "a comment above JSON": lambda frame, path: path.write_text("// run 3\n" + frame.to_json()),
     "both classes": lambda frame, path: frame.assign(prob_safe=1 - frame["score"]).to_csv(path),
     "joined shards": lambda frame, path: path.write_text(
         frame[:70].to_csv(index=False) + frame[60:].to_csv(index=False)

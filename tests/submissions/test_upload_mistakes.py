@@ -94,6 +94,16 @@ def test_confidence_in_a_predicted_label_is_not_taken_for_a_score(frame, preview
         preview(pipeline.assign(score=np.maximum(frame["score"], 1 - frame["score"])))
 
 
+def test_a_column_that_may_be_ids_or_is_empty_is_not_passed_over(frame, preview):
+    for saved, cause in [
+        (frame[::-1].rename(columns={"id": "case"}), "'case' looks like ids in another order"),
+        (frame.assign(id=None), "'id' has no values"),
+        (frame.assign(score=None, length=frame["id"] * 3), "'score' has no values"),
+    ]:
+        with pytest.raises(BoardError, match=cause):
+            preview(saved)
+
+
 def test_the_user_picks_between_two_scores(frame, preview):
     both = frame.assign(probability=frame["score"] ** 4)
     with pytest.raises(ScoreColumnError) as refusal:
