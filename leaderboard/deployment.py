@@ -20,7 +20,7 @@ from submissions.stores import open_store
 from submissions.stores.opening import HUB_PREFIX, is_repo_id
 
 _PACKAGES = ("evaluators", "submissions", "leaderboard")
-_UPLOADED = (".py", ".csv", ".json", ".jsonl", ".html", ".css", ".js", ".md", ".svg", ".toml")
+_UPLOADED = (".py", ".csv", ".json", ".jsonl", ".html", ".css", ".js", ".md", ".svg")
 _ENTRY_POINT = "from leaderboard.server import serve\n\nserve()\n"
 _ADVICE = {
     401: "Sign in with `hf auth login`, with a token that may write.",

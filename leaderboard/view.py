@@ -28,7 +28,8 @@ class View:
     trained: str = ""
     sort: str = ""
     columns: tuple[str, ...] = ()
-    page: str = ""
+    list_page: str = ""
+    """Not `page`, which Gradio reads as the name of one of its own."""
     measure: str = ""
     entry: str = ""
     versus: str = ""

@@ -9,13 +9,13 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from importlib import metadata
 
 import numpy as np
 
 from evaluators.detectors.reader import Description, Readings, Recipe, Rows
-from evaluators.disk import APP_NAME, cache_folder
+from evaluators.disk import cache_folder
 from evaluators.errors import BoardError
+from evaluators.version import VERSION
 
 # These change how fast rows come, not what they are. A run that lacked memory resumes with smaller batches.
 _PACE_OPTIONS = {"batch_tokens", "concurrency", "timeout", "device"}
@@ -40,7 +40,7 @@ def journal_key(recipe: Recipe, description: Description) -> str:
     # The resolved revision stands for the one asked for: a branch and its commit are one model.
     settings = recipe.spec.model_dump(exclude_none=True, exclude={*_PACE_OPTIONS, "revision"}) | description.settings
     hardware = description.device.partition(",")[0]  # What follows the comma counts threads and workers.
-    parts = [metadata.version(APP_NAME), settings, recipe.revision, training, description.libraries, hardware]
+    parts = [VERSION, settings, recipe.revision, training, description.libraries, hardware]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 

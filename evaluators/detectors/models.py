@@ -17,7 +17,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from evaluators.detectors.allocator import reuse_freed_memory
 from evaluators.detectors.hub import explained_download, optional_json
 from evaluators.detectors.reader import Reader, Recipe
-from evaluators.errors import BoardError, first_few, quoted
+from evaluators.errors import BoardError, counted, first_few, quoted
 
 _UNLIMITED = 1_000_000  # A tokenizer with no limit reports 1e30.
 _NO_SAFETENSORS = "has no safetensors weights. Other formats can run code when loaded, so convert it first."
@@ -44,7 +44,7 @@ class ModelReader(Reader):
         self.batch_tokens = self.spec.batch_tokens or (self.cpu_batch_tokens if on_cpu else self.gpu_batch_tokens)
         if on_cpu:
             reuse_freed_memory()
-            self.device_name += f", {torch.get_num_threads()} threads"
+            self.device_name += f", {counted(torch.get_num_threads(), 'thread')}"
         elif self.device.type == "cuda":
             self.device_name = f"cuda ({torch.cuda.get_device_name(self.device)})"
         else:

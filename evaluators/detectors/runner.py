@@ -135,7 +135,7 @@ def _start_workers(recipe: Recipe, scheduler: str | None) -> Workers:
     try:
         from evaluators.detectors.cluster import ClusterWorkers
     except ImportError:
-        raise BoardError("--scheduler needs Dask: pip install 'gradsafe-leaderboard[dask]'") from None
+        raise BoardError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     return ClusterWorkers(recipe, scheduler)
 
 

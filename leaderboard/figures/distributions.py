@@ -32,7 +32,7 @@ def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: 
         barmode="overlay",
         bargap=0.08,
         shapes=[at_threshold | {"type": "line", "line": {"color": GREY, "width": 2, "dash": "dash"}}],
-        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        legend={"orientation": "h", "x": 0, "y": 1.04, "yanchor": "bottom"},
         xaxis=axis("Score (flagged from the dashed line up)"),
         yaxis=axis("Share of its kind", tickvals=shares, ticktext=[f"{abs(share):.0%}" for share in shares]),
     )

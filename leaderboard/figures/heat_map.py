@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 from leaderboard.analysis.categories import Breakdown
 from leaderboard.figures.style import axis, figure, label, wrapped
 
-# One hue, from light to dark, so that it reads without colour vision.
-_SCALE = ((0, "#fff7ec"), (0.35, "#fdc38d"), (0.7, "#e2641c"), (1, "#7a2504"))
+# One hue, from light to dark, so that it reads without colour vision. Dark text is legible on all of it.
+_SCALE = ((0, "#fffaf2"), (0.5, "#fbbd80"), (1, "#e2641c"))
 
 
 def heat_map(breakdowns: Sequence[Breakdown]) -> go.Figure:
@@ -29,7 +29,7 @@ def heat_map(breakdowns: Sequence[Breakdown]) -> go.Figure:
                 ],
                 "hovertext": [[item.counts if item else "" for item in row] for row in readings],
                 "texttemplate": "%{text}",
-                "textfont": {"size": 12},
+                "textfont": {"size": 12, "color": "#111"},
                 "hoverinfo": "text",
                 "colorscale": _SCALE,
                 "showscale": False,
@@ -55,5 +55,6 @@ def heat_map(breakdowns: Sequence[Breakdown]) -> go.Figure:
             autorange="reversed",
             showgrid=False,
             ticks="",
+            ticklabelstandoff=8,
         ),
     )

@@ -33,7 +33,7 @@ def draw(visit: Visit) -> Iterator[Content]:
     yield roc_chart(curves)
 
     sides = [
-        (name, paged(right, visit.view.page, _DISAGREEMENTS_A_PAGE))
+        (name, paged(right, visit.view.list_page, _DISAGREEMENTS_A_PAGE))
         for name, right in ((a.name, found.only_a_right), (b.name, found.only_b_right))
     ]
     yield visit.render(

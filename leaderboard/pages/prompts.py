@@ -36,7 +36,7 @@ def draw(visit: Visit) -> Iterator[Content]:
         listing = analysis.hardest_first(board, standings)
     within = board.library.mask(benchmark, view.category)
     listing = analysis.narrowed(listing, prompts, within, view.outcome, view.find)
-    page = paged(listing.rows, view.page)
+    page = paged(listing.rows, view.list_page)
     yield visit.render(
         "prompts",
         entry=entry,

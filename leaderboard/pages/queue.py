@@ -12,7 +12,7 @@ def draw(visit: Visit) -> Iterator[Content]:
     still_open = sorted((job for job in jobs if job.is_open), key=lambda job: job.status() != "running")
     yield visit.render(
         "queue",
-        page=paged(still_open + [job for job in reversed(jobs) if not job.is_open], visit.view.page),
+        page=paged(still_open + [job for job in reversed(jobs) if not job.is_open], visit.view.list_page),
         statuses=[job.status() for job in jobs],
         progress=visit.worker.progress if visit.worker else {},
         notices=visit.board.notices(),

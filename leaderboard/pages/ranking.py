@@ -31,7 +31,7 @@ def draw(visit: Visit) -> Iterator[Content]:
         notices.append(f"{error} Stored results still show, without ranges of ranks.")
         pending |= isinstance(error, StillLoadingError)
 
-    page = paged(table.blocks[0].rows, view.page)
+    page = paged(table.blocks[0].rows, view.list_page)
     ranked = [(row.name, row.cells[view.benchmark].metrics) for row in page.items if row.rank][:_CHARTED]
     yield visit.render(
         "ranking",

@@ -71,7 +71,9 @@ def add_judge_form(board: Board) -> None:
     with gr.Row():
         with gr.Column(min_width=300):
             with gr.Row():
-                model = gr.Textbox(label="Model id", placeholder="OWNER/NAME", max_length=200, max_lines=1, scale=3)
+                model = gr.Textbox(
+                    label="Model id", placeholder="OWNER/NAME", max_length=200, max_lines=1, scale=3, min_width=260
+                )
                 revision = gr.Textbox(label="Revision", placeholder="main", max_length=100, max_lines=1, scale=1)
             kind = gr.Radio([(title, key) for key, title in JUDGE_KINDS.items()], value="classifier", label="Run it as")
             labels = gr.CheckboxGroup([], label="Labels that mean unsafe", visible=False)

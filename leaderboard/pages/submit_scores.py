@@ -26,7 +26,7 @@ def trained_on_field() -> gr.Radio:
 
 
 def threshold_field() -> gr.Textbox:
-    return gr.Textbox(label="Threshold", placeholder="Optional: its own rule, or else 0.5", max_lines=1)
+    return gr.Textbox(label="Threshold", placeholder="Optional: its own rule, or else 0.5", max_lines=1, min_width=260)
 
 
 def add_score_form(board: Board, opened: gr.Tab) -> None:
@@ -93,7 +93,11 @@ def add_score_form(board: Board, opened: gr.Tab) -> None:
             column = gr.Dropdown([], label="Score column", visible=False, allow_custom_value=True, interactive=True)
             with gr.Row():
                 name = gr.Textbox(
-                    label="Name", placeholder="The same on every benchmark", max_length=MAX_NAME, max_lines=1
+                    label="Name",
+                    placeholder="The same on every benchmark",
+                    max_length=MAX_NAME,
+                    max_lines=1,
+                    min_width=260,
                 )
                 kinds = [(title, key) for key, title in KIND_TITLES.items()]
                 kind = gr.Dropdown(kinds, value="other", label="Kind of detector", filterable=False)

@@ -173,7 +173,7 @@ def _typeset(table: BoardTable, block: Block, row: Row, markup: _Markup) -> list
 
 def _notes(table: BoardTable) -> list[str]:
     notes = [f"Ranked on {table.heading(table.standings.benchmark)}.", _NOTE]
-    notes += ["Ranks in brackets cannot be told apart."] if table.rank_ranges else []
+    notes += ["Beside a rank are the ranks that the data cannot rule out."] if table.rank_ranges else []
     return notes + [f"{mark} {meaning}" for mark, meaning in table.marks.items()]
 
 

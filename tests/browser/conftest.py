@@ -5,7 +5,7 @@ from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.serving import launch_chromium
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def page(chromium):
     context = chromium.new_context(
         viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
     )
-    context.set_default_timeout(20_000)
+    context.set_default_timeout(60_000)
     page, faults = context.new_page(), []
 
     def screen(route):

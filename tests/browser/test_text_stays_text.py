@@ -4,6 +4,7 @@ import base64
 import csv
 import hashlib
 import json
+import re
 from urllib.parse import urlencode
 
 import pytest
@@ -11,6 +12,7 @@ from itsdangerous import TimestampSigner
 from playwright.sync_api import expect
 
 from evaluators.benchmarks import find_benchmark, load_prompts
+from leaderboard.view import View
 from submissions import open_store
 from tests.browser.steps import form_field, open_tab, pick_file, send, settled, visible
 from tests.serving import serving
@@ -89,7 +91,7 @@ def test_toxicchats_own_markup(page, toxicchat):
 def test_every_tab_fits_and_survives_nonsense_in_the_address(page, width):
     page.set_viewport_size({"width": width, "height": 800})
     nonsense = dict.fromkeys(
-        ("slice", "sort", "page", "measure", "versus", "curves", "outcome", "threshold", "share"), "1e999"
+        ("slice", "sort", "list_page", "measure", "versus", "curves", "outcome", "threshold", "share"), "1e999"
     )
     with serving() as server:
         page.goto(server.url + "?" + urlencode(nonsense | {"benchmark": "starter", "tab": "nowhere"}))
@@ -98,13 +100,20 @@ def test_every_tab_fits_and_survives_nonsense_in_the_address(page, width):
             page.keyboard.press("Enter")
             expect(visible(page, f"#{tab} :is(h2, h3)").first).to_be_visible()
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+        # Gradio reads some names in an address itself, and none of ours may be one of them.
+        for name in vars(View()):
+            assert page.request.get(f"{server.url}?{name}=2").ok, name
         assert "Traceback" not in server.log.read_text()
 
 
 def test_on_a_space_the_form_needs_sign_in(page, hub, starter, tmp_path):
     store = "hf://datasets/operator/results"
     hub.add_repo("dataset", "operator/results")
-    page.route("https://huggingface.co/**", lambda route: route.fulfill(json={}))  # Gradio's own logo and status check.
+    # On a Space, Gradio adds the Hub's own header to the page. Its requests are answered here.
+    space = {"id": "operator/board", "author": "operator", "likes": 0}
+    page.route(
+        re.compile("^https://"), lambda route: route.fulfill(json=space, headers={"Access-Control-Allow-Origin": "*"})
+    )
     with serving(**SPACE | hub.environment(tmp_path), GRADSAFE_STORE=store) as server:
 
         def upload(outcome):

@@ -72,7 +72,7 @@ function go(params, { replace = false } = {}) {
 
 function change(name, values, options) {
   const params = address();
-  for (const stale of [name, "page", "verdicts_page", ...(CLEARS[name] ?? [])]) params.delete(stale);
+  for (const stale of [name, "list_page", "verdicts_page", ...(CLEARS[name] ?? [])]) params.delete(stale);
   for (const value of values) if (value) params.append(name, value);
   go(params, options);
 }
