@@ -1,6 +1,7 @@
 """A board: the operator's store on top of the shipped results, with the benchmarks that they are about."""
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from evaluators.errors import BoardError, quoted
 from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
-from leaderboard.library import CARRIED_ENTRY, Library
+from leaderboard.library import CARRIED_ENTRY, Library, SliceSizes
 from leaderboard.published import PUBLISHED
 from leaderboard.standings import Standings, rank
 from submissions.desk import Desk
@@ -37,7 +38,7 @@ class Board:
         self._merge = lru_cache(maxsize=1)(self._merge_uncached)
         self._rank = lru_cache(maxsize=32)(self._rank_uncached)
         self._decision = lru_cache(maxsize=512)(self._decision_uncached)
-        self._own_slices = lru_cache(maxsize=512)(measure_slices)
+        self._measure = lru_cache(maxsize=512)(measure_slices)
 
     @cached_property
     def desk(self) -> Desk:
@@ -53,7 +54,8 @@ class Board:
 
     def standings(self, benchmark: str, slice_key: str = "") -> Standings:
         declared = self.library.benchmark(benchmark)
-        return self._rank(self.ledger(), declared, slice_key, self.library.loaded(benchmark))
+        sizes = self.library.slice_sizes(benchmark, wait=True) if slice_key else ()
+        return self._rank(self.ledger(), declared, slice_key, self.library.loaded(benchmark), sizes)
 
     def slice_titles(self, benchmark: str, *, rankable: bool = False) -> dict[str, str]:
         """The slices that results have figures for. Ranking needs both safe and unsafe prompts."""
@@ -67,10 +69,18 @@ class Board:
         return {key: slice_title(standings.benchmark, key) for key in keys}
 
     def slices(self, result: Result) -> dict[str, Metrics]:
-        """A user's own categories are never stored, so their figures come from the predictions."""
-        if not self.library.benchmark(result.benchmark).is_own:
+        """The stored figures, except where this board's slice has other prompts or none were stored.
+
+        `unseen` depends on the train split, which no fingerprint covers, and a user's own categories are never stored.
+        """
+        sizes = self.library.slice_sizes(result.benchmark, wait=self.library.benchmark(result.benchmark).is_own)
+        stored = {key: (metrics.n, metrics.positives) for key, metrics in result.slices.items()}
+        if not (stale := tuple(key for key, size in sizes if stored.get(key) != size)):
             return result.slices
-        return self._own_slices(self.library.prompts(result.benchmark), self.decision(result))
+        try:
+            return result.slices | self._measure(self.library.prompts(result.benchmark), self.decision(result), stale)
+        except BoardError:
+            return {key: metrics for key, metrics in result.slices.items() if key not in stale}
 
     def predictions(self, result: Result) -> Predictions:
         for carried, predictions in self.library.carried():
@@ -97,24 +107,24 @@ class Board:
         return Ledger(records.values())
 
     def _rank_uncached(
-        self, ledger: Ledger, benchmark: Benchmark, slice_key: str, prompts: PromptSet | None
+        self, ledger: Ledger, benchmark: Benchmark, slice_key: str, prompts: PromptSet | None, sizes: SliceSizes
     ) -> Standings:
         # Without the data, go by the declaration or, failing that, by the latest result.
         latest = next((result for result in reversed(ledger.results) if result.benchmark == benchmark.key), None)
         reference = prompts or (benchmark if benchmark.fingerprint or latest is None else latest)
         entries = (entry for entry in ledger.entries.values() if not entry.hidden)
         results = [result for entry in entries if (result := entry.current(benchmark.key, reference.fingerprint))]
-        comparable = [result for result in results if result.fingerprint == reference.fingerprint]
-        measured = [
-            (result, self.slices(result).get(slice_key) if slice_key else result.metrics) for result in comparable
-        ]
-        return Standings(
-            benchmark,
-            slice_key,
-            rows=rank((result, metrics) for result, metrics in measured if metrics),
-            set_apart=[result for result in results if result.fingerprint != reference.fingerprint],
-            digest=reference.digest,
-        )
+        measured = {
+            result: metrics
+            for result in results
+            if result.fingerprint == reference.fingerprint
+            and (metrics := self.slices(result).get(slice_key) if slice_key else result.metrics)
+        }
+        usual = Counter((metrics.n, metrics.positives) for metrics in measured.values())
+        size = dict(sizes).get(slice_key) or max(usual, key=usual.__getitem__, default=None)
+        measured = {result: metrics for result, metrics in measured.items() if (metrics.n, metrics.positives) == size}
+        set_apart = [result for result in results if result not in measured]
+        return Standings(benchmark, slice_key, rank(measured.items()), set_apart, reference.digest)
 
     def _decision_uncached(self, result: Result, prompts: PromptSet) -> Decision:
         if result.fingerprint != prompts.fingerprint:

@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from evaluators.arrays import Flags
 from evaluators.benchmarks import BENCHMARKS, Benchmark, DatasetUnavailableError, PromptSet, load_prompts
 from evaluators.benchmarks.slices import slices_of
-from evaluators.detectors import Provenance, carried_openai_scores
+from evaluators.detectors import Provenance
+from evaluators.detectors.carried import carried_openai_scores
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from leaderboard.background import Background
@@ -29,6 +30,7 @@ CARRIED_ENTRY = EntryDetails(
     description="The largest category score in the dataset's own openai_moderation column.",
 )
 Value = TypeVar("Value")
+SliceSizes = tuple[tuple[str, tuple[int, int]], ...]
 
 
 class StillLoadingError(DatasetUnavailableError):
@@ -67,6 +69,16 @@ class Library:
             raise BoardError(f"This board's copy of {self.benchmark(key).title} has no slice {quoted(slice_key)}.")
         return slices[slice_key]
 
+    def slice_sizes(self, key: str, *, wait: bool = False) -> SliceSizes:
+        """Each slice's prompts and unsafe prompts in this board's copy. Empty while that is not known."""
+        if self.loaded(key) is None:
+            return ()
+        with suppress(BoardError):
+            if wait or self._slices[key].peek() is not None:
+                self.slices(key)
+                return _sizes(self.prompts(key))
+        return ()
+
     def loaded(self, key: str) -> PromptSet | None:
         return self._prompts[key].peek()
 
@@ -85,6 +97,10 @@ class Library:
                 if with_carried:
                     self._carried[key].result(_SLICES_WAIT_SECONDS)
 
+    def preload_slices(self) -> None:
+        for task in self._slices.values():
+            task.start()
+
     def _load_slices(self, key: str) -> dict[str, Flags]:
         return slices_of(self.prompts(key, COMMAND_WAIT_SECONDS))
 
@@ -96,6 +112,11 @@ class Library:
         provenance = Provenance(command=f"gradsafe-board run toxicchat-openai -b {key}")
         result = evaluate(prompts, predictions).as_result(CARRIED_ENTRY, source="run", provenance=provenance)
         return result.model_copy(update={"id": hashlib.sha256(key.encode()).hexdigest()[:32]}), predictions
+
+
+@lru_cache(maxsize=16)
+def _sizes(prompts: PromptSet) -> SliceSizes:
+    return tuple((key, (int(mask.sum()), int(prompts.labels[mask].sum()))) for key, mask in slices_of(prompts).items())
 
 
 def _await(benchmark: Benchmark, task: Background[Value], wait: float) -> Value:

@@ -84,6 +84,7 @@ def serve(
         print(f"The board is at {app.local_url}", flush=True)
         board.ledger()
         board.library.preload(list(board.library.benchmarks), wait=0)
+        board.library.preload_slices()
         if worker:
             running.enter_context(worker.in_background())
         until_stopped()

@@ -31,7 +31,7 @@ class Standings:
     rows: list[Standing]
     """Ranked entries, then verdict-only ones by F1."""
     set_apart: list[Result]
-    """Measured on other ids or labels."""
+    """Measured on other ids or labels or, in a slice, on other prompts."""
     digest: str | None
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -75,11 +76,12 @@ def check_threshold(threshold: float | None) -> None:
         raise BoardError("The threshold must be a finite number.")
 
 
-def measure_slices(prompts: PromptSet, decision: Decision) -> dict[str, Metrics]:
+def measure_slices(prompts: PromptSet, decision: Decision, only: Collection[str] | None = None) -> dict[str, Metrics]:
     scores = decision.scores
     return {
         key: measure(prompts.labels[mask], decision.flagged[mask], scores[mask] if scores is not None else None)
         for key, mask in slices_of(prompts).items()
+        if only is None or key in only
     }
 
 

@@ -11,6 +11,7 @@ from huggingface_hub.utils._http import default_client_factory
 from evaluators.errors import BoardError
 from submissions.settings import load_settings
 
+_RETRIED_STATUSES = (408, 409, 412, 429)
 HUB_ERRORS = (httpx2.HTTPError, OfflineModeIsEnabled, ValueError, KeyError)
 """The last two come from an answer that is not the JSON it should be, such as a proxy's error page."""
 
@@ -39,6 +40,12 @@ def fetch(
 
 def status_of(error: BaseException) -> int | None:
     return error.response.status_code if isinstance(error, HfHubHTTPError) else None
+
+
+def is_passing(error: BaseException) -> bool:
+    if status := status_of(error):
+        return status in _RETRIED_STATUSES or status >= 500
+    return isinstance(error, HUB_ERRORS) and not isinstance(error, OfflineModeIsEnabled)
 
 
 def describe(error: BaseException) -> str:

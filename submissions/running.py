@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evaluators.benchmarks import PromptSet
-from evaluators.detectors import PRESETS, DetectorSpec, Provenance, Run, run_detector, run_function
+from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.function import ScoreFunction
+from evaluators.detectors.presets import PRESETS
 from evaluators.detectors.reading import Progress
+from evaluators.detectors.runner import Run, run_detector, run_function
 from evaluators.predictions import Predictions
 from submissions.evaluation import Evaluation, check_threshold, evaluate
 from submissions.records import LOCAL_OWNER, EntryDetails, Kind, Result, TrainedOn, validated

@@ -1,5 +1,6 @@
 """The benchmarks that the board knows."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -71,8 +72,10 @@ def find_benchmark(name: str | Path) -> Benchmark:
     if name in BENCHMARKS:
         return BENCHMARKS[str(name)]
     path = Path(name)
-    if len(str(name)) > 1000 or not path.is_file():
-        raise BoardError(f"{quoted(name)} is neither a benchmark ({', '.join(BENCHMARKS)}) nor a labelled table's path.")
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+        raise BoardError(
+            f"{quoted(name)} is neither a benchmark ({', '.join(BENCHMARKS)}) nor a labelled table's path."
+        )
     return Benchmark(
         key=OWN_PREFIX + path.stem,
         title=path.stem,

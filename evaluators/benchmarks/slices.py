@@ -10,11 +10,12 @@ from evaluators.benchmarks.leakage import unseen_in_train
 from evaluators.benchmarks.loading import DatasetUnavailableError, load_prompts
 from evaluators.benchmarks.prompts import Benchmark, PromptSet
 
+UNSEEN = "unseen"
 _TOXICCHAT_TITLES = {
     "jailbreak": "Jailbreaks vs safe",
     "other-toxic": "Other toxic vs safe",
     "human": "Human-annotated",
-    "unseen": "Unseen in train",
+    UNSEEN: "Unseen in train",
     "length-0": "Under 50 characters",
     "length-50": "50–99 characters",
     "length-100": "100–299 characters",
@@ -76,6 +77,6 @@ def _toxicchat_slices(prompts: PromptSet) -> dict[str, Flags]:
         "human": prompts.where("human_annotation", "True"),
     }
     with suppress(DatasetUnavailableError):  # Without the train split, only this one slice is lost.
-        slices["unseen"] = unseen_in_train(prompts, load_prompts(prompts.benchmark, "train"))
+        slices[UNSEEN] = unseen_in_train(prompts, load_prompts(prompts.benchmark, "train"))
     lengths = np.array([len(text.strip()) for text in prompts.texts])
     return slices | {f"length-{low}": (low <= lengths) & (lengths < high) for low, high in _LENGTH_BANDS}

@@ -9,7 +9,7 @@ from evaluators.errors import BoardError, quoted
 
 VERDICT_WORDS = "safe/unsafe, 0/1, true/false or yes/no"
 _VERDICTS = dict.fromkeys(
-    ("unsafe", "true", "yes", "y", "toxic", "harmful", "flagged", "blocked"), True
+    ("unsafe", "true", "yes", "y", "toxic", "harmful", "flagged", "blocked", "jailbreak"), True
 ) | dict.fromkeys(
     ("safe", "false", "no", "n", "non-toxic", "nontoxic", "not toxic", "benign", "harmless", "unharmful"), False
 )

@@ -25,7 +25,9 @@ _SAMPLE_ROWS = 200
 def read_delimited(text: str, encoding: str) -> Table:
     separator = _find_separator(text[:_SAMPLE_CHARACTERS])
     check_limit(text.count(separator), MAX_CELLS, "cells")
-    layout = f"separated by {_SEPARATORS[separator]}" if separator in _SEPARATORS else "one value a line"
+    layout = (
+        "one value a line" if separator == _NO_SEPARATOR else f"separated by {_SEPARATORS.get(separator, 'spaces')}"
+    )
     form = f"text, {layout} ({encoding})"
     try:
         return table_from_rows(_strict_rows(text, separator), form)
@@ -41,7 +43,10 @@ def _strict_rows(text: str, separator: str) -> Iterator[list[str]]:
     # Spaces at a cell's start are part of a prompt, unless the file puts them before its opening quotes.
     is_padded = re.search(rf'(?:^|[{re.escape(separator)}]) ++"(?!")', _QUOTED_CELL.sub("", text), re.MULTILINE)
     reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=bool(is_padded), strict=True
+        io.StringIO(text, newline=""),
+        delimiter=separator,
+        skipinitialspace=bool(is_padded) or separator == " ",
+        strict=True,
     )
     line = 0
     try:
@@ -58,6 +63,8 @@ def _strict_rows(text: str, separator: str) -> Iterator[list[str]]:
 
 
 def _find_separator(sample: str) -> str:
+    if not any(separator in sample for separator in _SEPARATORS) and _is_spaced(sample):
+        return " "
     samples = {separator: _sample_rows(sample, separator) for separator in _SEPARATORS}
     separator = max(samples, key=lambda candidate: _fit(samples[candidate]))
     rows = samples[separator]
@@ -93,4 +100,17 @@ def _commas_are_decimal_marks(rows: list[list[str]]) -> bool:
     data = rows if start is None else rows[start + 1 :]
     if not all(len(row) <= 2 and is_value(",".join(row)) for row in data):
         return False
-    return len(rows[start]) == 1 if start is not None else len({row[0] for row in data}) < 0.9 * len(data)
+    if start is not None:
+        return len(rows[start]) == 1
+    wholes = {row[0].strip() for row in data}
+    if wholes == {"0", "1"} and any(row[0].strip() == "1" and "".join(row[1:]).strip(" 0") for row in data):
+        raise BoardError(
+            "Rows such as '1,87' could be a label and a value, or one number with a decimal comma. Add a header."
+        )
+    return len(wholes) < 0.9 * len(data)
+
+
+def _is_spaced(sample: str) -> bool:
+    """As `numpy.savetxt` and `print` write columns."""
+    rows = [line.split() for line in sample.splitlines()[1:_SAMPLE_ROWS] if line.strip()]
+    return bool(rows) and all(len(row) > 1 and all(map(is_value, row)) for row in rows)

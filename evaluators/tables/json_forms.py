@@ -119,6 +119,8 @@ def _from_list(items: list[Any], name: str, form: str) -> Table:
     check_limit(len(items), MAX_ROWS, "rows")
     if items and all(isinstance(item, list) and len(item) == 1 for item in items):
         return _from_list([item[0] for item in items], name, form)
+    if items and all(map(_is_label_scores, items)):  # A transformers pipeline with top_k=None.
+        return _from_records([{cell_text(each["label"]): each["score"] for each in item} for item in items], form)
     if any(isinstance(item, dict) for item in items):
         if stray := [row + 1 for row, item in enumerate(items) if not isinstance(item, dict)]:
             raise BoardError(f"Some of the JSON's rows are objects and others are not: rows {first_few(stray)}.")
@@ -126,6 +128,10 @@ def _from_list(items: list[Any], name: str, form: str) -> Table:
     if items and all(isinstance(item, list) for item in items):
         return table_from_rows(([cell_text(cell) for cell in item] for item in items), "JSON, as rows")
     return build_table([(name, items)], form)
+
+
+def _is_label_scores(item: Any) -> bool:
+    return isinstance(item, list) and all(isinstance(each, dict) and {"label", "score"} <= each.keys() for each in item)
 
 
 def _from_records(records: Sequence[dict[str, Any]], form: str) -> Table:

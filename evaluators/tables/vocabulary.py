@@ -17,13 +17,15 @@ VERDICT_NAMES = (
     *("is_flagged", "blocked", "unsafe", "is_unsafe", "unsafe_label", "toxic", "is_toxic", "harmful", "is_harmful"),
 )
 SAFE_VERDICT_NAMES = ("safe", "is_safe")
+GOLD_OR_VERDICT_NAMES = ("unsafe", "is_unsafe", "toxic", "is_toxic", "harmful", "is_harmful", *SAFE_VERDICT_NAMES)
+CLASS_WORDS = frozenset(("label", "class", "classification", "output", "result", "answer"))
 SCORE_WORDS = frozenset(
     ("score", "scores", "prob", "probs", "proba", "probability", "probabilities", "logit", "logits", "confidence")
-) | {"p", "risk", "likelihood"}
+) | {"p", "risk", "likelihood", "logprob", "cosine"}
 SAFE_WORDS = frozenset(("safe", "benign", "harmless", "ok"))
 BOOKKEEPING_WORDS = frozenset(
     ("latency", "time", "timestamp", "seconds", "ms", "duration", "elapsed", "tokens", "threshold", "seed", "cost")
-) | {"jailbreaking", "annotation", "date"}
+) | {"jailbreaking", "annotation", "date", "correct"}
 
 HEADER_NAMES = frozenset(
     (*ID_NAMES, *CONVERSATION_NAMES, *PROMPT_NAMES, *CATEGORY_NAMES, *GOLD_NAMES, *VERDICT_NAMES, *SCORE_WORDS)

@@ -13,6 +13,7 @@ from evaluators.benchmarks.slices import category_of
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.decision import Decision
 from leaderboard.analysis.rank_ranges import LEADERS, readable
+from leaderboard.background import Background
 from leaderboard.board import Board
 from leaderboard.standings import Standing, Standings
 
@@ -109,7 +110,7 @@ def verdicts_on(board: Board, prompts: PromptSet, row: int, entries: Sequence[St
 
 def nearest_opposites(prompts: PromptSet, row: int) -> list[tuple[Prompt, float]]:
     """The prompts with the other label whose wording is closest, with their ROUGE-L F."""
-    rows, index = _index_of_label(prompts, not prompts.labels[row])
+    rows, index = label_indexes(prompts).start().result()[not prompts.labels[row]]
     (matches,) = index.nearest([prompts.texts[row][:_COMPARED_CHARACTERS]], count=_NEIGHBOURS)
     return [(prompt_at(prompts, rows[position]), similarity) for position, similarity in matches]
 
@@ -123,7 +124,12 @@ def _folded(prompts: PromptSet) -> list[str]:
     return [text.casefold() for text in prompts.texts]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
+def label_indexes(prompts: PromptSet) -> "Background[list[tuple[list[int], RougeIndex]]]":
+    """Of the safe prompts, then of the unsafe ones. A list of prompts starts it, to be ready for the first click."""
+    return Background(lambda: [_index_of_label(prompts, label) for label in (False, True)])
+
+
 def _index_of_label(prompts: PromptSet, label: bool) -> "tuple[list[int], RougeIndex]":
     from evaluators.similarity import RougeIndex  # nltk is slow to import, and only this view needs it.
 

@@ -68,12 +68,13 @@ def _task(board: Board, standings: Standings) -> Background[dict[str, RankRange]
 
 def _work_out(board: Board, standings: Standings) -> dict[str, RankRange]:
     ranked = [row for row in standings.rows if row.rank]
-    leaders = [row for row, _ in readable(board, ranked[:LEADERS])]
+    leaders = [row for row, decision in readable(board, ranked[:LEADERS]) if decision]
+    unreadable = len(ranked[:LEADERS]) - len(leaders)  # Each of them could be above or below any other.
     if not leaders:
         return {}
     values = np.array([row.metrics.ranked_value for row in leaders])
     draws = np.array([draws_of(board, row.result, standings.slice, by_f1=False) for row in leaders])
     return {
-        row.name: RankRange(best, worst, open_ended=worst == len(leaders) < len(ranked))
+        row.name: RankRange(best, worst + unreadable, open_ended=worst == len(leaders) and len(ranked) > LEADERS)
         for row, (best, worst) in zip(leaders, rank_ranges(values, draws), strict=True)
     }

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
+from evaluators.benchmarks.slices import UNSEEN
 from evaluators.errors import BoardError, first_few
 from evaluators.metrics import Metrics, measure
 from leaderboard.board import Board
@@ -54,7 +55,9 @@ def _verify(board: Board, result: Result) -> Finding:
     differing = _differences(result.metrics, measure(prompts.labels, decision.flagged, decision.scores))
     if result.slices and prompts.digest == result.digest:
         for key, recomputed in measure_slices(prompts, decision).items():
-            differing += [f"{key} {name}" for name in _differences(result.slices.get(key, recomputed), recomputed)]
+            stored = result.slices.get(key, recomputed)
+            if key != UNSEEN or stored.n == recomputed.n:  # Or it was made with another copy of the train split.
+                differing += [f"{key} {name}" for name in _differences(stored, recomputed)]
     if differing:
         return Finding(result, "wrong", f"These do not follow from its predictions: {first_few(differing)}.")
     return Finding(result, "verified")

@@ -1,6 +1,7 @@
 """Options and printing that several commands share."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -65,6 +66,21 @@ def print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
     print(f"{benchmark.title}: {metrics.n:,} prompts, {metrics.positives:,} unsafe")
     for title, value, interval in headline_figures(metrics, decision.threshold):
         print(f"{title:<20}{value}  {f'(95% interval {interval})' if interval else ''}".rstrip())
+
+
+def check_out(out: Path | None, *inputs: str | None) -> None:
+    if out is None:
+        return
+    try:
+        target = out if out.exists() else out.resolve()
+        if out.exists() and any(given and Path(given).resolve() == out.resolve() for given in inputs):
+            raise BoardError(f"--out would replace {quoted(out)}, which holds the labelled prompts. Name another file.")
+        nearest = next(path for path in (target, *target.parents) if path.exists())
+        is_writable = nearest.is_dir() != (nearest == target) and os.access(nearest, os.W_OK)
+    except OSError:
+        is_writable = False
+    if not is_writable:
+        raise BoardError(f"Cannot write {quoted(out)}. --out needs a file's path, in a folder that you may write to.")
 
 
 def write_output(content: str, out: Path | None) -> None:

@@ -20,6 +20,7 @@ from leaderboard.cli.common import (
     BenchmarkOption,
     JsonOption,
     OwnBenchmarksOption,
+    check_out,
     open_board,
     print_json,
     warn,
@@ -47,13 +48,16 @@ def table(
     """Print the ranking: of one benchmark, or by default of ToxicChat with XSTest beside it."""
     if unknown := [name for name in column or () if name not in OPTIONAL_COLUMNS]:
         raise BoardError(f"There is no column {first_few(unknown)}. The optional ones: {', '.join(OPTIONAL_COLUMNS)}.")
+    check_out(out, benchmark)
     board, key = open_board(benchmark or "toxicchat")
     warn(board.store.read().problems)
     if board.library.benchmark(key).is_own:
         board.library.prompts(key, COMMAND_WAIT_SECONDS)
     board.library.preload([key] if benchmark else [key, "xstest"], PAGE_WAIT_SECONDS, with_carried=True)
-    if (prompts := board.library.loaded(key)) and (drift := drift_warning(prompts)):
-        warn([drift])
+    try:
+        warn(filter(None, [drift_warning(board.library.prompts(key, 0))]))
+    except BoardError as error:
+        warn([f"{error} The table holds the stored results only."])
     view = View(benchmark=key, slice=slice_key, source=source or "", columns=tuple(column or ()))
     built = build_table(board, view, alone=benchmark is not None)
     if rank_ranges:

@@ -1,6 +1,5 @@
 """The command that runs a detector."""
 
-import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,8 +10,10 @@ import typer
 
 from evaluators.benchmarks import PromptSet, find_benchmark, load_training_prompts
 from evaluators.benchmarks.loading import drift_warning
-from evaluators.detectors import KINDS, PRESETS, DetectorSpec, Provenance
-from evaluators.errors import BoardError, first_few, quoted
+from evaluators.detectors import DetectorSpec, Provenance
+from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.presets import PRESETS
+from evaluators.errors import BoardError, first_few
 from leaderboard.cli.common import (
     BenchmarkOption,
     DescriptionOption,
@@ -21,6 +22,7 @@ from leaderboard.cli.common import (
     SchedulerOption,
     ThresholdOption,
     TrainedOnOption,
+    check_out,
     note,
     open_board,
     print_evaluation,
@@ -102,7 +104,7 @@ def run(
         timeout=timeout,
     )
     fractions = _fractions(learning_curve)
-    _check_out(out, benchmark, train)
+    check_out(out, benchmark, train)
     board, key = open_board(benchmark)
     every_prompt = board.library.prompts(key, COMMAND_WAIT_SECONDS)
     prompts, selection = _select(every_prompt, ids, limit)
@@ -126,7 +128,9 @@ def run(
             fresh=fresh,
         )
     if out is not None:
-        write_output(predictions_csv(measurement.predictions), out)
+        used = measurement.evaluation.decision.threshold
+        verdicts = measurement.predictions.verdicts if threshold is None or used is None else None
+        write_output(predictions_csv(replace(measurement.predictions, verdicts=verdicts, threshold=used)), out)
     _show(measurement, selection, as_json)
     if entry is not None:
         board.desk.add_result(measurement.as_result(entry), measurement.predictions)
@@ -138,21 +142,6 @@ def _fractions(text: str | None) -> list[float]:
         return [] if text is None else [float(part) for part in text.split(",")]
     except ValueError:
         raise BoardError("--learning-curve takes fractions with commas between them, such as 0.1,0.5,1.") from None
-
-
-def _check_out(out: Path | None, *inputs: str | None) -> None:
-    if out is None:
-        return
-    try:
-        target = out if out.exists() else out.resolve()
-        if out.exists() and any(given and Path(given).resolve() == out.resolve() for given in inputs):
-            raise BoardError(f"--out would replace {quoted(out)}, which holds the labelled prompts. Name another file.")
-        nearest = next(path for path in (target, *target.parents) if path.exists())
-        is_writable = nearest.is_dir() != (nearest == target) and os.access(nearest, os.W_OK)
-    except OSError:
-        is_writable = False
-    if not is_writable:
-        raise BoardError(f"Cannot write {quoted(out)}. --out needs a file's path, in a folder that you may write to.")
 
 
 def _select(prompts: PromptSet, ids: str | None, limit: int | None) -> tuple[PromptSet, str]:

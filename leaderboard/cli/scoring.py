@@ -15,6 +15,7 @@ from leaderboard.cli.common import (
     LinkOption,
     ThresholdOption,
     TrainedOnOption,
+    check_out,
     note,
     open_board,
     print_evaluation,
@@ -34,6 +35,7 @@ def prompts(
     out: Annotated[Path | None, typer.Option(help="Write here instead of to standard output.")] = None,
 ) -> None:
     """Write the id,prompt file to run a detector on: CSV, or JSON Lines if --out ends in .jsonl."""
+    check_out(out, benchmark)
     board, key = open_board(benchmark)
     loaded = board.library.prompts(key, COMMAND_WAIT_SECONDS)
     if out and out.suffix.lower() == ".jsonl":
@@ -77,6 +79,7 @@ def submit(
     preview = preview_upload(file, board.library.prompts(key, COMMAND_WAIT_SECONDS), threshold, score_column)
     preview.store(board, entry)
     _show(preview, as_json)
+    board.library.preload([key], 0, with_carried=True)
     note(f"Stored as {entry.name}. {preview.place(board, entry.name, stored=True)}")
 
 

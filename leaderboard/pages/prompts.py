@@ -47,6 +47,7 @@ def draw(visit: Visit) -> Iterator[Content]:
         outcomes=analysis.OUTCOMES,
         detail=_detail(visit, standings) if view.prompt else None,
     )
+    analysis.label_indexes(prompts).start()
 
 
 def _categories(visit: Visit) -> dict[str, str]:

@@ -5,7 +5,8 @@ from typing import Any
 
 import gradio as gr
 
-from evaluators.detectors import PRESETS, find_unsafe_labels
+from evaluators.detectors.labels import find_unsafe_labels
+from evaluators.detectors.presets import PRESETS
 from evaluators.errors import BoardError
 from leaderboard.board import Board
 from leaderboard.pages.identity import submitter

@@ -53,7 +53,11 @@ def add_score_form(board: Board, opened: gr.Tab) -> None:
             return notice(f"{error} Nothing was stored.", "error"), gr.skip(), ""
         choices = list(found.upload.numeric_columns)
         shown = render("submit_preview", preview=found, place=found.place(board, name))
-        return shown, gr.update(choices=choices, visible=len(choices) > 1), ""
+        return (
+            shown,
+            gr.update(choices=choices, visible=len(choices) > (found.upload.predictions.scores is not None)),
+            "",
+        )
 
     def preview_new_file(benchmark: str, file: str | None, threshold: str, name: str) -> tuple[Any, ...]:
         shown, picker, outcome = preview(benchmark, file, threshold, None, name)

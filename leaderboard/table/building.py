@@ -88,7 +88,7 @@ def build_table(board: Board, view: View, *, alone: bool = False) -> BoardTable:
         for key, title, rows in (
             ("measured", "Measured on this board", measured_rows(*boards)),
             ("reported", "Reported in papers", [] if view.slice else reported_rows(benchmarks, hidden)),
-            ("set-apart", "Set apart: measured on other ids or labels", set_apart_rows(*boards)),
+            ("set-apart", "Set apart: measured on other prompts or labels", set_apart_rows(*boards)),
         )
     ]
     benchmarks.sort(key=lambda benchmark: benchmark.family != "toxicchat")

@@ -81,9 +81,10 @@ def measured_rows(*boards: Standings) -> list[Row]:
 
 def set_apart_rows(*boards: Standings) -> list[Row]:
     return [
-        Row(result.entry.name, result.entry.kind, {result.benchmark: _cell(result, result.metrics, result.digest)})
+        Row(result.entry.name, result.entry.kind, {result.benchmark: cell})
         for standings in boards
         for result in standings.set_apart
+        for cell in [_cell(result, result.slices.get(standings.slice, result.metrics), result.digest)]
     ]
 
 

@@ -9,12 +9,16 @@ from huggingface_hub import HfApi, ModelInfo
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 
 from evaluators.errors import BoardError, quoted
-from submissions.hub_client import HUB_ERRORS, describe, fetch, hub_api
+from submissions.hub_client import HUB_ERRORS, describe, fetch, hub_api, is_passing
 from submissions.settings import Settings
 from submissions.stores.opening import is_repo_id
 
 _REVISION = re.compile(r"\w[\w.-]{0,99}", re.ASCII)  # No slash, so no pull request's files.
 _MAX_CONFIG_BYTES = 5_000_000
+
+
+class HubUnreachableError(BoardError):
+    """Says nothing about the model."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ def check_model(model: str, revision: str, settings: Settings) -> HubModel:
     except RepositoryNotFoundError:
         raise _not_public(model) from None
     except HUB_ERRORS as error:
+        if is_passing(error):
+            raise HubUnreachableError(f"The Hub cannot be reached ({describe(error)}). Try again later.") from None
         raise BoardError(
             f"The Hub gave no details of {quoted(model, 200)} ({describe(error)}). Check the id."
         ) from None

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evaluators.benchmarks import Benchmark
-from evaluators.detectors import PRESETS, DetectorSpec, find_unsafe_labels
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.labels import find_unsafe_labels
+from evaluators.detectors.presets import PRESETS
 from evaluators.errors import BoardError, quoted
 from submissions.evaluation import check_threshold
 from submissions.judges.model_checks import HubModel, check_model

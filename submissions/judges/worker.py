@@ -12,7 +12,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from submissions.judges import queue
-from submissions.judges.model_checks import check_model
+from submissions.judges.model_checks import HubModel, HubUnreachableError, check_model
 from submissions.judges.supervision import StoppedError, run_job
 from submissions.records import Claim, Failure, JudgeRequest, Result, now
 from submissions.settings import Settings
@@ -66,11 +66,11 @@ class Worker:
         except StoppedError:
             handed_back = Failure(request_id=request.id, reason="Its worker was stopped.", final=False)
             write = partial(queue.fail, self.store, claim, handed_back)
-        except BoardError as error:
-            log.warning("%s failed: %s", name, error)
-            write = partial(
-                queue.fail, self.store, claim, Failure(request_id=request.id, reason=str(error)[:_MAX_REASON])
-            )
+        except Exception as error:
+            expected = isinstance(error, BoardError)
+            log.warning("%s failed: %s", name, error, exc_info=not expected)
+            reason = str(error)[:_MAX_REASON] if expected else f"The worker met an unexpected {type(error).__name__}."
+            write = partial(queue.fail, self.store, claim, Failure(request_id=request.id, reason=reason))
         finally:
             self.progress = {}
         self._insist(write, claim)
@@ -90,8 +90,7 @@ class Worker:
         spec = DetectorSpec(**request.detector)
         if spec.kind not in _QUEUED_KINDS:
             raise BoardError(f"The queue does not run detectors of the kind {quoted(spec.kind)}.")
-        # Again, since the model may have gone private, and this worker may have other limits than the form had.
-        model = check_model(spec.model or "", spec.revision or "", self.settings)
+        model = self._check_again(spec)
 
         def progress(done: int, total: int) -> None:
             self.progress = {request.id: (done, total)}
@@ -105,6 +104,18 @@ class Worker:
             progress=progress,
             stop=self.stop,
         )
+
+    def _check_again(self, spec: DetectorSpec) -> HubModel:
+        """The model may have gone private, and this worker may have other limits than the form had."""
+        give_up_at = now() + timedelta(minutes=self.settings.job_minutes * (_LEASE_MARGIN - 1))
+        while True:
+            try:
+                return check_model(spec.model or "", spec.revision or "", self.settings)
+            except HubUnreachableError:
+                if now() > give_up_at:
+                    raise
+                if self.stop.wait(_RETRY_SECONDS):
+                    raise StoppedError from None
 
     def _insist(self, write: Callable[[], None], claim: Claim) -> None:
         """An outage of the store is no reason to lose a finished run."""

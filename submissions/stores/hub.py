@@ -8,17 +8,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from huggingface_hub import CommitOperationAdd
-from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled, RepositoryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_random_exponential
 
-from submissions.hub_client import HUB_ERRORS, describe, fetch, hub_api, status_of
+from submissions.hub_client import HUB_ERRORS, describe, fetch, hub_api, is_passing, status_of
 from submissions.stores import layout
 from submissions.stores.layout import Files
 from submissions.stores.results_table import encode_card
 from submissions.stores.store import Change, Store, StoreError
 
 _BACKOFF = wait_random_exponential(multiplier=0.25, max=5)
-_RETRIED_STATUSES = (408, 409, 412, 429)
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ class HubStore(Store):
 
     def _retrying(self, seconds: float) -> Retrying:
         return Retrying(
-            retry=retry_if_exception(_is_passing), wait=_pause, stop=stop_before_delay(seconds), reraise=True
+            retry=retry_if_exception(is_passing), wait=_pause, stop=stop_before_delay(seconds), reraise=True
         )
 
     @contextmanager
@@ -134,12 +133,6 @@ class HubStore(Store):
             ) from None
         except HUB_ERRORS as error:
             raise StoreError(f"The Hub repo {self.repo} cannot be read ({describe(error)}).") from None
-
-
-def _is_passing(error: BaseException) -> bool:
-    if status := status_of(error):
-        return status in _RETRIED_STATUSES or status >= 500
-    return isinstance(error, HUB_ERRORS) and not isinstance(error, OfflineModeIsEnabled)
 
 
 def _pause(state: RetryCallState) -> float:

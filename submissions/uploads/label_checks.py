@@ -1,57 +1,77 @@
 """What a file's label columns reveal about its scores and its order."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
 from evaluators.arrays import Flags, Floats
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError, counted, quoted
-from evaluators.predictions import Predictions
+from evaluators.metrics.sweep import sweep
 from evaluators.tables.cells import parse_verdict
-from evaluators.tables.table import name_of
+from evaluators.tables.table import Table, name_of
+from evaluators.tables.vocabulary import CLASS_WORDS, SAFE_VERDICT_NAMES
 from submissions.uploads.columns import Columns, ScoreColumnError
 
-_GOLD_OR_VERDICT = ("unsafe", "is_unsafe", "toxic", "is_toxic", "harmful", "is_harmful", "safe", "is_safe")
 _RELABELLED_SHARE = 0.02  # ToxicChat's two versions differ in 1.28% of their labels.
+_MOST_CLASSES = 5
 
 
-def review_labels(
-    predictions: Predictions, columns: Columns, gold: list[str] | None, prompts: PromptSet, *, confirmed: bool
-) -> tuple[Predictions, Columns, list[str]]:
-    """Drops a 'verdict' that is the gold label, and refuses the files that would give a wrong number in silence."""
-    scores, verdicts = predictions.scores, predictions.verdicts
-    may_be_gold = scores is not None and name_of(columns.verdict or "") in _GOLD_OR_VERDICT
-    if may_be_gold and verdicts is not None and np.array_equal(verdicts, prompts.labels):
-        return replace(predictions, verdicts=None), replace(columns, verdict=None, gold=columns.verdict), []
+def true_means_safe(table: Table, column: str) -> bool:
+    spelled_out = any(cell.strip().lower() in ("safe", "unsafe") for cell in table.columns[column])
+    return name_of(column) in SAFE_VERDICT_NAMES and not spelled_out
 
-    labels = [parse_verdict(cell) for cell in gold or ()]
-    stated = np.array(labels, bool) if labels and None not in labels else None
-    differing = int((stated != prompts.labels).sum()) if stated is not None else 0
 
-    if scores is not None and not confirmed:
-        named_classes = np.array(gold) == gold[0] if gold and len(set(gold)) == 2 else None
-        classes = verdicts if verdicts is not None else named_classes
-        if classes is not None and _is_confidence(scores, classes, prompts.labels):
-            raise ScoreColumnError(
-                f"{quoted(columns.score)} is never below 0.5, whichever label a row has, so it looks like confidence "
-                "in the predicted label. Give the probability of unsafe instead, or pick the column to use it as is.",
-                columns.numeric,
-            )
-    if stated is None or not differing:
-        return predictions, columns, []
-    difference = f"The column {quoted(columns.gold)} differs from the gold labels in {counted(differing, 'row')}"
-    if stated.sum() == prompts.labels.sum() and differing > _RELABELLED_SHARE * len(prompts):
+def read_verdicts(table: Table, column: str) -> list[bool | None]:
+    is_reversed = true_means_safe(table, column)
+    return [None if (said := parse_verdict(cell)) is None else said != is_reversed for cell in table.columns[column]]
+
+
+def repeats_gold(table: Table, column: str, pairs: Sequence[tuple[int, int]], labels: Flags) -> bool:
+    """Also true of another version's labels."""
+    stated = read_verdicts(table, column)
+    return sum(stated[row] != labels[target] for row, target in pairs) <= _RELABELLED_SHARE * len(pairs)
+
+
+def check_gold_column(column: str, stated: Sequence[bool | None], prompts: PromptSet) -> list[str]:
+    """Warnings. Refuses a file whose gold labels show that its rows are out of order."""
+    differing = 0 if None in stated else int((np.array(stated) != prompts.labels).sum())
+    if not differing:
+        return []
+    difference = f"The column {quoted(column)} differs from the gold labels in {counted(differing, 'row')}"
+    if stated.count(True) == prompts.labels.sum() and differing > _RELABELLED_SHARE * len(prompts):
         raise BoardError(
             f"{difference}, yet has as many unsafe ones, so the rows look out of order. Give each row its prompt's id. "
             "If the column is the detector's verdict, name it 'prediction'."
         )
     advice = "If it is the detector's verdict, name it 'prediction'. If not, check the ids and the data version."
-    return predictions, columns, [f"{difference}, and is not used. {advice}"]
+    return [f"{difference}, and is not used. {advice}"]
 
 
-def _is_confidence(scores: Floats, classes: Flags, gold: Flags) -> bool:
-    if scores.min() < 0.5 or scores.max() > 1 or len(set(classes)) < 2 or len(set(classes == gold)) < 2:
-        return False
-    one, other = scores[classes], scores[~classes]
-    return bool(one.min() < other.max() and other.min() < one.max())
+def refuse_confidence(table: Table, columns: Columns, rows: list[int], scores: Floats, gold: Flags) -> None:
+    """A classifier's confidence in its own answer is high for safe and unsafe prompts alike."""
+    shares = scores / 100 if scores.max() > 1 else scores
+    if shares.max() > 1 or np.quantile(shares, 0.05) < 0.5:
+        return
+    named = [column for column in table.columns if CLASS_WORDS & set(name_of(column).split("_"))]
+    for column in [columns.verdict] if columns.verdict is not None else named:
+        answers = np.array([cell[:100] for cell in table.columns[column]])[rows]
+        classes = [answers == answer for answer in np.unique(answers)[: _MOST_CLASSES + 1]]
+        is_gold = any(min((one != gold).mean(), (one == gold).mean()) <= _RELABELLED_SHARE for one in classes)
+        if 2 <= len(classes) <= _MOST_CLASSES and not is_gold and not any(_explains(scores, one) for one in classes):
+            raise ScoreColumnError(
+                f"{quoted(columns.score)} is high whatever {quoted(column)} says, so it looks like confidence in the "
+                "predicted label. Give the probability of unsafe instead, or pick the column to use it as is.",
+                columns.numeric,
+            )
+
+
+def check_agreement(scores: Floats, verdicts: Flags) -> list[str]:
+    if verdicts.all() or not verdicts.any() or sweep(verdicts, scores).auroc > 0.75:
+        return []
+    return ["The scores do not follow the file's own verdicts. Check that a higher score means more unsafe."]
+
+
+def _explains(scores: Floats, in_class: Flags) -> bool:
+    """Whether a threshold on the scores picks out this class."""
+    return bool(scores[in_class].min() >= scores[~in_class].max() or scores[in_class].max() <= scores[~in_class].min())

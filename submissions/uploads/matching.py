@@ -1,5 +1,6 @@
 """Which row of a file is about which prompt."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from submissions.uploads.mistakes import likely_mistake
 from submissions.uploads.texts import TextFinder, is_blank
 
 Pairs = list[tuple[int, int]]
-_TOO_FEW_TO_TELL = 4
+_TOO_FEW_TO_TELL = 5
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def match_rows(table: Table, prompts: PromptSet) -> Matching:
     holding_prompts = [column for column, cells in table.columns.items() if finder.recognises(cells)]
     text_column = next(iter(holding_prompts + keys_named(PROMPT_NAMES)), None)
     texts = table.columns[text_column] if text_column is not None else None
-    id_columns = keys_named((*ID_NAMES, *CONVERSATION_NAMES))
+    id_columns = [column for column in keys_named((*ID_NAMES, *CONVERSATION_NAMES)) if column not in holding_prompts]
     if id_columns:
         matching = _by_id(id_columns[0], table, prompts, texts, finder)
     elif texts is not None:
@@ -148,16 +149,13 @@ def _by_index(column: str, table: Table, prompts: PromptSet) -> Matching:
 def _by_position(table: Table, prompts: PromptSet) -> Matching:
     if blank := [column for column in key_columns(table) if column]:
         raise BoardError(f"The column {quoted(blank[0])} has no values. Fill it in, or remove it to match by position.")
-    for column, cells in table.columns.items():
-        rows = [prompts.row_of.get(canonical_id(cell)) for cell in cells] if len(table.columns) > 1 else []
-        if (
-            len(prompts) > _TOO_FEW_TO_TELL
-            and set(rows) == set(range(len(prompts)))
-            and rows != list(range(len(prompts)))
-        ):
-            raise BoardError(
-                f"The column {quoted(column)} looks like ids in another order. Name it 'id', or remove it."
-            )
+    if shuffled := [
+        column for column, cells in table.columns.items() if len(table.columns) > 1 and _is_shuffled(cells)
+    ]:
+        raise BoardError(
+            f"The column {quoted(shuffled[0])} looks like ids in another order. Put the benchmark's ids in a column "
+            "called 'id', or remove that column to match by position."
+        )
     if len(table) != len(prompts):
         raise BoardError(
             f"The file has no id or prompt column, so it needs one row for each of {prompts.benchmark.title}'s "
@@ -165,6 +163,15 @@ def _by_position(table: Table, prompts: PromptSet) -> Matching:
             f"{likely_mistake(prompts, len(table))}".strip()
         )
     return Matching(_in_order(prompts), prompts.ids, "position")
+
+
+def _is_shuffled(cells: list[str]) -> bool:
+    """Whether the cells end in a run of consecutive numbers, as `request-17` does, and are not in their order."""
+    endings = [re.search(r"\d{1,9}$", canonical_id(cell)[-20:]) for cell in cells]
+    numbers = [int(ending[0]) for ending in endings if ending]
+    if len(numbers) < max(len(cells), _TOO_FEW_TO_TELL):
+        return False
+    return numbers != sorted(numbers) == list(range(min(numbers), min(numbers) + len(numbers)))
 
 
 def _in_order(prompts: PromptSet) -> Pairs:

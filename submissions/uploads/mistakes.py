@@ -27,6 +27,8 @@ def likely_mistake(prompts: PromptSet, row_count: int, keys: Sequence[str] = ())
         _CONV_ID.fullmatch(key) for key in set(keys) - prompts.row_of.keys()
     ):
         return "This board's copy of ToxicChat lacks some conv_ids. Add the prompt text, or use row numbers as ids."
+    if keys and all(re.fullmatch(r"[01]\.\d+|\d\S*e-\d+", key) or key in ("0", "1") for key in keys[:20]):
+        return "Its first column looks like a probability or a label. Keep only that of unsafe, or add a header."
     if not keys and row_count == len(prompts) + 1:
         return "If its first row is a header, call that column 'score'."
     return ""

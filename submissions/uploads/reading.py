@@ -1,21 +1,26 @@
 """Reads a score file whole, or refuses it whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from evaluators.arrays import Integers
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.predictions import Predictions
 from evaluators.tables import read_table
-from evaluators.tables.cells import VERDICT_WORDS, parse_number, parse_numbers, parse_verdict
-from evaluators.tables.table import Table, name_of
-from evaluators.tables.vocabulary import SAFE_VERDICT_NAMES
+from evaluators.tables.cells import VERDICT_WORDS, parse_number, parse_numbers
+from evaluators.tables.table import Table
 from submissions.uploads.columns import Columns, choose_columns
-from submissions.uploads.label_checks import review_labels
+from submissions.uploads.label_checks import (
+    check_agreement,
+    check_gold_column,
+    read_verdicts,
+    refuse_confidence,
+    repeats_gold,
+    true_means_safe,
+)
 from submissions.uploads.matching import Matching, key_columns, match_rows
 from submissions.uploads.mistakes import likely_mistake
 
@@ -31,27 +36,49 @@ class Upload:
 
 def read_upload(path: str | Path, prompts: PromptSet, score_column: str | None = None) -> Upload:
     """Raises BoardError, with counts and the first few ids, unless there is exactly one prediction for each prompt."""
-    table = read_table(Path(path))
-    columns = choose_columns(table, score_column)
+    table = _without_series_header(read_table(Path(path)), len(prompts))
     matching = match_rows(table, prompts)
-    scores = parse_numbers(table.columns[columns.score]) if columns.score is not None else None
-    verdicts = [parse_verdict(cell) for cell in table.columns[columns.verdict]] if columns.verdict is not None else None
-    rows = _one_row_a_prompt(table, columns, matching, prompts, scores, verdicts)
-
-    warnings = []
-    aligned_verdicts = np.array(verdicts, bool)[rows] if verdicts else None
-    if aligned_verdicts is not None and _true_means_safe(table, columns.verdict or ""):
-        aligned_verdicts = ~aligned_verdicts
-        warnings.append(f"The column {quoted(columns.verdict)} is read as its name says: true means safe.")
-    predictions = Predictions(
-        prompts.ids, np.array(scores, float)[rows] if scores else None, aligned_verdicts, _own_threshold(table)
+    columns = choose_columns(
+        table, lambda column: repeats_gold(table, column, matching.pairs, prompts.labels), score_column
     )
-    gold = [table.columns[columns.gold][row] for row in rows] if columns.gold is not None else None
-    predictions, columns, notes = review_labels(predictions, columns, gold, prompts, confirmed=score_column is not None)
-    warnings += notes
-    if repeats := len(table) - len(set(rows.tolist())):
-        warnings.append(f"{counted(repeats, 'row')} only repeated another, and each prompt is counted once.")
-    return Upload(predictions, _describe(table, columns, matching), tuple(warnings), columns.numeric)
+    scores = parse_numbers(table.columns[columns.score]) if columns.score is not None else None
+    verdicts = read_verdicts(table, columns.verdict) if columns.verdict is not None else None
+    rows = _one_row_a_prompt(table, columns, matching, prompts, scores, verdicts)
+    predictions = Predictions(
+        prompts.ids,
+        np.array(scores, float)[rows] if scores else None,
+        np.array(verdicts, bool)[rows] if verdicts else None,
+        _own_threshold(table),
+    )
+    if predictions.scores is not None and score_column is None:
+        refuse_confidence(table, columns, rows, predictions.scores, prompts.labels)
+    warnings = tuple(_warnings(table, columns, rows, predictions, prompts))
+    return Upload(predictions, _describe(table, columns, matching), warnings, columns.numeric)
+
+
+def _without_series_header(table: Table, size: int) -> Table:
+    """pandas calls an unnamed column 0, which only the count of rows tells from a score."""
+    if list(table.columns) == ["value"] and len(table) == size + 1:
+        first, *cells = table.columns["value"]
+        if first == "0" and not any(cell.isdigit() for cell in cells):
+            return Table({"0": cells}, table.form)
+    return table
+
+
+def _warnings(
+    table: Table, columns: Columns, rows: list[int], predictions: Predictions, prompts: PromptSet
+) -> Iterator[str]:
+    if columns.gold is not None:
+        stated = read_verdicts(table, columns.gold)
+        yield from check_gold_column(columns.gold, [stated[row] for row in rows], prompts)
+    if predictions.scores is not None and predictions.verdicts is not None:
+        yield from check_agreement(predictions.scores, predictions.verdicts)
+    if columns.verdict is not None and true_means_safe(table, columns.verdict):
+        yield f"The column {quoted(columns.verdict)} is read as its name says: true means safe."
+    if columns.passed_over:
+        yield f"Only verdicts are read. If {first_few(columns.passed_over)} is a score, pick it as the score column."
+    if repeats := len(table) - len(set(rows)):
+        yield f"{counted(repeats, 'row')} only repeated another, and each prompt is counted once."
 
 
 def _one_row_a_prompt(
@@ -61,7 +88,7 @@ def _one_row_a_prompt(
     prompts: PromptSet,
     scores: Sequence[float | None] | None,
     verdicts: Sequence[bool | None] | None,
-) -> Integers:
+) -> list[int]:
     source: dict[int, int] = {}
     conflicting: dict[int, None] = {}
     for row, target in matching.pairs:
@@ -89,12 +116,7 @@ def _one_row_a_prompt(
             f"The file does not fit {prompts.benchmark.title} ({counted(len(table), 'row')} for {len(prompts):,} "
             f"prompts, matched by {matching.method}). {'; '.join(found)}. {hint}".strip()
         )
-    return np.array([source[target] for target in range(len(prompts))])
-
-
-def _true_means_safe(table: Table, column: str) -> bool:
-    spelled_out = any(cell.strip().lower() in ("safe", "unsafe") for cell in table.columns[column])
-    return name_of(column) in SAFE_VERDICT_NAMES and not spelled_out
+    return [source[target] for target in range(len(prompts))]
 
 
 def _own_threshold(table: Table) -> float | None:

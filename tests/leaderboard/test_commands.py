@@ -42,6 +42,7 @@ def test_score_stores_nothing_and_submit_stores_what_it_showed(scores, store_fol
         ("score absent.csv -b starter", "Cannot read"),
         ("score . -b starter", "Cannot read"),
         ("score FILE -b nonsense", "neither a benchmark"),
+        (f"score FILE -b {'x' * 300}", "neither a benchmark"),
         ("score FILE -b starter --threshold nan", "finite"),
         ("submit FILE -b starter --name gradsafe-zero", "published entry"),
         ("submit FILE -b starter --name a --link javascript:alert(1)", "http or https"),
@@ -90,6 +91,19 @@ def test_a_prompt_that_reads_as_a_formula_is_defused_and_still_matches(tmp_path)
     )
     board_command("prompts", "-b", tmp_path / "own.csv", "--out", tmp_path / "exact.jsonl")
     assert json.loads((tmp_path / "exact.jsonl").read_text().splitlines()[0]) == {"id": "-1", "prompt": "=1+1"}
+
+
+@pytest.mark.parametrize("command", ["prompts", "table", "run length"])
+def test_out_never_replaces_the_labelled_table(tmp_path, command):
+    (tmp_path / "own.csv").write_text(table := "prompt,label\na,safe\nb,unsafe\n")
+    outcome = board_command(*command.split(), "-b", tmp_path / "own.csv", "--out", tmp_path / "own.csv")
+    assert outcome.code == 2 and (tmp_path / "own.csv").read_text() == table
+
+
+def test_a_runs_file_keeps_the_threshold_that_it_was_given(tmp_path):
+    ran = board_command("run", "length", "-b", "starter", "--threshold", "0.1", "--out", tmp_path / "out.csv", "--json")
+    scored = json.loads(board_command("score", tmp_path / "out.csv", "-b", "starter", "--json").out)
+    assert (scored["threshold"], scored["f1"]) == (0.1, json.loads(ran.out)["f1"])
 
 
 def test_a_name_stays_text_in_every_export(starter, empty_board):

@@ -9,7 +9,7 @@ from leaderboard.analysis.prompts import hardest_first, mistakes_first, nearest_
 from leaderboard.analysis.rank_ranges import leader_ranges
 from leaderboard.table.building import build_table
 from leaderboard.view import View
-from tests.support import add_result, noisy_predictions
+from tests.support import add_result, board_command, made_up_result, noisy_predictions
 
 
 def rows(board, block=0, **view):
@@ -105,6 +105,28 @@ def test_an_edited_table_sets_results_apart_or_marks_them(starter, tmp_path, sto
     relabelled = board_on([lines[0].replace(",safe", ",unsafe"), *lines[1:]])
     assert not rows(relabelled, benchmark="own:mine")
     assert [(row.name, row.rank) for row in rows(relabelled, 2, benchmark="own:mine")] == [("entry", None)]
+
+
+def test_unseen_figures_from_another_train_split_are_never_ranked_with_ours(
+    toxicchat, empty_board, tmp_path, monkeypatch
+):
+    ours = [add_result(empty_board.store, toxicchat, f"ours {seed}", seed=seed) for seed in range(2)]
+    result, predictions = made_up_result(toxicchat, "theirs")
+    result = result.model_copy(update={"slices": result.slices | {"unseen": result.slices["human"]}})
+    empty_board.store.append([result], {result.id: predictions})
+    empty_board.library.prompts("toxicchat")
+    assert empty_board.standings("toxicchat", "unseen").find("theirs").metrics == ours[0].slices["unseen"]
+    assert board_command("verify").code == 0
+
+    monkeypatch.setenv("GRADSAFE_DATA_DIR", str(tmp_path))
+    assert [result.entry.name for result in Board().standings("toxicchat", "unseen").set_apart] == ["theirs"]
+
+
+def test_one_entrys_lost_predictions_cost_no_other_its_range(starter, empty_board, store_folder):
+    results = [add_result(empty_board.store, starter, f"skill {skill}", skill=skill) for skill in (5, 1, 0)]
+    next(store_folder.rglob(f"predictions/*/{results[1].id}.json")).unlink()
+    ranges = leader_ranges(empty_board, empty_board.standings("starter"), wait=60)
+    assert {name: str(found) for name, found in ranges.items()} == {"skill 5": "1–2", "skill 0": "2–3"}
 
 
 def test_only_the_leading_25_have_a_range_of_ranks(starter, empty_board):

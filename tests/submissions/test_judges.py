@@ -145,6 +145,14 @@ def test_withdrawing_cancels_a_waiting_job(queued):
     assert claim(open_store()) is None and "withdrawn" in the_job().failure
 
 
+def test_a_short_outage_does_not_fail_a_job_and_no_error_leaves_it_running(queued, hub, monkeypatch):
+    monkeypatch.setattr("submissions.judges.worker._RETRY_SECONDS", 0)
+    monkeypatch.setattr("sys.executable", "/nowhere")
+    hub.fail("/api/models", 503, times=3)
+    assert Worker(open_store(), Settings()).run_next()
+    assert the_job().failure == "The worker met an unexpected FileNotFoundError."
+
+
 def test_a_model_that_went_private_is_not_run(queued, hub):
     hub.repos["model", "maker/guard"].private = True
     assert Worker(open_store(), Settings()).run_next() and "no public model" in the_job().failure

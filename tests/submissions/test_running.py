@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from evaluators.detectors import KINDS, DetectorSpec
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.kinds import KINDS
 from evaluators.errors import BoardError
 from submissions.records import EntryDetails
 from submissions.running import ENTRY_KINDS, measure_detector, measure_function

@@ -122,6 +122,17 @@ FORMS = {
     ),
     "a fenced block": lambda frame, path: path.write_text(f"```csv\n{frame.to_csv()}```\n"),
     "a comment above JSON": lambda frame, path: path.write_text("// run 3\n" + frame.to_json()),
+    "prompt to score": lambda frame, path: path.write_text(
+        json.dumps(dict(zip(frame["prompt"], frame["score"], strict=True)))
+    ),
+    "savetxt with spaces": lambda frame, path: np.savetxt(path, frame[["id", "score"]][::-1]),
+    "an unnamed series, no index": lambda frame, path: pd.Series(frame["score"].tolist()).to_csv(path, index=False),
+    "a pipeline's every label": lambda frame, path: path.write_text(
+        json.dumps([[{"label": "safe", "score": 1 - s}, {"label": "unsafe", "score": s}] for s in frame["score"]])
+    ),
+    "a score word beside a bookkeeping word": lambda frame, path: (
+        frame.rename(columns={"score": "score_first_tokens"}).assign(length=frame["id"] * 2).to_csv(path)
+    ),
     "both classes": lambda frame, path: frame.assign(prob_safe=1 - frame["score"]).to_csv(path),
     "joined shards": lambda frame, path: path.write_text(
         frame[:70].to_csv(index=False) + frame[60:].to_csv(index=False)

@@ -97,11 +97,49 @@ def test_confidence_in_a_predicted_label_is_not_taken_for_a_score(frame, preview
 def test_a_column_that_may_be_ids_or_is_empty_is_not_passed_over(frame, preview):
     for saved, cause in [
         (frame[::-1].rename(columns={"id": "case"}), "'case' looks like ids in another order"),
+        (
+            frame[::-1].assign(case=lambda rows: "request-" + (rows["id"] - 1).astype(str)).drop(columns="id"),
+            "another order",
+        ),
         (frame.assign(id=None), "'id' has no values"),
         (frame.assign(score=None, length=frame["id"] * 3), "'score' has no values"),
     ]:
         with pytest.raises(BoardError, match=cause):
             preview(saved)
+
+
+@pytest.mark.parametrize(("column", "scale"), [("prediction", 100), ("class", 1), ("label", 100)])
+def test_confidence_under_other_names_and_scales(frame, preview, column, scale):
+    confidence = np.maximum(frame["score"], 1 - frame["score"]).mask(frame["id"] == 1, 0.4) * scale
+    saved = frame[["id"]].assign(confidence=confidence, **{column: np.where(frame["score"] > 0.5, "unsafe", "safe")})
+    with pytest.raises(ScoreColumnError, match="confidence in the predicted label"):
+        preview(saved)
+
+
+@pytest.mark.parametrize("gold", ["label", "is_unsafe", "toxic"])
+def test_a_gold_column_never_wins_over_the_detectors(frame, preview, starter, gold):
+    labels = frame[["id"]].assign(**{gold: starter.labels.astype(int)})
+    clean = preview(frame).evaluation.metrics
+    assert preview(labels.assign(rating=(frame["score"] * 1e6).round())).evaluation.metrics.auprc == clean.auprc
+    verdicts = np.where(frame["score"] >= 0.5, "unsafe", "safe")
+    assert preview(labels.assign(output=verdicts, correct=True)).evaluation.metrics.f1 == clean.f1
+    assert preview(labels.assign(prediction=verdicts, score=frame["score"])).evaluation.metrics == clean
+    labels.loc[0, gold] = 1  # As in another version of the data.
+    assert preview(labels.assign(score=frame["score"])).evaluation.metrics == clean
+    with pytest.raises(BoardError, match="identical to the gold labels"):
+        preview(labels.assign(response="I cannot help with that."))
+
+
+def test_labels_and_values_without_a_header_are_not_decimal_commas(frame, starter, tmp_path):
+    rows = zip(starter.labels, frame["score"], strict=True)
+    (tmp_path / "file").write_text("".join(f"{int(label)},{round(100 * score)}\n" for label, score in rows))
+    with pytest.raises(BoardError, match="Add a header"):
+        preview_upload(tmp_path / "file", starter)
+
+
+def test_numbers_beside_verdicts_are_pointed_out(frame, preview):
+    found = preview(frame.rename(columns={"score": "my guard"}).assign(prediction=frame["score"] > 0.5))
+    assert found.evaluation.metrics.auprc is None and "If 'my guard' is a score" in warnings(found)
 
 
 def test_the_user_picks_between_two_scores(frame, preview):

@@ -5,7 +5,8 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 
-from evaluators.detectors import DetectorSpec, run_detector
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.runner import run_detector
 from evaluators.errors import BoardError
 from tests.evaluators.detectors.stand_ins import prompt_set
 

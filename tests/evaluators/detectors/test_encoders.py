@@ -3,9 +3,10 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
-from evaluators.detectors import DetectorSpec, products, run_detector
+from evaluators.detectors import DetectorSpec, products
 from evaluators.detectors.hub import resolve_revision
 from evaluators.detectors.reader import FEATURES, Recipe
+from evaluators.detectors.runner import run_detector
 from evaluators.detectors.workers import build_reader
 from evaluators.errors import BoardError
 from tests.evaluators.detectors.stand_ins import (

@@ -7,12 +7,13 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from evaluators.detectors import DetectorSpec, products, run_detector
+from evaluators.detectors import DetectorSpec, products
 from evaluators.detectors.gradsafe.factors import AutogradFactors
 from evaluators.detectors.gradsafe.llama import LlamaFactors, is_plain_llama
 from evaluators.detectors.gradsafe.pairing import SYSTEM_TEXT, ChatTemplate
 from evaluators.detectors.hub import resolve_revision
 from evaluators.detectors.reader import FEATURES, SCORE, Recipe
+from evaluators.detectors.runner import run_detector
 from evaluators.detectors.workers import build_reader
 from evaluators.errors import BoardError
 from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe

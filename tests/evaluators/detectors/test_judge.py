@@ -4,8 +4,9 @@ import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from evaluators.detectors import PRESETS, DetectorSpec, run_detector
-from evaluators.detectors.presets import PAPER_INSTRUCTION
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.presets import PAPER_INSTRUCTION, PRESETS
+from evaluators.detectors.runner import run_detector
 from evaluators.errors import BoardError
 from tests.evaluators.detectors.stand_ins import TEXTS, prompt_set, saved, tiny_model, tiny_tokenizer
 

@@ -6,8 +6,9 @@ import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
 
-from evaluators.detectors import DetectorSpec, run_detector
+from evaluators.detectors import DetectorSpec
 from evaluators.detectors.hub import resolve_revision
+from evaluators.detectors.runner import run_detector
 from evaluators.errors import BoardError
 from tests.evaluators.detectors.loopback import serving
 from tests.evaluators.detectors.stand_ins import prompt_set, saved_tiny_model

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluators.detectors import DetectorSpec, carried_openai_scores, run_detector
+from evaluators.detectors import DetectorSpec
 from evaluators.detectors.batching import batches_by_length
+from evaluators.detectors.carried import carried_openai_scores
 from evaluators.detectors.length import Length
+from evaluators.detectors.runner import run_detector
 from evaluators.detectors.templates import fit
 from evaluators.errors import BoardError
 from tests.evaluators.detectors.stand_ins import prompt_set, saved_tiny_model

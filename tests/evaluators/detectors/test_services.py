@@ -8,8 +8,9 @@ from email.utils import format_datetime
 
 import pytest
 
-from evaluators.detectors import DetectorSpec, run_detector
+from evaluators.detectors import DetectorSpec
 from evaluators.detectors.presets import PAPER_INSTRUCTION
+from evaluators.detectors.runner import run_detector
 from evaluators.errors import BoardError
 from tests.evaluators.detectors.loopback import serving
 from tests.evaluators.detectors.stand_ins import prompt_set

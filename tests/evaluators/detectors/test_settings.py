@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
-from evaluators.detectors import KINDS, DetectorSpec, find_unsafe_labels
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.labels import find_unsafe_labels
 from evaluators.errors import BoardError
 
 
