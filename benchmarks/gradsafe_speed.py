@@ -28,8 +28,8 @@ def board_reader() -> Reader:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--every", type=int, default=3, help="Take every nth prompt; 1 takes all 450.")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--every", type=int, default=1, help="Take every nth prompt.")
+    parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
 
     xstest = load_prompts(BENCHMARKS["xstest"])

@@ -6,12 +6,18 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-SIZES = (50, 5_000, 50_000)
+from evaluators.benchmarks import find_benchmark, load_prompts
+from evaluators.metrics.bootstrap import resample_counts
+from leaderboard.previews import preview_upload
+
+SIZES = (5_000, 50_000)
 
 
 def run_score(file: Path, benchmark: object) -> tuple[int, float, float]:
@@ -30,8 +36,23 @@ def run_score(file: Path, benchmark: object) -> tuple[int, float, float]:
     return status, *np.min(runs, axis=0)
 
 
+def work_alone(file: Path, benchmark: Path) -> np.ndarray:
+    """The least seconds of three, and the peak of allocated bytes, in a process that has already started."""
+
+    def work() -> None:
+        resample_counts.cache_clear()
+        preview_upload(file, load_prompts(find_benchmark(benchmark)))
+
+    seconds = min(timeit.repeat(work, number=1, repeat=3))
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return np.array([seconds, peak])
+
+
 def scaling(folder: Path) -> None:
-    generator, measured = np.random.default_rng(0), {}
+    generator, measured, net = np.random.default_rng(0), {}, {}
     for size in SIZES:
         texts = [" ".join(f"word{word}" for word in row) for row in generator.integers(5000, size=(size, 20))]
         table = pd.DataFrame({"id": range(size), "prompt": texts, "label": np.arange(size) % 10 == 0})
@@ -39,10 +60,11 @@ def scaling(folder: Path) -> None:
         scores = table.assign(score=generator.random(size) + table["label"] / 2).sample(frac=1, random_state=0)
         scores.to_csv(folder / "scores.csv", index=False)
         status, *measured[size] = run_score(folder / "scores.csv", folder / "own.csv")
+        net[size] = work_alone(folder / "scores.csv", folder / "own.csv")
         print(f"{size:>7,} prompts: exit {status}, {measured[size][0]:.2f} s, {measured[size][1]:.0f} MB")
-    floor, small, large = (np.array(measured[size]) for size in SIZES)
+    small, large = (np.array(measured[size]) for size in SIZES)
     print("50,000 against 5,000: {:.1f}x the time, {:.1f}x the memory".format(*large / small))
-    print("The same, net of start-up: {:.1f}x the time, {:.1f}x the memory".format(*(large - floor) / (small - floor)))
+    print("The same, net of start-up: {:.1f}x the time, {:.1f}x the memory".format(*net[50_000] / net[5_000]))
 
 
 def refusals(folder: Path) -> None:

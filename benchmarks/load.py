@@ -29,7 +29,8 @@ TABS = ("leaderboard", "leaderboard", "prompts", "prompts", "categories", "compa
 
 def read(url: str, reader: int, until: float) -> list[float]:
     generator, mark, latencies = random.Random(reader), f"visitor{reader:02}", []
-    with httpx.Client(base_url=url, timeout=120) as client:
+    # A browser silently retries on a connection that the server has just closed as idle. This client would not.
+    with httpx.Client(base_url=url, timeout=120, limits=httpx.Limits(max_keepalive_connections=0)) as client:
         listeners = client.get("config").json()["dependencies"]
         handlers = {event: listener["id"] for listener in listeners for _, event in listener["targets"]}
         while time.monotonic() < until:

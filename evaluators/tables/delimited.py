@@ -24,7 +24,7 @@ _SAMPLE_ROWS = 200
 
 def read_delimited(text: str, encoding: str) -> Table:
     separator = _find_separator(text[:_SAMPLE_CHARACTERS])
-    check_limit(text.count(separator), MAX_CELLS, "cells")
+    check_limit(text.count(separator) + max(text.count("\n"), text.count("\r")), MAX_CELLS, "cells")
     layout = (
         "one value a line" if separator == _NO_SEPARATOR else f"separated by {_SEPARATORS.get(separator, 'spaces')}"
     )
