@@ -32,7 +32,8 @@ def read_labelled_table(benchmark: Benchmark, path: Path) -> PromptSet:
     if unread := [row for row, label in enumerate(labels) if label is None]:
         raise BoardError(
             f"The label is not {VERDICT_WORDS} in {counted(len(unread), 'row')}: ids "
-            f"{first_few(ids[row] for row in unread)} hold {first_few(table.columns[label_column][row] for row in unread)}."
+            f"{first_few(ids[row] for row in unread)} hold "
+            f"{first_few(table.columns[label_column][row] for row in unread)}."
         )
     if len(set(labels)) < 2:
         raise BoardError("A benchmark needs both safe and unsafe prompts, and all of these have the same label.")
