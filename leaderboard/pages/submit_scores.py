@@ -10,6 +10,7 @@ from leaderboard.formatting import KIND_TITLES
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import PAGE_ONLY, WRITES, html
+from leaderboard.pages.visit import TRY_STARTER
 from leaderboard.previews import Preview, preview_upload
 from leaderboard.view import View, threshold_in
 from submissions.records import MAX_DESCRIPTION, MAX_LINK, MAX_NAME, EntryDetails, TrainedOn, validated
@@ -40,7 +41,7 @@ def add_score_form(board: Board, opened: gr.Tab) -> None:
         try:
             return render("submit_prompts", prompts=board.library.prompts(benchmark))
         except BoardError as error:
-            return notice(f"{error} Meanwhile you can try the Starter benchmark.")
+            return notice(f"{error} {TRY_STARTER}")
 
     def preview(benchmark: str, file: str | None, threshold: str, column: str | None, name: str) -> tuple[Any, ...]:
         if not file:

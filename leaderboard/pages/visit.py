@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import plotly.graph_objects as go
 
+from evaluators.benchmarks import DatasetUnavailableError
 from evaluators.errors import BoardError
 from leaderboard.board import Board
 from leaderboard.library import StillLoadingError
@@ -15,6 +16,7 @@ from leaderboard.view import View
 from submissions.access import Submitter
 from submissions.judges.worker import Worker
 
+TRY_STARTER = "Meanwhile you can try the Starter benchmark."
 Content: TypeAlias = str | go.Figure | None
 
 
@@ -58,6 +60,7 @@ class Tab:
             contents.extend(self.draw(visit))
         except BoardError as error:
             controls = str(contents[0]) if contents else visit.render("benchmark_only")
+            advice = f" {TRY_STARTER}" if isinstance(error, DatasetUnavailableError) else ""
             is_loading = isinstance(error, StillLoadingError)
-            return [controls + render("notice", message=error, tone="warning", refresh=is_loading)]
+            return [controls + render("notice", message=f"{error}{advice}", tone="warning", refresh=is_loading)]
         return contents
