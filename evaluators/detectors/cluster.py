@@ -1,6 +1,7 @@
 """Spreading batches over a Dask cluster. Each worker builds the reader once, when its first task comes."""
 
 import threading
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker, WorkerPlugin, get_worker, wait
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 from distributed.client import FutureCancelledError
 
 from evaluators.detectors.hub import FOLDER_DIGEST, resolve_revision
@@ -16,6 +17,7 @@ from evaluators.detectors.reader import Description, Reader, Recipe
 from evaluators.detectors.workers import Batch, Outcome, build_reader, read_batch
 from evaluators.errors import BoardError, counted, quoted
 
+_POLL_SECONDS = 0.05
 _SECONDS_TO_CONNECT = 10
 _SECONDS_WITHOUT_WORKERS = 60
 
@@ -79,15 +81,15 @@ class ClusterWorkers:
         self._client.close()
 
     def _as_completed(self, futures: list[Any]) -> Iterator[Any]:
-        """Dask's own would wait for ever on a cluster whose last worker has gone."""
+        """Dask's `wait` goes through the default client, which may not be ours, and never ends without workers."""
         while futures:
-            try:
-                done, rest = wait(futures, timeout=5, return_when="FIRST_COMPLETED")
-            except TimeoutError:
+            if done := [future for future in futures if future.done()]:
+                finished = set(done)
+                futures = [future for future in futures if future not in finished]
+                yield from done
+            else:
                 self._await_a_worker()
-                continue
-            futures = list(rest)
-            yield from done
+                time.sleep(_POLL_SECONDS)
 
     def _await_a_worker(self) -> None:
         try:
