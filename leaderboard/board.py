@@ -33,7 +33,8 @@ class Board:
         self.store = store or open_store(self.settings.store)
         self.library = Library(own_benchmarks)
         self.shipped = open_store(SHIPPED_RESULTS)
-        self._shipped_records = {record.id: record for record in self.shipped.read().records}
+        self._shipped_ledger = self.shipped.read()
+        self._shipped_records = {record.id: record for record in self._shipped_ledger.records}
         self._merging = threading.Lock()
         self._merge = lru_cache(maxsize=1)(self._merge_uncached)
         self._rank = lru_cache(maxsize=32)(self._rank_uncached)
@@ -43,7 +44,7 @@ class Board:
     @cached_property
     def desk(self) -> Desk:
         """Where results, requests and withdrawals are handed in."""
-        taken = [*self.shipped.read().entries, CARRIED_ENTRY.name, *(row.name for row in PUBLISHED)]
+        taken = [*self._shipped_ledger.entries, CARRIED_ENTRY.name, *(row.name for row in PUBLISHED)]
         return Desk(self.store, self.settings, reserved=frozenset(map(name_key, taken)))
 
     def ledger(self) -> Ledger:
