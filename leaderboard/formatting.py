@@ -1,6 +1,8 @@
 """How figures and kinds are written, wherever they are shown."""
 
 from evaluators.detectors.detector_kind import EntryKind
+from evaluators.errors import counted
+from evaluators.execution.latency import Latency
 from evaluators.metrics import Metrics
 from evaluators.metrics.confusion import Interval, wilson_interval
 from evaluators.metrics.paired import PairedDifference
@@ -110,6 +112,14 @@ def size_text(parameters: int | None) -> str:
     )
     size = parameters / scale
     return f"{size:.{int(size < 10)}f}".removesuffix(".0") + unit
+
+
+def latency_text(latency: Latency) -> str:
+    """Returns the time of single requests, with how and where it was measured."""
+    figures = f"median {latency.median_ms:,g} ms, 95th percentile {latency.p95_ms:,g} ms"
+    drawn_from = f" from {latency.prompts}" if latency.prompts else ""
+    left_out = f"; not counting {latency.retried:,} that waited or were sent again" if latency.retried else ""
+    return f"{figures}, in {counted(latency.requests, 'single request')}{drawn_from} on {latency.device}{left_out}"
 
 
 def p_value_text(p_value: float) -> str:

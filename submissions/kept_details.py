@@ -3,6 +3,7 @@
 from typing import Any
 
 from evaluators.benchmarks import BENCHMARKS
+from evaluators.execution.latency import Latency
 from submissions.ledger import Entry
 from submissions.records import EntryDetails, JudgeRequest, Result
 
@@ -28,9 +29,21 @@ def kept_details(given: EntryDetails, entry: Entry, benchmark: str) -> dict[str,
 
 
 def result_with_kept_details(result: Result, entry: Entry) -> Result:
-    """Returns the result with its blank details filled in from the entry's earlier results."""
+    """Returns the result with its blank details, and its latency, filled in from the entry's earlier results."""
     kept = kept_details(result.entry, entry, result.benchmark)
-    return result.model_copy(update={"entry": result.entry.model_copy(update=kept)})
+    latency = result.latency or _kept_latency(result, entry)
+    return result.model_copy(update={"entry": result.entry.model_copy(update=kept), "latency": latency})
+
+
+def _kept_latency(result: Result, entry: Entry) -> Latency | None:
+    """Returns the latency of the latest timed run of the very same detector, on the same prompts and device."""
+
+    def conditions(each: Result) -> tuple[object, ...]:
+        detector = each.provenance.model_dump(include={"model", "revision", "settings", "libraries", "device"})
+        return each.source, each.benchmark, each.digest, each.slice, each.attack, detector
+
+    timed = [each for each in entry.results if each.latency and conditions(each) == conditions(result)]
+    return timed[-1].latency if timed else None
 
 
 def request_with_kept_details(request: JudgeRequest, entry: Entry) -> JudgeRequest:

@@ -15,7 +15,6 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
-    PositiveInt,
     ValidationError,
 )
 
@@ -23,6 +22,7 @@ from evaluators.benchmarks import Benchmark
 from evaluators.detectors import Provenance
 from evaluators.detectors.detector_kind import EntryKind
 from evaluators.errors import BoardError
+from evaluators.execution.latency import Latency
 from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Rule
 
@@ -144,15 +144,6 @@ class Attack(_Frozen):
     name: str
     texts_sha256: str
     """A hash of the rewritten texts to the letter. Results under an attack are comparable only if it is equal."""
-
-
-class Latency(_Frozen):
-    """Holds the time that single requests took, which is another figure than a batched run's throughput."""
-
-    median_ms: float
-    p95_ms: float
-    requests: PositiveInt
-    device: str
 
 
 class Credit(_Frozen):

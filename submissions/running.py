@@ -11,6 +11,7 @@ from evaluators.detectors.detector_kind import EntryKind
 from evaluators.detectors.function import ScoreFunction
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.windows import MOST_WINDOWS
+from evaluators.execution.latency import Latency, Timing
 from evaluators.execution.runner import Run, run_detector_on_each, run_function
 from evaluators.execution.scoring_loop import Progress
 from evaluators.predictions import Predictions
@@ -31,6 +32,8 @@ class Measurement:
     """The number of parameters in the loaded model, or None if the run loaded no model."""
     trained_on_benchmarks: tuple[str, ...] = ()
     """The keys of the benchmarks that the run, or its preset's model, is known to have learned from."""
+    latency: Latency | None = None
+    """The time of single requests, if the run measured that."""
 
     @property
     def predictions(self) -> Predictions:
@@ -49,9 +52,10 @@ class Measurement:
             entry = entry.model_copy(update={"trained_on": self.trained_on})
         learned_from = tuple(dict.fromkeys((*entry.trained_on_benchmarks, *self.trained_on_benchmarks)))
         facts = {"parameters": entry.parameters or self.parameters, "trained_on_benchmarks": learned_from}
-        return self.evaluation.as_result(
+        result = self.evaluation.as_result(
             entry.model_copy(update=facts), source="run", owner=owner, provenance=self.provenance
         )
+        return result.model_copy(update={"latency": self.latency})
 
 
 def measure_detector(
@@ -64,6 +68,7 @@ def measure_detector(
     training: PromptSet | None = None,
     learning_curve: Sequence[float] = (),
     fresh: bool = False,
+    latency: Timing = False,
 ) -> Measurement:
     """Runs one of the board's own detectors on a set of prompts, and returns its figures. Nothing is stored.
 
@@ -76,6 +81,7 @@ def measure_detector(
         training: The prompts that a trained kind learns from, in place of the default ones.
         learning_curve: Shares of the training prompts to fit on as well, for a kind that fits a regression.
         fresh: Scores every prompt again, even those that an earlier run with the same settings finished.
+        latency: Also times 100 single requests, for the measurement's `latency`.
 
     Example:
         >>> from evaluators.benchmarks import find_benchmark, load_prompts
@@ -92,6 +98,7 @@ def measure_detector(
         training=training,
         learning_curve=learning_curve,
         fresh=fresh,
+        latency=latency,
     )
     return measurement
 
@@ -106,6 +113,7 @@ def measure_detector_on_each(
     training: PromptSet | None = None,
     learning_curve: Sequence[float] = (),
     fresh: bool = False,
+    latency: Timing = False,
 ) -> Iterator[Measurement]:
     """Runs a detector on several sets of prompts, and yields each set's figures as soon as that set is finished.
 
@@ -134,6 +142,7 @@ def measure_detector_on_each(
         training=training,
         learning_curve=learning_curve,
         fresh=fresh,
+        latency=latency,
     )
     with closing(runs):
         for prompts, run in zip(sets, runs, strict=True):
@@ -176,7 +185,7 @@ def _measurement(spec: DetectorSpec, prompts: PromptSet, run: Run, threshold: fl
     evaluation = replace(evaluation, warnings=(*evaluation.warnings, *_run_warnings(run, prompts)))
     trained_on, benchmarks = _training_history(spec, run, prompts)
     entry_kind = KINDS[spec.kind].entry_kind_for(spec)
-    return Measurement(evaluation, provenance, entry_kind, trained_on, run.parameters, benchmarks)
+    return Measurement(evaluation, provenance, entry_kind, trained_on, run.parameters, benchmarks, run.latency)
 
 
 def _training_history(spec: DetectorSpec, run: Run, prompts: PromptSet) -> tuple[TrainedOn, tuple[str, ...]]:

@@ -92,6 +92,8 @@ class Detector(ABC):
     batch_prompts = 256
     concurrency = 1
     parameters: int | None = None
+    waits = 0
+    """How often it has waited for a retry or a rate limit. A request that waited is left out of the latency."""
 
     def __init__(self) -> None:
         self.device_name = f"cpu ({processor_name()})"

@@ -144,6 +144,7 @@ class ServiceDetector(Detector):
             raise BoardError("The service's answer is not in the form of this API. Check the endpoint.") from None
 
     def _sleep(self, seconds: float) -> None:
+        self.waits += 1
         if self._closed.wait(seconds):
             raise BoardError("The run was stopped.")
 

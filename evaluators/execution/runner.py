@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,7 @@ from evaluators.detectors.provenance import Provenance, library_versions
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError
 from evaluators.execution.command import command_for
+from evaluators.execution.latency import Latency, Timing, measure_latency
 from evaluators.execution.long_prompts import LongPrompts
 from evaluators.execution.resuming import FinishedPrompt, ResumeFile, find_finished, resume_key
 from evaluators.execution.scoring_loop import Progress, score_missing
@@ -37,6 +38,7 @@ class Run:
     training: PromptSet | None = None
     parameters: int | None = None
     """The number of parameters in the loaded model, if there was one."""
+    latency: Latency | None = None
 
 
 def run_detector(
@@ -71,17 +73,20 @@ def run_detector_on_each(
     training: PromptSet | None = None,
     learning_curve: Sequence[float] = (),
     fresh: bool = False,
+    latency: Timing = False,
 ) -> Generator[Run, None, None]:
     """Yields each set's run as soon as it is finished, and loads the model once for all of them.
 
     Every set and its training prompts are checked before the model loads. `progress` counts the prompts of all the
     sets together. `scheduler` is the address of a Dask scheduler. `training` replaces the default training prompts,
     and `learning_curve` lists shares of them to fit on as well. Prompts that an earlier run with the same settings
-    finished are not scored again, unless `fresh` is true.
+    finished are not scored again, unless `fresh` is true. `latency` times single requests from each set too.
     """
     spec = spec.with_defaults()
     kind = KINDS[spec.kind]
     _check_request(spec, prompt_sets, scheduler, learning_curve)
+    if latency is True and scheduler:
+        raise BoardError("--latency times requests on this machine, so it does not go with --scheduler.")
     trainings = choose_training(spec, prompt_sets, training)
     total = sum(map(len, prompt_sets))
     if kind.training == "regression":
@@ -89,11 +94,21 @@ def run_detector_on_each(
 
     with closing(_Runner(spec, scheduler, learning_curve, fresh, progress, total)) as runner:
         for number, (prompts, its_training) in enumerate(zip(prompt_sets, trainings, strict=True), 1):
-            run = runner.run(prompts, its_training)
+            # Timing comes first, or a function or an endpoint with a cache of its own would answer from that.
+            timed = runner.time(prompts, its_training, latency)
+            run = replace(runner.run(prompts, its_training), latency=timed)
             # Waiting for the last set lets a stopped run resume without paying for the earlier sets again.
             if number == len(prompt_sets) and not kind.keeps_finished_prompts:
                 runner.forget()
             yield run
+
+
+def time_detector(spec: DetectorSpec, prompts: PromptSet) -> Latency | None:
+    """Times single requests from these prompts, and scores nothing. Returns None if the kind runs no detector."""
+    spec = spec.with_defaults()
+    (training,) = choose_training(spec, [prompts], None)
+    with closing(_Runner(spec, None, (), False, None, 0)) as runner:
+        return runner.time(prompts, training, True)
 
 
 @dataclass(frozen=True)
@@ -153,6 +168,15 @@ class _Runner:
         }
         provenance = _provenance(prompts, finished, description).model_copy(update=details)
         return Run(predictions, provenance, training, description.parameters)
+
+    def time(self, prompts: PromptSet, training: PromptSet | None, timing: Timing) -> Latency | None:
+        only_if_cheap = timing == "if cheap"
+        if not timing or (only_if_cheap and prompts.attack) or self._kind.bundled_predictions(prompts) is not None:
+            return None
+        workers = self._detector(training if self._kind.training == "detector" else None).workers
+        if not isinstance(workers, LocalWorkers):
+            return None
+        return measure_latency(workers.detector, self._spec, prompts, only_if_cheap=only_if_cheap)
 
     def forget(self) -> None:
         for detector in self._detectors.values():

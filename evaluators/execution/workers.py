@@ -51,25 +51,25 @@ class LocalWorkers:
     """Scores batches in this process, in several threads if the detector asks for that."""
 
     def __init__(self, detector: Detector) -> None:
-        self._detector = detector
+        self.detector = detector
         self.describe, self.lengths, self.close = detector.describe, detector.lengths, detector.close
 
     def windows(self, texts: Sequence[str]) -> list[Windows]:
         """Returns the windows in which the detector can read each prompt."""
-        return [self._detector.windows(text) for text in texts]
+        return [self.detector.windows(text) for text in texts]
 
     def read(self, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Outcome]]:
         """Yields each batch with its outcome, in the order in which they finish."""
-        if self._detector.concurrency > 1:
+        if self.detector.concurrency > 1:
             return self._read_in_threads(batches)
-        return ((batch, score_batch(self._detector, batch)) for batch in batches)
+        return ((batch, score_batch(self.detector, batch)) for batch in batches)
 
     def _read_in_threads(self, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Outcome]]:
-        pool = ThreadPoolExecutor(self._detector.concurrency)
+        pool = ThreadPoolExecutor(self.detector.concurrency)
         failures: list[tuple[Batch, Outcome]] = []
 
         def attempt(batch: Batch) -> Outcome | None:
-            outcome = None if failures else score_batch(self._detector, batch)
+            outcome = None if failures else score_batch(self.detector, batch)
             if isinstance(outcome, BoardError):
                 failures.append((batch, outcome))
             return outcome

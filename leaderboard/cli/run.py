@@ -15,6 +15,7 @@ from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.detector_kind import DetectorKind
 from evaluators.detectors.kinds import KINDS
 from evaluators.errors import BoardError
+from evaluators.execution.latency import TIMED_REQUESTS
 from leaderboard.cli.common import (
     BENCHMARK_HELP,
     DescriptionOption,
@@ -45,6 +46,7 @@ from leaderboard.cli.run_plan import (
     training_benchmark_keys,
     under_each_attack,
 )
+from leaderboard.formatting import latency_text
 from submissions.evaluation import check_storable
 from submissions.figures import flat_figures
 from submissions.prediction_files import predictions_csv
@@ -87,6 +89,7 @@ def run(
     learning_curve: Annotated[str | None, _option("Also fit on these shares of the training data: 0.1,0.5,1.")] = None,
     scheduler: SchedulerOption = None,
     fresh: Annotated[bool, _option("Redo the prompts that an earlier run finished.", "--fresh")] = False,
+    latency: Annotated[bool, _option(f"Also time {TIMED_REQUESTS} requests, one at a time.", "--latency")] = False,
     as_json: Annotated[bool, _option("Print one JSON object or, with several benchmarks, a list.", "--json")] = False,
     **detector_options: Any,
 ) -> None:
@@ -128,6 +131,7 @@ def run(
             training=None if training is None else load_training_prompts(training),
             learning_curve=fractions,
             fresh=fresh,
+            latency=latency,
         )
         for measured, selection, file in zip(measurements, selections, files, strict=True):
             progress.make_room()
@@ -189,6 +193,7 @@ def _json_report(measurement: Measurement, slice_key: str, has_several: bool) ->
         **({"slice": slice_key} if slice_key or has_several else {}),
         **({"attack": evaluation.prompts.attack} if evaluation.prompts.attack else {}),
         **flat_figures(evaluation.metrics, evaluation.decision.threshold),
+        "latency": measurement.latency and measurement.latency.model_dump(),
         "provenance": measurement.provenance.model_dump(),
     }
 
@@ -197,11 +202,12 @@ def _print_report(kind: DetectorKind, measurement: Measurement, after_another: b
     if after_another:
         print(flush=True)
     print_evaluation(measurement.evaluation, as_json=False)
-    for title, value in _run_lines(kind, measurement.provenance):
+    for title, value in _run_lines(kind, measurement):
         print(f"{title:<20}{value}", flush=True)
 
 
-def _run_lines(kind: DetectorKind, provenance: Provenance) -> Iterator[tuple[str, str]]:
+def _run_lines(kind: DetectorKind, measurement: Measurement) -> Iterator[tuple[str, str]]:
+    provenance = measurement.provenance
     findings: dict[str, Any] = provenance.findings
     yield from kind.summary_lines(findings)
     for point in findings.get("learning_curve", ()):
@@ -209,5 +215,7 @@ def _run_lines(kind: DetectorKind, provenance: Provenance) -> Iterator[tuple[str
         yield f"Trained on {point['fraction'] * 100:g}%", f"AUPRC {auprc} from {point['training_prompts']:,} prompts"
     if provenance.prompts_per_second:
         yield "Prompts a second", f"{provenance.prompts_per_second:,g} on {provenance.device}"
+    if measurement.latency:
+        yield "Latency", latency_text(measurement.latency)
     yield "Truncated", f"{provenance.truncated:,}"
     yield "To repeat", str(provenance.command)

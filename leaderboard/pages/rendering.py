@@ -32,6 +32,7 @@ _TEMPLATES.filters.update(
     counted=counted,
     without_flags=without_flags,
     size=formatting.size_text,
+    latency=formatting.latency_text,
     fact=formatting.fact_text,
     moment=lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
 )

@@ -60,6 +60,7 @@ def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], scheduler: str | 
         threshold=first_request.threshold,
         progress=report_progress,
         scheduler=scheduler,
+        latency="if cheap",
     )
     for (request, prompts), measurement in zip(loaded, measurements, strict=True):
         result = measurement.as_result(request.entry, owner=request.owner).model_copy(update={"request_id": request.id})
