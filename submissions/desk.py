@@ -189,6 +189,8 @@ class Desk:
     def _is_whole(self, result: Result) -> bool:
         try:
             self.store.predictions(result)
+        except StoreError:
+            return True  # An outage says nothing against the file, and must not double the result.
         except BoardError:
             return False
         return True

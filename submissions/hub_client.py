@@ -1,6 +1,13 @@
 """What every call to the Hub shares: a time limit, and errors described without their details."""
 
-from functools import cache
+import math
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any
 
 import httpx2
 from huggingface_hub import HfApi, get_session, hf_hub_url, set_client_factory
@@ -14,12 +21,30 @@ from submissions.settings import load_settings
 _RETRIED_STATUSES = (408, 409, 412, 429)
 HUB_ERRORS = (httpx2.HTTPError, OfflineModeIsEnabled, ValueError, KeyError)
 """The last two come from an answer that is not the JSON it should be, such as a proxy's error page."""
+_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+
+
+class NoAnswerError(httpx2.HTTPError):
+    """Stands for a timeout or a broken connection, in a form that the library does not try again by itself."""
 
 
 def hub_api() -> HfApi:
     """Returns a Hub client, after setting the time limit for requests to the Hub."""
     _limit_waiting(load_settings().hub_timeout)
     return HfApi()
+
+
+@contextmanager
+def single_attempts(*, within: float = math.inf) -> Iterator[None]:
+    """Makes this thread's requests fail at their first error, or when `within` seconds have passed.
+
+    Left to itself, the library repeats some requests five times, and sleeps for as long as a rate limit asks.
+    """
+    token = _deadline.set(time.monotonic() + within)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
 
 
 def fetch(
@@ -33,6 +58,7 @@ def fetch(
         hf_raise_for_status(response)
         content = bytearray()
         for chunk in response.iter_bytes():
+            _seconds_left()
             content += chunk
             if len(content) > limit:
                 raise BoardError(f"{path} is past the limit of {limit:,} bytes.")
@@ -51,10 +77,24 @@ def is_passing(error: BaseException) -> bool:
     return isinstance(error, HUB_ERRORS) and not isinstance(error, OfflineModeIsEnabled)
 
 
+def asked_pause(error: BaseException) -> float:
+    """Returns the seconds that the Hub's answer asks a client to wait, or 0 if it asks for none."""
+    if not isinstance(error, HfHubHTTPError) or error.response.status_code not in (429, 503):
+        return 0
+    headers = error.response.headers
+    # Every answer has a RateLimit header. It applies only if no request remains.
+    asked = re.fullmatch(r"(\d{1,9})", headers.get("Retry-After", "")) or re.search(
+        r"\br=0\s*;\s*t=(\d{1,9})", headers.get("RateLimit", "")
+    )
+    return int(asked[1]) if asked else 0
+
+
 def describe(error: BaseException) -> str:
     """The client's own messages can quote addresses and headers, so they are never passed on."""
     if status := status_of(error):
         return f"HTTP {status}"
+    if isinstance(error, NoAnswerError):
+        return str(error)
     return "it timed out" if isinstance(error, httpx2.TimeoutException) else "no usable answer"
 
 
@@ -72,17 +112,42 @@ def username_of(token: str) -> str:
     raise BoardError("The Hub does not know that token as a user's.")
 
 
-@cache
-def _limit_waiting(seconds: float) -> None:
-    def client() -> httpx2.Client:
-        made = default_client_factory()
+class _LimitedClient(httpx2.Client):
+    """The library's client, with a limit on each wait, which also obeys `single_attempts`."""
+
+    def __init__(self, seconds: float) -> None:
+        with default_client_factory() as usual:
+            super().__init__(event_hooks=usual.event_hooks, follow_redirects=True, timeout=None)
+        self._seconds = seconds
+        self.event_hooks["request"].append(self._set_limit)
+
+    def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        if _deadline.get() is None:
+            return super().send(request, **options)
+        try:
+            response = super().send(request, **options)
+        except httpx2.TransportError as error:
+            raise NoAnswerError(describe(error)) from None
+        if response.status_code in (408, 429) or response.is_server_error:
+            response.close()
+            raise HfHubHTTPError("The Hub cannot answer just now.", response=response)
+        return response
+
+    def _set_limit(self, request: httpx2.Request) -> None:
         # The library waits for ever by default, and some of its calls would override a limit set on the client.
-        made.event_hooks["request"].append(lambda request: _keep_limit(request, seconds))
-        return made
+        limits = request.extensions.get("timeout", {})
+        left = _seconds_left()
+        request.extensions["timeout"] = {phase: min(limit or self._seconds, left) for phase, limit in limits.items()}
 
-    set_client_factory(client)
+
+@lru_cache(maxsize=1)
+def _limit_waiting(seconds: float) -> None:
+    set_client_factory(lambda: _LimitedClient(seconds))
 
 
-def _keep_limit(request: httpx2.Request, seconds: float) -> None:
-    limits = request.extensions.get("timeout", {})
-    request.extensions["timeout"] = {phase: limit or seconds for phase, limit in limits.items()}
+def _seconds_left() -> float:
+    """Returns the time until this thread's deadline, or raises NoAnswerError if it has passed."""
+    left = (_deadline.get() or math.inf) - time.monotonic()
+    if left <= 0:
+        raise NoAnswerError("it timed out")
+    return left

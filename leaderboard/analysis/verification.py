@@ -16,6 +16,7 @@ from leaderboard.board import Board
 from submissions.evaluation import measure_slices, resamples_to_store, stored_decision
 from submissions.records import Result
 from submissions.resamples import RESOLUTION, decode_resamples
+from submissions.stores import StoreError
 
 _TOLERANCE = 1e-9
 
@@ -39,6 +40,8 @@ def verify_results(board: Board) -> Iterator[Finding]:
 def _verify(board: Board, result: Result) -> Finding:
     try:
         predictions = board.predictions(result)
+    except StoreError:
+        raise  # An outage says nothing about the result.
     except BoardError as error:
         return Finding(result, "wrong", str(error))
     if result.benchmark not in board.datasets.benchmarks:

@@ -30,7 +30,11 @@ class FolderStore(Store):
         self.folder = folder
         self._seen: dict[str, tuple[tuple[int, int], bytes]] = {}
 
-    def _read_records(self) -> Files:
+    def _read_records(self) -> None:
+        with self._reading:
+            self._adopt(self._scan())
+
+    def _scan(self) -> Files:
         seen = {}
         try:
             for path, file in _walk(self.folder / layout.RECORDS, layout.RECORDS):
@@ -48,7 +52,7 @@ class FolderStore(Store):
         except OSError:
             return (0, 0), b""  # Reported as damaged, like any other record that cannot be read.
 
-    def _read_file(self, path: str) -> bytes:
+    def _read_file(self, path: str, patiently: bool) -> bytes:
         try:
             return (self.folder / path).read_bytes()
         except OSError as error:
@@ -58,7 +62,7 @@ class FolderStore(Store):
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / ".lock", timeout=_LOCK_SECONDS):
-                if change := prepare(self._read_records()):
+                if change := prepare(self._scan()):
                     self._write(change)
                 self.read()
         except Timeout:

@@ -1,22 +1,32 @@
 """A store in a Hub dataset repo. Each write is one commit on top of the head that it was checked against."""
 
-import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
-from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
+from huggingface_hub.errors import RepositoryNotFoundError
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_random_exponential
 
-from submissions.hub_client import HUB_ERRORS, describe, fetch, hub_api, is_passing, status_of
+from submissions.hub_client import (
+    HUB_ERRORS,
+    asked_pause,
+    describe,
+    fetch,
+    hub_api,
+    is_passing,
+    single_attempts,
+    status_of,
+)
 from submissions.stores import index, layout
+from submissions.stores.backoff import BackingOffError, Backoff
 from submissions.stores.hub_head import Head, HeadReader
 from submissions.stores.layout import Files
 from submissions.stores.results_table import encode_card
-from submissions.stores.store import Change, Store, StoreError
+from submissions.stores.store import Change, Store, StoreError, StoreUnavailableError
 
 _BACKOFF = wait_random_exponential(multiplier=0.25, max=5)
+QUICK_READ_SECONDS = 4.0
 
 
 class HubStore(Store):
@@ -24,6 +34,7 @@ class HubStore(Store):
 
     outlives_a_space = True
     refresh_seconds = 10.0
+    _refresh_wait_seconds = 0.5
 
     def __init__(self, repo: str, *, patience_seconds: float = 60) -> None:
         super().__init__()
@@ -33,14 +44,27 @@ class HubStore(Store):
         self._reader = HeadReader(self._api, repo)
         self._head = Head()
         self._writing = threading.Lock()  # This process's own writers would only waste the Hub's quota by racing.
+        # The Hub has separate quotas for files, for other requests and for commits, so each backs off by itself.
+        self._file_backoff = Backoff(2, 16)
+        self._head_backoff = Backoff(patience_seconds / 60, patience_seconds / 60)
+        # The writes that were waiting behind one that gave up are refused with it, and do not each wait in turn.
+        self._write_backoff = Backoff(patience_seconds / 12, patience_seconds / 12, obeys_rate_limits=False)
 
-    def _read_records(self) -> Files:
-        with self._reporting_failure():
-            return self._retrying(self._patience / 12)(self._read_head).records
+    def _read_records(self) -> None:
+        with self._reporting_failure(), single_attempts():
+            self._retrying(self._patience / 12)(self._read_head)
 
-    def _read_file(self, path: str) -> bytes:
+    def _read_file(self, path: str, patiently: bool) -> bytes:
         with self._reporting_failure():
-            return self._retrying(self._patience / 12)(self._fetch, path, "main")
+            if patiently:
+                return self._retrying(self._patience)(self._fetch, path, "main")
+            with self._file_backoff.guard(), single_attempts(within=QUICK_READ_SECONDS):
+                try:
+                    return self._fetch(path, "main")
+                except HUB_ERRORS as error:
+                    if not is_passing(error) or status_of(error) == 429 or asked_pause(error):
+                        raise
+                return self._fetch(path, "main")  # One dropped connection is not yet an outage.
 
     def _commit(self, prepare: Callable[[Files], Change | None]) -> None:
         unanswered = False
@@ -68,7 +92,8 @@ class HubStore(Store):
 
         with self._writing:
             try:
-                self._retrying(self._patience)(attempt)
+                with self._write_backoff.guard(), single_attempts():
+                    self._retrying(self._patience)(attempt)
             except (*HUB_ERRORS, FileNotFoundError) as error:
                 if unanswered:
                     outcome = "It is not known whether this was stored. Sending it again is safe: nothing is doubled."
@@ -76,7 +101,7 @@ class HubStore(Store):
                     outcome = "Nothing was stored. The board needs a token that may write to that repo (HF_TOKEN)."
                 else:
                     outcome = "Nothing was stored. Try again later."
-                raise StoreError(f"The Hub repo {self.repo} cannot be written ({describe(error)}). {outcome}") from None
+                raise self._failure("written", error, outcome) from None
             with self._reading:
                 self._adopt(self._head.records)
 
@@ -100,7 +125,9 @@ class HubStore(Store):
 
     def _read_head(self) -> Head:
         with self._reading:
-            self._head = self._reader.read(self._head)
+            with self._head_backoff.guard():
+                self._head = self._reader.read(self._head)
+            self._adopt(self._head.records)
             return self._head
 
     def _fetch(self, path: str, revision: str) -> bytes:
@@ -120,15 +147,15 @@ class HubStore(Store):
                 f"The Hub repo {self.repo} does not exist yet, or the board's token cannot see it."
             ) from None
         except HUB_ERRORS as error:
-            raise StoreError(f"The Hub repo {self.repo} cannot be read ({describe(error)}).") from None
+            raise self._failure("read", error) from None
+
+    def _failure(self, action: str, error: Exception, outcome: str = "") -> StoreError:
+        kind = StoreUnavailableError if is_passing(error) else StoreError
+        return kind(f"The Hub repo {self.repo} cannot be {action} ({describe(error)}). {outcome}".strip())
 
 
 def _pause(state: RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
-    asked = None
-    if isinstance(error, HfHubHTTPError) and error.response.status_code in (429, 503):
-        headers = error.response.headers
-        asked = re.fullmatch(r"(\d+)", headers.get("Retry-After", "")) or re.search(
-            r"t=(\d+)", headers.get("RateLimit", "")
-        )
-    return _BACKOFF(state) + (int(asked[1]) if asked else 0)
+    if isinstance(error, BackingOffError):
+        return _BACKOFF(state) + error.seconds_left
+    return _BACKOFF(state) + (asked_pause(error) if error else 0)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from huggingface_hub import HfApi, RepoFile, RepoFolder
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
-from submissions.hub_client import fetch
+from submissions.hub_client import fetch, single_attempts
 from submissions.stores import index, layout
 from submissions.stores.layout import Files
 
 _FETCHES_AT_ONCE = 8
+_POLL_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class HeadReader:
 
     def read(self, last: Head) -> Head:
         """Returns the head as it is now. If it is still `last`, that takes one small request."""
-        sha = self._api.dataset_info(self._repo, expand=["sha"]).sha
+        with single_attempts(within=_POLL_SECONDS):
+            sha = self._api.dataset_info(self._repo, expand=["sha"]).sha
         if not sha:
             raise ValueError("The answer lacks the head.")
         if sha == last.sha:

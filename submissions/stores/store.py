@@ -19,7 +19,7 @@ from submissions.stores import index, layout
 from submissions.stores.layout import Files
 from submissions.stores.results_table import encode_results_table
 
-_PAGE_PATIENCE_SECONDS = 1.5
+_FIRST_READ_SECONDS = 1.5
 
 
 class StoreError(BoardError):
@@ -30,6 +30,18 @@ class StoreError(BoardError):
 
     Example:
         >>> isinstance(StoreError("Nothing was stored."), BoardError)
+        True
+    """
+
+
+class StoreUnavailableError(StoreError):
+    """Raised when the Hub does not answer or asks for a pause. Nothing is wrong with what was asked for.
+
+    Args:
+        message: The cause, and whether anything was stored.
+
+    Example:
+        >>> isinstance(StoreUnavailableError("The Hub timed out."), StoreError)
         True
     """
 
@@ -61,6 +73,8 @@ class Store(ABC):
     outlives_a_space: bool
     refresh_seconds: float
     """How old a view of the store may be before it is read again."""
+    _refresh_wait_seconds = _FIRST_READ_SECONDS
+    """How long the one caller who starts a refresh waits for it."""
 
     def __init__(self) -> None:
         self.outage: str | None = None
@@ -75,23 +89,23 @@ class Store(ABC):
 
     def read(self) -> Ledger:
         """Returns the store as it is now, or raises StoreError."""
-        with self._reading:
-            try:
-                ledger = self._adopt(self._read_records())
-            except StoreError as error:
-                self.outage = str(error)
-                raise
-            finally:
-                self._read_at = time.monotonic()
-            self.outage = None
-            return ledger
+        try:
+            self._read_records()
+        except StoreError as error:
+            self.outage = str(error)
+            raise
+        finally:
+            self._read_at = time.monotonic()
+        self.outage = None
+        return self._ledger
 
     def recent(self) -> Ledger:
         """Returns the store as it was moments ago or, in an outage, as it was last seen. It never fails or stalls."""
         if time.monotonic() - self._read_at >= self.refresh_seconds and self._refreshing.acquire(blocking=False):
+            wait = _FIRST_READ_SECONDS if self.is_loading else 0 if self.outage else self._refresh_wait_seconds
             refresh = threading.Thread(target=self._refresh, daemon=True)
             refresh.start()
-            refresh.join(_PAGE_PATIENCE_SECONDS)
+            refresh.join(wait)
         return self._ledger
 
     @property
@@ -123,7 +137,9 @@ class Store(ABC):
         """Stores records that were read from another store, and their predictions, byte for byte as they are there."""
         contents = {_path(record): source._files[_path(record)] for record in records}
         results = [record for record in records if isinstance(record, Result)]
-        attachments = {layout.predictions_path(result): source._predictions_file(result) for result in results}
+        attachments = {
+            layout.predictions_path(result): source._predictions_file(result, patiently=True) for result in results
+        }
         self._add(records, contents, attachments, lambda ledger: None, keep_times=True)
 
     def _add(
@@ -154,16 +170,19 @@ class Store(ABC):
         self._commit(prepare)
 
     def predictions(self, result: Result) -> Predictions:
-        """Returns a result's predictions, or raises BoardError if their file is missing or has been changed."""
+        """Returns a result's predictions, or raises BoardError if their file is missing or has been changed.
+
+        In an outage, those that are not cached raise StoreUnavailableError: within four seconds, and then at once.
+        """
         return self._load_predictions(result)
 
     def _fetch_predictions(self, result: Result) -> Predictions:
         return decode_predictions(self._predictions_file(result))
 
-    def _predictions_file(self, result: Result) -> bytes:
+    def _predictions_file(self, result: Result, *, patiently: bool = False) -> bytes:
         path = layout.predictions_path(result)
         with suppress(FileNotFoundError):
-            content = self._read_file(path)
+            content = self._read_file(path, patiently)
             # Git may turn the final line end into CRLF.
             if hashlib.sha256(content.rstrip() + b"\n").hexdigest() == result.predictions_sha256:
                 return content
@@ -191,12 +210,12 @@ class Store(ABC):
         return self._ledger
 
     @abstractmethod
-    def _read_records(self) -> Files:
-        """Returns every record file, by path."""
+    def _read_records(self) -> None:
+        """Adopts the record files as they are now, or raises StoreError."""
 
     @abstractmethod
-    def _read_file(self, path: str) -> bytes:
-        """Returns one file, or raises FileNotFoundError."""
+    def _read_file(self, path: str, patiently: bool) -> bytes:
+        """Returns one file, or raises FileNotFoundError. Only a patient caller waits for a failure to pass."""
 
     @abstractmethod
     def _commit(self, prepare: Callable[[Files], Change | None]) -> None:

@@ -11,6 +11,7 @@ from submissions.ledger import Ledger
 from submissions.settings import Settings
 from submissions.stores import StoreError, index, layout
 from submissions.stores.hub import HubStore
+from tests.serving import wait_for
 from tests.stand_in_hub import BOB_TOKEN, OPERATOR_TOKEN
 from tests.support import add_result, copies_of, made_up_result
 
@@ -81,7 +82,7 @@ def test_in_an_outage_the_board_shows_what_it_had_and_says_so(hub, repo, starter
     hub.fail(".", 503, times=float("inf"))
     assert board.standings("starter").find("entry") and "what it last had" in board.notices()[0]
     hub.faults.clear()
-    assert board.notices() == []
+    wait_for(lambda: board.notices() == [])
 
 
 @pytest.fixture
