@@ -117,7 +117,7 @@ def robustness(board: Board, benchmark: str, slice_key: str = "") -> Robustness:
     def effect_or_reason(pair: tuple[Standing, Result]) -> AttackEffect | str:
         row, result = pair
         try:
-            _check_comparable(row.result, result, board.datasets.prompts(benchmark, result.slice, result.attack_name))
+            check_comparable(row.result, result, board.datasets.prompts(benchmark, result.slice, result.attack_name))
             return _effect(board.remeasurer, row.result, result, prompts)
         except BoardError as error:
             return f"{row.name} under “{ATTACKS[result.attack_name].title}” is left out. {error}"
@@ -129,7 +129,7 @@ def robustness(board: Board, benchmark: str, slice_key: str = "") -> Robustness:
         elif found:
             cautions.append(found)
     outdated = (
-        row.name for row, each in pairs if _plain_was_replaced(snapshot.ledger.entry(row.name), row.result, each)
+        row.name for row, each in pairs if plain_was_replaced(snapshot.ledger.entry(row.name), row.result, each)
     )
     cautions += [
         f"The plain result of {name} was replaced after it was measured under attack. If that is a new version of "
@@ -152,7 +152,8 @@ def _largest_harm(effect: AttackEffect) -> float:
     return max(fewer_caught, effect.false_alarm_change.difference if effect.false_alarm_change else 0)
 
 
-def _check_comparable(plain: Result, attacked: Result, rewritten: PromptSet) -> None:
+def check_comparable(plain: Result, attacked: Result, rewritten: PromptSet) -> None:
+    """Raises BoardError unless a result under attack can be set beside this plain one."""
     if attacked.attack is None or attacked.attack.texts_sha256 != rewritten.texts_sha256:
         raise BoardError("It was measured on other texts than this board's attack gives.")
     if plain.digest != attacked.digest:
@@ -163,8 +164,8 @@ def _check_comparable(plain: Result, attacked: Result, rewritten: PromptSet) -> 
         raise BoardError("It was run with another model or other settings than on the plain prompts.")
 
 
-def _plain_was_replaced(entry: Entry, plain: Result, attacked: Result) -> bool:
-    """Nothing but its owner's word says that a newer upload is still from the detector that was attacked."""
+def plain_was_replaced(entry: Entry, plain: Result, attacked: Result) -> bool:
+    """Returns whether a newer plain upload came after the attack. Only its owner knows if it is the same detector."""
     earlier = [each for each in entry.results if each.benchmark == plain.benchmark and not each.attack]
     earlier = [each for each in earlier if each.created_at < attacked.created_at < plain.created_at]
     is_run = plain.source == attacked.source == "run"

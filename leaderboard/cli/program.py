@@ -5,7 +5,7 @@ import sys
 import typer
 
 from evaluators.errors import BoardError
-from leaderboard.cli import hosting, remake, results, robustness, run, scoring
+from leaderboard.cli import choosing, hosting, remake, results, robustness, run, scoring
 from leaderboard.cli.common import note
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     results.table,
     results.compare,
     robustness.robustness,
+    choosing.choose,
     results.verify,
     hosting.worker,
     hosting.cancel,

@@ -1,0 +1,1 @@
+"""From a false-alarm budget to a detector and its threshold, with the evidence for them."""

@@ -1,0 +1,89 @@
+"""The entries to choose from, and what is known of each before its scores are read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from evaluators.metrics import Metrics
+from leaderboard.choosing.needs import Needs
+from leaderboard.ranking.standings import Standing
+from submissions.records import Latency, Result
+from submissions.shipped_names import is_same_detector
+
+Reason = Literal[
+    "unfetched", "too_slow", "untimed", "too_large", "unsized", "slice_only", "set_apart", "verdicts", "catches_nothing"
+]
+"""Why an entry is left out."""
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The time of single requests, and the title of the prompts that they were made with."""
+
+    latency: Latency
+    prompts: str
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An entry's row on the prompts in question, with its latency and size where they are known."""
+
+    row: Standing
+    timing: Timing | None
+    parameters: int | None
+
+    @property
+    def name(self) -> str:
+        """The entry's name."""
+        return self.row.name
+
+    @property
+    def p95_ms(self) -> float | None:
+        """The time within which 95% of single requests were answered."""
+        return self.timing.latency.p95_ms if self.timing else None
+
+    def obstacle(self, needs: Needs) -> Reason | None:
+        """Returns why it cannot be chosen whatever it catches. An unknown latency or size never meets a limit."""
+        if self.row.metrics.auprc is None:
+            return "verdicts"
+        if needs.max_ms and (self.p95_ms or 0) > needs.max_ms:
+            return "too_slow"
+        if needs.max_parameters and (self.parameters or 0) > needs.max_parameters:
+            return "too_large"
+        if needs.max_ms and self.p95_ms is None:
+            return "untimed"
+        return "unsized" if needs.max_parameters and self.parameters is None else None
+
+
+def are_runs_of_one_detector(one: Result, other: Result) -> bool:
+    """Returns whether a board ran both, with the same model, the same settings and the same training prompts."""
+    runs = one.provenance, other.provenance
+    has_same_training = len({run.settings.get("training_digest") for run in runs}) == 1
+    return one.source == other.source == "run" and has_same_training and is_same_detector(*runs)
+
+
+def timed_result(result: Result, entrys_results: list[Result]) -> Result | None:
+    """Returns the result if it was timed, or else the latest timed run of the same detector on plain prompts.
+
+    One on the same benchmark comes first. A study's times are never a single request's, so imports have no latency.
+    """
+    if result.latency and result.source != "imported":
+        return result
+    timed = [each for each in reversed(entrys_results) if each.latency and not each.attack]
+    same = [each for each in timed if are_runs_of_one_detector(result, each)]
+    return min(same, key=lambda each: each.benchmark != result.benchmark, default=None)
+
+
+def most_caught(metrics: Metrics, false_alarms: int) -> float:
+    """Returns a number of unsafe prompts that no threshold with so few false alarms can catch more than.
+
+    It follows from the stored figures alone, so an entry that cannot be among the best need not be fetched.
+    """
+    limits = [float(metrics.positives)]
+    if metrics.best_f1 is not None:  # F1 is 2 * caught / (caught + false alarms + positives), and is at most the best.
+        limits.append(metrics.best_f1 * (false_alarms + metrics.positives) / (2 - metrics.best_f1))
+    if metrics.recall_at_1pct_fpr is not None and 100 * false_alarms <= metrics.negatives:
+        limits.append(metrics.recall_at_1pct_fpr * metrics.positives)
+    if metrics.auroc is not None:  # Each caught prompt outscores every safe one that is let through.
+        limits.append(metrics.auroc * metrics.positives * metrics.negatives / (metrics.negatives - false_alarms))
+    return min(limits) + _ROUNDING

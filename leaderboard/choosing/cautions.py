@@ -1,0 +1,57 @@
+"""What should give someone pause before they deploy an option."""
+
+import re
+from collections.abc import Iterator
+
+from evaluators.benchmarks import Benchmark
+from leaderboard.analysis.entries import entry_details
+from leaderboard.board import Board
+from leaderboard.choosing.choice import Option
+from leaderboard.choosing.gathering import BoardChoice
+from submissions.records import EntryDetails, Result
+
+_NON_COMMERCIAL = re.compile(r"\bNC\b|\bBYNC|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
+_FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of the value.
+
+
+def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
+    """Yields a warning about each of its training data, its licence, its prompts and its threshold that needs one."""
+    result, name = option.candidate.row.result, option.candidate.name
+    entry = board.ledger().entry(name)
+    details = entry_details(entry) if entry.results else result.entry
+    learned_from = _training_benchmarks(board, result, details)
+    if result.entry.trained_on == "yes" or any(map(made.standings.benchmark.shares_data_with, learned_from)):
+        yield _trained_here(made, name)
+    # The versions of one dataset share a licence, which is named once.
+    for licence, benchmark in {each.licence: each for each in reversed(learned_from)}.items():
+        if _NON_COMMERCIAL.search(licence):
+            yield (
+                f"{name} was trained on {benchmark.title}, whose licence is {licence}. Check that it allows your use."
+            )
+    if _NON_COMMERCIAL.search(licence := result.entry.licence or details.licence):
+        yield f"The licence of {name} is {licence}, which may rule out commercial use."
+    if made.standings.has_other_wording(result):
+        yield f"Some prompts have been edited since {name} was measured, so its scores for those are for the old words."
+    passed, flagged = option.gap
+    if flagged - passed < _FLOAT32_NOISE * abs(passed):
+        yield (
+            f"The scores on either side of the threshold of {name} differ only in their last digits, so another "
+            "batch size or device may flag other prompts. Check its false alarms where you deploy it."
+        )
+
+
+def _training_benchmarks(board: Board, result: Result, details: EntryDetails) -> list[Benchmark]:
+    """A run that the board trained names its own data, which may differ from that of the entry's other runs."""
+    title = result.provenance.settings.get("training_data")
+    keys = (result.entry if title else details).trained_on_benchmarks
+    return [each for key, each in board.datasets.benchmarks.items() if key in keys or each.title == title]
+
+
+def _trained_here(made: BoardChoice, name: str) -> str:
+    benchmark = made.standings.benchmark
+    unseen = next((rule for rule in benchmark.slice_rules.values() if rule.unseen_in_train), None)
+    opening = f"{name} was trained on data from {benchmark.title}"
+    if unseen and unseen.key == made.standings.slice:
+        return f"{opening}. These prompts are not in its train split, but it may do worse on prompts from elsewhere."
+    advice = f" The slice “{unseen.title}” leaves out the prompts that are in the train split." if unseen else ""
+    return f"{opening}. If it saw any of these prompts, its recall is flattered and the budget may not hold.{advice}"

@@ -1,0 +1,62 @@
+"""The commands that pick a detector and a threshold for a false-alarm budget."""
+
+from typing import Annotated
+
+import typer
+
+from evaluators.errors import BoardError, first_few
+from evaluators.metrics.budget import DEFAULT_CONFIDENCE
+from leaderboard.board import Board
+from leaderboard.choosing import wording
+from leaderboard.choosing.advice import advise
+from leaderboard.choosing.gathering import BoardChoice, choose_on
+from leaderboard.choosing.needs import Needs
+from leaderboard.choosing.records import option_records
+from leaderboard.choosing.text import choice_text
+from leaderboard.cli.common import BenchmarkOption, EncodingOption, note, open_board, print_json, warn, write_output
+from leaderboard.cli.results import SliceOption
+from submissions.records import parse_parameters
+
+BudgetOption = Annotated[float, typer.Option(help="The largest share of safe prompts to flag, such as 0.01 for 1%.")]
+ConfidenceOption = Annotated[float, typer.Option(help="How sure it must be that new prompts keep the budget.")]
+MaxMsOption = Annotated[float | None, typer.Option(help="A limit on the 95th percentile of one request's time.")]
+MaxSizeOption = Annotated[str | None, typer.Option(help="A limit on the model's size, such as 135M or 7B.")]
+
+
+def choose(
+    benchmark: BenchmarkOption,
+    max_false_alarms: BudgetOption,
+    slice_key: SliceOption = "",
+    confidence: ConfidenceOption = DEFAULT_CONFIDENCE,
+    max_ms: MaxMsOption = None,
+    max_parameters: MaxSizeOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list, best first.")] = False,
+    encoding: EncodingOption = None,
+) -> None:
+    """Name the detector and threshold that catch the most within a false-alarm budget."""
+    needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters))
+    board, made = _choose(benchmark, encoding, slice_key, needs)
+    advice = advise(board, made, benchmark)
+    warn([*advice.cautions, *advice.attacks.problems] if advice else [])
+    if made.on_other_slices:
+        slices = first_few(dict.fromkeys(made.on_other_slices.values()))
+        note(f"Some entries scored only a slice ({slices}). --slice brings them into the choice.")
+    if as_json:
+        print_json(option_records(board, made))
+        estimate = [wording.promise(made.choice)] if advice and made.choice.is_estimate else []
+        note("\n".join([wording.headline(made), *estimate, *wording.exclusion_lines(made)]))
+    else:
+        write_output(choice_text(made, advice), None)
+
+
+def _choose(
+    benchmark: str, encoding: str | None, slice_key: str, needs: Needs, limit: int | None = None
+) -> tuple[Board, BoardChoice]:
+    board, key = open_board(benchmark, encoding)
+    warn(board.store.read().problems)
+    made = choose_on(board, key, slice_key, needs, limit)
+    if unfetched := wording.unfetched_notice(made):
+        if made.choice.winner is None:
+            raise BoardError(unfetched)
+        warn([unfetched])
+    return board, made
