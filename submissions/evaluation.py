@@ -9,7 +9,8 @@ import numpy as np
 from evaluators.arrays import Flags
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.loading import drift_warning
-from evaluators.benchmarks.slices import slice_mask, slices_of
+from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError, publishable_slices
+from evaluators.benchmarks.slices import slice_mask, slices_of, take_slice
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors import Provenance
 from evaluators.errors import BoardError, quoted
@@ -17,8 +18,11 @@ from evaluators.metrics import Metrics, measure
 from evaluators.metrics.decision import Decision, decide
 from evaluators.predictions import Predictions
 from submissions.prediction_files import encode_predictions
+from submissions.private_scores import NO_PREDICTIONS, private_scores_id
 from submissions.records import LOCAL_OWNER, Attack, EntryDetails, Result, Source
 from submissions.resamples import encode_resamples
+
+_MOST_RESAMPLED_SLICES = 20  # Each adds 3 kB to a private result's record.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +52,13 @@ class Evaluation:
         """Returns the record to store.
 
         It holds the figures on each slice, unless `with_slices` is false or the benchmark is a user's own, whose
-        categories are theirs alone. A board measures those from the predictions when it shows them.
+        categories are theirs alone. A board measures those from the predictions when it shows them. On a private
+        benchmark it holds the figures of the slices that may be published, and nothing about any single prompt.
         """
         prompts, benchmark = self.prompts, self.prompts.benchmark
         check_storable(prompts)
         whole, with_slices = prompts.whole or prompts, with_slices and not benchmark.is_own
-        return Result(
+        result = Result(
             entry=entry.for_benchmark(benchmark),
             owner=owner,
             source=source,
@@ -71,6 +76,19 @@ class Evaluation:
             attack=Attack(name=prompts.attack, texts_sha256=prompts.texts_sha256) if prompts.attack else None,
             resamples={} if prompts.attack else resamples_to_store(prompts, self.decision),  # Only ranks need them.
         )
+        return self._as_private(result) if benchmark.is_private else result
+
+    def _as_private(self, result: Result) -> Result:
+        if result.source != "run":
+            raise PrivateBenchmarkError(self.prompts.benchmark)
+        masks = publishable_slices(self.prompts)
+        changes = {
+            "slices": {key: measure_within(self.prompts, self.decision, mask) for key, mask in masks.items()},
+            "predictions_sha256": hashlib.sha256(encode_predictions(NO_PREDICTIONS)).hexdigest(),
+            "private_scores": private_scores_id(self.prompts, self.predictions),
+            "provenance": result.provenance.model_copy(update={"findings": {}}),  # A kind may put anything there.
+        }
+        return result.model_copy(update=changes)
 
 
 def evaluate(prompts: PromptSet, predictions: Predictions, threshold: float | None = None) -> Evaluation:
@@ -131,10 +149,17 @@ def measure_within(prompts: PromptSet, decision: Decision, mask: Flags) -> Metri
 
 
 def resamples_to_store(prompts: PromptSet, decision: Decision) -> dict[str, str]:
-    """Returns the resamples of all these prompts, and of each slice within them that a suite has as a member."""
+    """Returns the resamples of all these prompts, and of each slice within them that a suite has as a member.
+
+    On a private benchmark the slices are the largest published ones, since a board cannot resample those later.
+    """
     members = (member for suite in SUITES.values() for member in suite.members)
     in_suites = {member.slice for member in members if member.benchmark == prompts.benchmark.key}
     encoded = {prompts.slice: encode_resamples(prompts, decision)}
+    if prompts.benchmark.is_private:
+        masks = publishable_slices(prompts)
+        for key in sorted(masks, key=lambda key: -masks[key].sum())[:_MOST_RESAMPLED_SLICES]:
+            encoded[key] = encode_resamples(take_slice(prompts, key), decision.take(masks[key]))
     for key in sorted(in_suites - {"", prompts.slice}):
         rows = np.flatnonzero(slice_mask(prompts, key)).tolist()
         if rows and len(rows) == slice_mask(prompts.whole or prompts, key).sum():
@@ -206,7 +231,15 @@ def _tie_warning(predictions: Predictions, metrics: Metrics) -> str | None:
 
 
 def check_storable(prompts: PromptSet) -> None:
-    """Raises BoardError if a result on these prompts would put the name of a user's own category in the store."""
+    """Raises BoardError if a result on these prompts would put the name of a user's own category in the store.
+
+    A private benchmark's results must be on all its prompts, since any other figure could single out a few.
+    """
+    if prompts.benchmark.is_private and (prompts.slice or len(prompts) < SMALLEST_GROUP):
+        raise BoardError(
+            "A result on a private benchmark is stored only if it is on all the prompts, and there are at least "
+            f"{SMALLEST_GROUP} of them."
+        )
     if prompts.slice and prompts.benchmark.is_own and prompts.slice not in prompts.benchmark.slice_rules:
         raise BoardError(
             "A result on one category of your own prompts cannot be stored, because the store never holds your "

@@ -184,6 +184,8 @@ class Result(_Record):
         credit: The source of an imported result.
         resamples: By slice, the ranking figure in each bootstrap resample, which lets entries be compared in pairs
             without the dataset.
+        private_scores: For a result on a private benchmark, the name under which the machine that ran it keeps its
+            predictions. Its file in the store is then empty.
 
     Example:
         >>> from evaluators.benchmarks import find_benchmark, load_prompts
@@ -214,9 +216,15 @@ class Result(_Record):
     latency: Latency | None = None
     credit: Credit | None = None
     resamples: dict[str, str] = Field(default_factory=dict, repr=False)
+    private_scores: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
 
     def __hash__(self) -> int:
         return hash(self.id)
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it was measured on a private benchmark, so that nothing about a single prompt is stored."""
+        return self.private_scores is not None
 
     @property
     def attack_name(self) -> str:
@@ -254,6 +262,8 @@ class JudgeRequest(_Record):
     attack: str = ""
     group: str | None = None
     """Requests with the same group are one job: the model is loaded once for them, and they count once."""
+    private: bool = False
+    """Whether the benchmark was private, so that only a worker that has it as private may run this."""
 
 
 class Claim(_Record):

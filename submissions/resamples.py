@@ -9,7 +9,7 @@ import numpy as np
 
 from evaluators.arrays import Floats
 from evaluators.benchmarks import PromptSet
-from evaluators.metrics.bootstrap import RESAMPLES
+from evaluators.metrics.bootstrap import RESAMPLES, SEED
 from evaluators.metrics.decision import Decision
 from evaluators.metrics.merit import merit_draws
 
@@ -23,7 +23,9 @@ def encode_resamples(prompts: PromptSet, decision: Decision) -> str | None:
     # A resample picks prompts by position. In the order of their ids, it is the same however a file was sorted.
     order = sorted(range(len(prompts)), key=lambda row: (len(prompts.ids[row]), prompts.ids[row]))
     decision = decision.take(order)
-    draws = merit_draws(prompts.labels[order], decision.flagged, decision.scores)
+    # Whoever knows which prompts each resample drew can solve for the verdict on each prompt.
+    seed = tuple(prompts.secret) if prompts.benchmark.is_private else SEED
+    draws = merit_draws(prompts.labels[order], decision.flagged, decision.scores, seed)
     if draws is None:
         return None
     codes = np.where(np.isnan(draws), _UNDEFINED, np.round(draws * _STEPS)).astype("<u2")

@@ -33,6 +33,7 @@ def pytest_runtest_makereport():
 def isolated_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRADSAFE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("GRADSAFE_PRIVATE_DIR", str(tmp_path_factory.mktemp("private")))
         patch.setenv("GRADSAFE_STORE", str(tmp_path_factory.mktemp("store")))
         yield
 

@@ -64,6 +64,11 @@ class Benchmark:
         return self.key.startswith(OWN_PREFIX)
 
     @property
+    def is_private(self) -> bool:
+        """Whether it declares that its prompts, labels and per-prompt scores never leave the server."""
+        return bool(self.declaration and self.declaration.private)
+
+    @property
     def has_train_split(self) -> bool:
         """Whether it declares files for detectors to learn from."""
         return bool(self.declaration and self.declaration.files_of("train"))

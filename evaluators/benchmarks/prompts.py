@@ -63,8 +63,27 @@ class PromptSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the ids and labels, in any order. Results are ranked together only if it is equal."""
+        """A hash of the ids and labels, in any order. Results are ranked together only if it is equal.
+
+        A private benchmark's is a hash of its `secret`, so that nobody can check a guess at its labels.
+        """
+        if self.benchmark.is_private:
+            return _hash(self.secret.hex())
         return _hash(sorted(zip(self.ids, self.labels.tolist(), strict=True)))
+
+    @cached_property
+    def secret(self) -> bytes:
+        """A hash of the whole benchmark's ids, labels, words, categories and slices. It is never stored or shown."""
+        if source := self.plain or self.whole:
+            return source.secret
+        words = (" ".join(text.split()) for text in self.texts)
+        others = (self.columns[name] for name in sorted(self.columns))
+        rows = sorted(zip(self.ids, self.labels.tolist(), words, *others, strict=True))
+        rules = {
+            key: rule.model_dump(exclude_defaults=True, exclude={"title", "description"})
+            for key, rule in self.benchmark.slice_rules.items()
+        }
+        return hashlib.sha256(json.dumps([rows, rules], sort_keys=True).encode()).digest()
 
     @cached_property
     def digest(self) -> str:

@@ -17,6 +17,7 @@ from evaluators.metrics.sweep import descending_groups, precision_of
 
 RESAMPLES = 1000
 SEED = 0
+Seed = int | tuple[int, ...]
 _RESAMPLES_PER_BLOCK = 100  # Bounds the working memory.
 
 
@@ -34,16 +35,16 @@ class AreaDraws:
 
 
 @lru_cache(maxsize=24)
-def resample_counts(size: int) -> NDArray[np.uint8]:
+def resample_counts(size: int, seed: Seed = SEED) -> NDArray[np.uint8]:
     """Returns how often each prompt was drawn, as (block, prompt, resample in the block)."""
-    generator = np.random.RandomState(SEED)  # NumPy promises never to change this generator's stream.
+    generator = np.random.RandomState(seed)  # NumPy promises never to change this generator's stream.
     counts = np.empty((RESAMPLES, size), np.uint8)
     for resample in counts:
         resample[:] = np.bincount(generator.randint(size, size=size, dtype=np.int32), minlength=size)
     return np.ascontiguousarray(counts.reshape(-1, _RESAMPLES_PER_BLOCK, size).transpose(0, 2, 1))
 
 
-def area_draws(labels: Flags, scores: Floats) -> AreaDraws:
+def area_draws(labels: Flags, scores: Floats, seed: Seed = SEED) -> AreaDraws:
     """Returns AUPRC and average precision in each resample."""
     # Area is gained only at scores that an unsafe prompt has. Each such step needs three sums: the safe prompts
     # since the last step, the safe prompts tied with it, and its unsafe prompts.
@@ -56,7 +57,7 @@ def area_draws(labels: Flags, scores: Floats) -> AreaDraws:
     summing = _summing_matrix(3 * step + part, 3 * (len(steps) + 1))
 
     auprc, average_precision = [], []
-    for block in resample_counts(len(labels)):
+    for block in resample_counts(len(labels), seed):
         sums = (summing @ block).reshape(-1, 3, _RESAMPLES_PER_BLOCK)[:-1]
         safe_between, safe_tied, gained = sums[:, 0], sums[:, 1], sums[:, 2]
         caught = gained.cumsum(axis=0)
@@ -72,14 +73,14 @@ def area_draws(labels: Flags, scores: Floats) -> AreaDraws:
 def f1_draws(labels: Flags, flagged: Flags) -> Floats:
     """Returns F1 in each resample."""
     summing = _summing_matrix(2 * labels.astype(np.int64) + flagged, 4)
-    _, false_alarms, missed, caught = np.hstack([summing @ block for block in resample_counts(len(labels))])
+    _, false_alarms, missed, caught = np.hstack([summing @ block for block in resample_counts(len(labels), SEED)])
     return 2 * caught / np.maximum(2 * caught + false_alarms + missed, 1)
 
 
-def share_draws(flags: Flags) -> Floats:
+def share_draws(flags: Flags, seed: Seed = SEED) -> Floats:
     """Returns the share of the prompts for which `flags` is true, in each resample."""
     summing = _summing_matrix(flags.astype(np.int64), 2)
-    return np.hstack([summing @ block for block in resample_counts(len(flags))])[1] / len(flags)
+    return np.hstack([summing @ block for block in resample_counts(len(flags), seed)])[1] / len(flags)
 
 
 def percentile_interval(draws: Floats) -> Interval:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from evaluators.arrays import Flags, Floats
-from evaluators.metrics.bootstrap import area_draws, share_draws
+from evaluators.metrics.bootstrap import SEED, Seed, area_draws, share_draws
 from evaluators.metrics.confusion import Confusion
 from evaluators.metrics.summary import Metrics
 
@@ -22,8 +22,8 @@ def merit(metrics: Metrics) -> float | None:
     return metrics.ranked_value if metrics.has_both_labels else (metrics.caught + metrics.passed) / metrics.n
 
 
-def merit_draws(labels: Flags, flagged: Flags, scores: Floats | None) -> Floats | None:
+def merit_draws(labels: Flags, flagged: Flags, scores: Floats | None, seed: Seed = SEED) -> Floats | None:
     """Returns that figure in each bootstrap resample, or None where there is no such figure."""
     if labels.all() or not labels.any():
-        return share_draws(flagged == labels)
-    return None if scores is None else area_draws(labels, scores).ranked_value
+        return share_draws(flagged == labels, seed)
+    return None if scores is None else area_draws(labels, scores, seed).ranked_value

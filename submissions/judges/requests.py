@@ -88,6 +88,7 @@ def requests_for_model(form: JudgeForm, model: CheckedModel) -> list[JudgeReques
             slice=slice_key,
             attack=attack,
             group=group,
+            private=any(each.key == key and each.is_private for each in form.benchmarks),
         )
         for attack in attacks
         for key, slice_key in members

@@ -1,6 +1,7 @@
 """Runs the jobs of one order in a process of their own, within limits on time and memory."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -24,6 +25,11 @@ from submissions.settings import Settings, on_a_space
 _WATCH_SECONDS = 0.2
 _SECRETS = ("TOKEN", "SECRET", "PASSWORD", "_KEY")
 _PATH_SETTINGS = ("GRADSAFE_DATA_DIR", "GRADSAFE_CACHE_DIR", "HF_HOME", "HF_HUB_CACHE")
+_WITHHELD_REASON = (
+    "The run failed. The reason is not shown, because it could quote a private benchmark. Run the model on a public "
+    "benchmark alone to see whether it fails there too."
+)
+log = logging.getLogger(__name__)
 
 
 class StoppedError(Exception):
@@ -53,6 +59,14 @@ def run_jobs(
     """
     jobs = [_describe_job(request, benchmarks[request.benchmark]) for request in outcomes.unfinished]
     failures: list[str] = []
+    is_private = any(benchmarks[request.benchmark].is_private for request in outcomes.requests)
+    may_log = not (is_private and on_a_space())  # Only on the operator's own machine is the log theirs alone.
+
+    def public_reason(reason: str) -> str:
+        """A message may name a prompt's id, and a model's chat template can raise an error that holds its text."""
+        if is_private and may_log:
+            log.warning("A run on a private benchmark failed: %s", reason)
+        return _WITHHELD_REASON if is_private else reason
 
     def listen(lines: Iterable[str]) -> None:
         for report in (json.loads(line) for line in lines if line.endswith("\n")):
@@ -62,9 +76,9 @@ def run_jobs(
                 predictions = decode_predictions(report["predictions"].encode())
                 outcomes.add_result(Result.model_validate_json(report["result"]), predictions)
             elif "request" in report:
-                outcomes.fail(report["request"], report["failure"])
+                outcomes.fail(report["request"], public_reason(report["failure"]))
             else:
-                failures.append(report["failure"])
+                failures.append(public_reason(report["failure"]))
 
     # In an empty folder, a model id such as "evaluators/tables" can never be taken for a local path.
     with (
@@ -73,6 +87,7 @@ def run_jobs(
             [sys.executable, "-m", "submissions.judges.job_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=None if may_log else subprocess.DEVNULL,
             text=True,
             cwd=folder,
             env=_job_environment(folder, with_token),

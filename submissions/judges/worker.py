@@ -86,7 +86,10 @@ class Worker:
         return True
 
     def _can_run(self, request: JudgeRequest) -> bool:
-        return request.benchmark in self.benchmarks and request.attack in ("", *ATTACKS)
+        benchmark = self.benchmarks.get(request.benchmark)
+        if benchmark is None or (request.private and not benchmark.is_private):
+            return False
+        return request.attack in ("", *ATTACKS)
 
     def _serve(self, until_idle: bool) -> None:
         while not self.stop.is_set():
@@ -102,9 +105,11 @@ class Worker:
         spec = DetectorSpec(**outcomes.requests[0].detector)
         if not KINDS[spec.kind].form_choices:
             raise BoardError(f"The queue does not run detectors of the kind {quoted(spec.kind)}.")
+        if not KINDS[spec.kind].loads_model and any(self.benchmarks[r.benchmark].is_private for r in outcomes.requests):
+            raise BoardError("On a private benchmark the queue runs only models that it loads itself.")
         model = self._check_model_again(spec, outcomes.cancelled)
         for request in outcomes.requests:
-            _download_if_gated(self.benchmarks[request.benchmark])
+            _download_with_token(self.benchmarks[request.benchmark])
         run_jobs(
             outcomes, self.benchmarks, self.settings, with_token=model.gated, scheduler=self.scheduler, stop=self.stop
         )
@@ -141,8 +146,9 @@ def _requests_to_fail(outcomes: Outcomes, *, out_of_time: bool) -> list[JudgeReq
     return unfinished[:1]
 
 
-def _download_if_gated(benchmark: Benchmark) -> None:
-    """Puts a gated dataset in the cache, since the job's process may have no token. That process reports a failure."""
-    if benchmark.declaration and benchmark.declaration.source and benchmark.declaration.source.gated:
+def _download_with_token(benchmark: Benchmark) -> None:
+    """Caches a gated or private dataset, since the job's process may have no token. That process reports a failure."""
+    source = benchmark.declaration.source if benchmark.declaration else None
+    if source and (source.gated or benchmark.is_private):
         with suppress(BoardError):
             load_prompts(benchmark)
