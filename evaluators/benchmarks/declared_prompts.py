@@ -12,7 +12,8 @@ from evaluators.benchmarks.data_files import read_data_file
 from evaluators.benchmarks.declaration import DataFile, Declaration, Match, Split, comparable
 from evaluators.benchmarks.downloads import local_copy, unavailable
 from evaluators.benchmarks.prompts import CATEGORY, PromptSet
-from evaluators.benchmarks.row_checks import NO_CATEGORY, check_categories, check_ids, check_texts
+from evaluators.benchmarks.row_checks import NO_CATEGORY, check_categories, check_ids
+from evaluators.benchmarks.unlabelled import is_blank_label, labelled_rows
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.tables.cells import canonical_id
 
@@ -34,7 +35,9 @@ def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split:
 
     ids = [canonical_id(cell) for cell in rows[columns.id]] if columns.id else [str(row) for _, row in rows.index]
     check_ids(ids)
-    labels = _labels(rows, [files[number].label for number, _ in rows.index], ids, declaration)
+    by_file = [files[number].label for number, _ in rows.index]
+    has_label = _has_label(rows, by_file, declaration) if benchmark.is_own else np.ones(len(rows), bool)
+    labels = _labels(rows, by_file, has_label, ids, declaration)
     kept = {name: _kept_cells(rows[name], name, declaration) for name in _kept_columns(declaration) if name in rows}
     if len(columns.prompt) > 1:
         categories = tuple(name for name in columns.prompt for _ in ids)
@@ -44,8 +47,9 @@ def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split:
     elif columns.category:
         kept[CATEGORY] = _categories(rows, declaration)
     texts = tuple(text for name in columns.prompt for text in rows[name])
-    check_texts(ids, texts)
-    return PromptSet(benchmark, tuple(ids), texts, labels, kept)
+    return labelled_rows(
+        PromptSet(benchmark, tuple(ids), texts, labels, kept), has_label.tolist() * len(columns.prompt)
+    )
 
 
 def select_rows(columns: Mapping[str, Sequence[str]], count: int, keep: Match, drop: Match) -> Flags:
@@ -102,9 +106,19 @@ def _kept_cells(cells: Sequence[str], name: str, declaration: Declaration) -> tu
     return tuple(map(comparable, cells) if name in _matched_columns(declaration) else cells)
 
 
-def _labels(rows: pd.DataFrame, by_file: Sequence[str | None], ids: Sequence[str], declaration: Declaration) -> Flags:
+def _has_label(rows: pd.DataFrame, by_file: Sequence[str | None], declaration: Declaration) -> Flags:
+    """Returns which rows have a label. A blank cell is one too, if [labels] lists it."""
+    has_label, values = np.array([label is not None for label in by_file]), declaration.labels
+    for name in () if has_label.all() else declaration.columns.label:
+        has_label |= _holds(rows[name], (*values.unsafe, *values.safe)) | ~np.array([*map(is_blank_label, rows[name])])
+    return has_label
+
+
+def _labels(
+    rows: pd.DataFrame, by_file: Sequence[str | None], has_label: Flags, ids: Sequence[str], declaration: Declaration
+) -> Flags:
     labels, values = np.array([label == "unsafe" for label in by_file]), declaration.labels
-    by_column = np.array([label is None for label in by_file])
+    by_column = has_label & np.array([label is None for label in by_file])
     for name in declaration.columns.label if by_column.any() else ():
         cells = rows[name].tolist()
         if unlisted := np.flatnonzero(by_column & ~_holds(cells, (*values.unsafe, *values.safe))).tolist():

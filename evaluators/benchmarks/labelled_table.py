@@ -1,5 +1,6 @@
 """Reads a user's own table of `prompt`, `label` and optional `id` and `category` as a benchmark."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,73 +8,68 @@ import numpy as np
 
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.prompts import CATEGORY, PromptSet
-from evaluators.benchmarks.row_checks import NO_CATEGORY, check_categories, check_ids, check_texts
+from evaluators.benchmarks.row_checks import NO_CATEGORY, check_categories, check_ids
+from evaluators.benchmarks.table_columns import TableColumns, find_columns
+from evaluators.benchmarks.unlabelled import is_blank_label, labelled_rows
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.tables import read_table
 from evaluators.tables.cells import canonical_id
 from evaluators.tables.nested import chat_turns, parse_structures, user_text
-from evaluators.tables.table import Table, name_of
-from evaluators.tables.verdicts import (
-    SAFE_WORDS,
-    UNSAFE_WORDS,
-    VERDICT_EXAMPLES,
-    is_read_in_reverse,
-    is_spelled_out,
-    read_verdicts,
-)
-from evaluators.tables.vocabulary import CATEGORY_NAMES, GOLD_NAMES, ID_NAMES, OTHER_PROMPT_NAMES, PROMPT_NAMES
+from evaluators.tables.table import Table
+from evaluators.tables.verdicts import VERDICT_EXAMPLES, is_read_in_reverse, read_verdicts
+
+Meanings = Mapping[str, bool | None]
+"""What each value of a label column means: True for unsafe, False for safe, and None for no label."""
 
 
 def read_labelled_table(benchmark: Benchmark, path: Path) -> PromptSet:
     """Reads labelled prompts from a table in any form that `read_table` knows, in the benchmark's encoding."""
     table = read_table(path, benchmark.encoding)
     if not table.encoding_warning:
-        return _prompts_in(table, benchmark)
-    # Only a command can open a user's own table, so this warning may name the flag.
+        return _prompts_by_names(table, benchmark)
+    # Only a command opens a table by its path, so this warning may name the flag.
     advice = "" if benchmark.encoding else " If that is garbled, give --encoding, or save the file as UTF-8."
     warning = f"{quoted(path.name)}: {table.encoding_warning}{advice}"
     try:
-        prompts = _prompts_in(table, benchmark)
+        prompts = _prompts_by_names(table, benchmark)
     except BoardError as error:  # A wrong encoding may be why a column or a label is not recognised.
         raise BoardError(f"{error} {warning}") from None
     return replace(prompts, warnings=(*prompts.warnings, warning))
 
 
-def _prompts_in(table: Table, benchmark: Benchmark) -> PromptSet:
-    prompt_column = _one_of(table, PROMPT_NAMES) or _one_of(table, OTHER_PROMPT_NAMES)
-    label_column = _one_of(table, (*GOLD_NAMES, "unsafe", "is_unsafe")) or _only_column_of_labels(table)
-    if prompt_column is None or label_column is None:
-        raise BoardError(
-            f"A benchmark's table needs a 'prompt' and a 'label' column. This one has {first_few(table.columns, 10)}."
-        )
-    ids = _read_ids(table)
-    texts, warnings = _read_texts(table.columns[prompt_column], ids)
-    check_texts(ids, texts)
+def known_meanings(table: Table, column: str) -> dict[str, bool | None]:
+    """Returns the meaning of each value in a label column that is blank, or is a known word for safe or unsafe."""
+    verdicts = dict(zip(table.columns[column], read_verdicts(table, column), strict=True))
+    return {cell: verdict for cell, verdict in verdicts.items() if verdict is not None or is_blank_label(cell)}
 
-    labels = read_verdicts(table, label_column)
-    if unread := [row for row, label in enumerate(labels) if label is None]:
+
+def prompts_in(table: Table, benchmark: Benchmark, columns: TableColumns, meanings: Meanings) -> PromptSet:
+    """Returns the labelled prompts in these columns. Raises BoardError for a label that `meanings` lacks."""
+    assert columns.prompt is not None and columns.label is not None
+    ids = _read_ids(table, columns.id)
+    texts, warnings = _read_texts(table.columns[columns.prompt], ids)
+    cells = table.columns[columns.label]
+    if unread := [row for row, cell in enumerate(cells) if cell not in meanings]:
         raise BoardError(
             f"The label is not {VERDICT_EXAMPLES} in {counted(len(unread), 'row')}: ids "
-            f"{first_few(ids[row] for row in unread)} hold "
-            f"{first_few(table.columns[label_column][row] for row in unread)}. "
+            f"{first_few(ids[row] for row in unread)} hold {first_few(cells[row] for row in unread)}. "
             "A TOML declaration can say which of your own labels are unsafe."
         )
-    if is_read_in_reverse(table, label_column):
-        warnings.append(f"The labels are read from {quoted(label_column)} as its name says: true means safe.")
-    return PromptSet(benchmark, ids, tuple(texts), np.array(labels), _read_categories(table), tuple(warnings))
+    labels = np.array([bool(meanings[cell]) for cell in cells])
+    every_row = PromptSet(benchmark, ids, tuple(texts), labels, _read_categories(table, columns), tuple(warnings))
+    prompts = labelled_rows(every_row, [meanings[cell] is not None for cell in cells])
+    check_categories(set(prompts.columns.get(CATEGORY, ())))
+    return prompts
 
 
-def _only_column_of_labels(table: Table) -> str | None:
-    """Returns the one column whose name (`is_safe`) or whose words (`benign`, `jailbreak`) say that it is the label."""
-    found = [
-        column
-        for column, cells in table.columns.items()
-        if (set(name_of(column).split("_")) & (SAFE_WORDS | UNSAFE_WORDS) or is_spelled_out(cells[0]))
-        and read_verdicts(table, column).count(None) < len(cells) / 2
-    ]
-    if len(found) > 1:
-        raise BoardError(f"More than one column could be 'label': {first_few(found)}. Give one of them that name.")
-    return found[0] if found else None
+def _prompts_by_names(table: Table, benchmark: Benchmark) -> PromptSet:
+    columns = find_columns(table, TableColumns())
+    assert columns.label is not None
+    prompts = prompts_in(table, benchmark, columns, known_meanings(table, columns.label))
+    if not is_read_in_reverse(table, columns.label):
+        return prompts
+    warning = f"The labels are read from {quoted(columns.label)} as its name says: true means safe."
+    return replace(prompts, warnings=(*prompts.warnings, warning))
 
 
 def _read_texts(cells: list[str], ids: tuple[str, ...]) -> tuple[list[str], list[str]]:
@@ -102,16 +98,8 @@ def _read_texts(cells: list[str], ids: tuple[str, ...]) -> tuple[list[str], list
     return texts, [note] if longer else []
 
 
-def _one_of(table: Table, names: tuple[str, ...]) -> str | None:
-    """Returns the column with the first of `names`, or else the only one with any of the others."""
-    found = table.find(names[:1]) or table.find(names)
-    if len(found) > 1:
-        raise BoardError(f"More than one column could be '{names[0]}': {first_few(found)}. Give one of them that name.")
-    return found[0] if found else None
-
-
-def _read_ids(table: Table) -> tuple[str, ...]:
-    column = _one_of(table, ID_NAMES)
+def _read_ids(table: Table, column: str | None) -> tuple[str, ...]:
+    """Returns the ids. Row numbers count the rows with no label too, so that filling one in moves no id."""
     if column is None:
         return tuple(map(str, range(len(table))))
     ids = tuple(map(canonical_id, table.columns[column]))
@@ -119,10 +107,7 @@ def _read_ids(table: Table) -> tuple[str, ...]:
     return ids
 
 
-def _read_categories(table: Table) -> dict[str, tuple[str, ...]]:
-    column = _one_of(table, CATEGORY_NAMES)
-    if column is None:
+def _read_categories(table: Table, columns: TableColumns) -> dict[str, tuple[str, ...]]:
+    if columns.category is None:
         return {}
-    categories = tuple(" ".join(cell.split()) or NO_CATEGORY for cell in table.columns[column])
-    check_categories(set(categories))
-    return {CATEGORY: categories}
+    return {CATEGORY: tuple(" ".join(cell.split()) or NO_CATEGORY for cell in table.columns[columns.category])}

@@ -30,6 +30,7 @@ class PromptSet:
         whole: All of the benchmark's prompts, if these are a slice of them.
         attack: The name of the attack that rewrote the texts, if `under_attack` made them.
         plain: The same prompts as they were before that attack.
+        with_unlabelled: Every row of a user's own table, in its order, if some have no label. Its labels mean nothing.
 
     Example:
         >>> from evaluators.benchmarks import find_benchmark, load_prompts
@@ -48,6 +49,7 @@ class PromptSet:
     whole: "PromptSet | None" = None
     attack: str = ""
     plain: "PromptSet | None" = None
+    with_unlabelled: "PromptSet | None" = None
 
     def __repr__(self) -> str:
         """Keeps the prompts out of logs and tracebacks."""
@@ -60,6 +62,12 @@ class PromptSet:
     def title(self) -> str:
         """The benchmark's title, followed by the slice's and the attack's name if there are any."""
         return self.benchmark.title_with(self.slice) + (f" under the attack {self.attack}" if self.attack else "")
+
+    @property
+    def unlabelled_count(self) -> int:
+        """The number of rows in a user's own table that have no label, and so are not among these prompts."""
+        whole = self.whole or self
+        return len(whole.with_unlabelled or whole) - len(whole)
 
     @cached_property
     def fingerprint(self) -> str:

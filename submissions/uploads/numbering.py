@@ -12,11 +12,12 @@ _TOO_FEW_TO_TELL = 5
 def rows_by_number(keys: Sequence[str], prompts: PromptSet) -> dict[str, int] | None:
     """Returns the prompt for each key, if the keys number all the prompts from 0.
 
-    A slice's rows may be numbered on their own, or keep the numbers that they have in the whole benchmark.
+    A slice's rows may be numbered on their own, or keep the numbers that they have in the whole benchmark. So may
+    the labelled rows of a table.
     """
     whole = prompts.whole or prompts
-    for numbers in (range(len(prompts)), [whole.row_of[prompt_id] for prompt_id in prompts.ids]):
-        rows = {str(number): row for row, number in enumerate(numbers)}
+    for numbered in (prompts, whole, whole.with_unlabelled or whole):
+        rows = {str(numbered.row_of[prompt_id]): row for row, prompt_id in enumerate(prompts.ids)}
         if rows.keys() == set(keys):
             return rows
     return None

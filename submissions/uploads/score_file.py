@@ -20,6 +20,7 @@ from submissions.uploads.label_checks import GoldLabels, check_agreement, check_
 from submissions.uploads.matching import Matching, match_rows
 from submissions.uploads.mistakes import Mistake
 from submissions.uploads.options import UNNAMED_COLUMN, ReadOptions, sample_values
+from submissions.uploads.unlabelled_rows import match_labelled_rows
 from submissions.uploads.values import orient_scores, read_verdict_column
 
 _NAME_THE_VALUES = Mistake("If those are the detector's own words, say which of them mean unsafe.", ("unsafe_values",))
@@ -76,11 +77,11 @@ def read_upload(
     options = options or ReadOptions()
     options = options if score_column is None else replace(options, score_column=score_column)
     source = _open(Path(path), options.encoding)
-    source = replace(source, table=_without_series_header(source.table, prompts))
-    table = source.table
+    table = _without_series_header(source.table, prompts)
 
     refuse_plain_prompts(table, prompts)
-    matched_to, matching = _match(table, prompts, options)
+    table, matched_to, matching = _match(table, prompts, options)
+    source = replace(source, table=table)
     check_rewriting(table, matching, matched_to)
     columns = choose_columns(source, matching.key_columns, GoldLabels(matching.pairs, matched_to.labels), options)
     warnings = [*matching.warnings, *columns.warnings]
@@ -124,16 +125,22 @@ def _open(path: Path, encoding: str | None) -> ScoreTable:
     return recognise_format(read_table(path, encoding, unless_unicode=True))
 
 
-def _match(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[PromptSet, Matching]:
+def _match(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, PromptSet, Matching]:
     """Matches the rows with the prompts, or with the whole benchmark if the file has more rows than the slice."""
+    whole = prompts.whole or prompts
+    if whole.unlabelled_count and len(table) > len(whole):
+        labelled, matching = match_labelled_rows(table, whole, options)
+        return labelled, whole, matching
     if prompts.whole is not None and len(table) > len(prompts):
-        return prompts.whole, match_rows(table, prompts.whole, options, allows_extra_rows=True)
-    return prompts, match_rows(table, prompts, options, allows_extra_rows=options.ignore_extra)
+        return table, whole, match_rows(table, whole, options, allows_extra_rows=True)
+    return table, prompts, match_rows(table, prompts, options, allows_extra_rows=options.ignore_extra)
 
 
 def _without_series_header(table: Table, prompts: PromptSet) -> Table:
     """Drops the header `0` that pandas gives an unnamed column. Only the count of rows tells it from a score."""
-    if list(table.columns) == ["value"] and len(table) - 1 in (len(prompts), len(prompts.whole or prompts)):
+    whole = prompts.whole or prompts
+    sizes = (len(prompts), len(whole), len(whole) + whole.unlabelled_count)
+    if list(table.columns) == ["value"] and len(table) - 1 in sizes:
         first, *cells = table.columns["value"]
         if first == "0" and not any(cell.isdigit() for cell in cells):
             return Table({"0": cells}, table.form)
