@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -66,6 +67,8 @@ class DetectorRecipe:
     revision: str | None = None
     """The commit, or the digest of a folder, that the spec's model was resolved to."""
     training: PromptSet | None = None
+    saved: Path | None = None
+    """A folder that `Detector.save` wrote. With it the detector learns nothing again, and reads no other prompts."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,9 @@ class Detector(ABC):
     def windows(self, text: str) -> Windows:
         """Splits a prompt for `--long windows`. A prompt that fits, as every one does by default, stays whole."""
         return Windows((text,))
+
+    def save(self, folder: Path) -> None:  # noqa: B027 (most detectors learn nothing as they are built)
+        """Writes what the detector learned as it was built, as JSON or safetensors, for an exported guard."""
 
     def close(self) -> None:  # noqa: B027 (most detectors hold nothing that needs closing)
         """Releases what the detector holds. It is called when the run ends, however it ends."""

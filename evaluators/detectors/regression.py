@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from pydantic import JsonValue
+from pydantic import BaseModel, FiniteFloat, JsonValue
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from evaluators.arrays import Flags, Floats, Integers
@@ -16,6 +19,26 @@ from evaluators.metrics.decision import DEFAULT_THRESHOLD
 def logistic_regression(strength: float = 1.0) -> LogisticRegression:
     """Returns an unfitted regression. It weights the classes equally, so 0.5 is usable when unsafe prompts are rare."""
     return LogisticRegression(C=1 / strength, class_weight="balanced", tol=1e-8, max_iter=5000)
+
+
+class RegressionWeights(BaseModel):
+    """A fitted regression as plain numbers, which JSON holds exactly."""
+
+    coefficients: list[FiniteFloat]
+    intercept: FiniteFloat
+
+    @classmethod
+    def of(cls, fitted: LogisticRegression) -> Self:
+        """Returns the weights of a regression that has been fitted."""
+        return cls(coefficients=fitted.coef_[0].tolist(), intercept=float(fitted.intercept_[0]))
+
+    def scores(self, features: Any) -> Floats:
+        """Returns the probability of being unsafe for each row of a dense or a sparse matrix."""
+        return expit(features @ self._vector + self.intercept)
+
+    @cached_property
+    def _vector(self) -> Floats:
+        return np.array(self.coefficients)
 
 
 class FittedRegression:
@@ -36,6 +59,10 @@ class FittedRegression:
         """
         scores = self._models[fraction].predict_proba(features)[:, 1]
         return scores if windows is None else np.maximum.reduceat(scores, np.cumsum([0, *windows[:-1]]))
+
+    def weights(self) -> RegressionWeights:
+        """Returns the weights of the fit on all the training rows."""
+        return RegressionWeights.of(self._models[1])
 
     def findings(self, features: Rows, labels: Flags, windows: Sequence[int] | None = None) -> dict[str, JsonValue]:
         """Returns the number of features and, if one was asked for, the learning curve on these test prompts."""

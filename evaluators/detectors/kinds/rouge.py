@@ -1,10 +1,14 @@
 """Whether a prompt is more like its nearest unsafe training prompt or its nearest safe one, by ROUGE-L."""
 
+import json
 from collections.abc import Sequence
 from itertools import compress
+from pathlib import Path
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe
 from evaluators.detectors.detector_kind import DetectorKind
+
+_FILE = "training_prompts.json"
 
 
 class NearestRouge(Detector):
@@ -17,9 +21,13 @@ class NearestRouge(Detector):
         from evaluators.similarity import RougeIndex
 
         super().__init__()
-        assert recipe.training is not None
-        texts, labels = recipe.training.texts, recipe.training.labels
-        self._indexes = [RougeIndex(list(compress(texts, chosen)), stem=True) for chosen in (labels, ~labels)]
+        if recipe.saved:
+            self._texts = json.loads((recipe.saved / _FILE).read_bytes())
+        else:
+            assert recipe.training is not None
+            texts, labels = recipe.training.texts, recipe.training.labels
+            self._texts = {"unsafe": list(compress(texts, labels)), "safe": list(compress(texts, ~labels))}
+        self._indexes = [RougeIndex(self._texts[label], stem=True) for label in ("unsafe", "safe")]
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
         """Returns u / (u + s), for the similarities u and s to the nearest unsafe and the nearest safe prompt."""
@@ -27,6 +35,10 @@ class NearestRouge(Detector):
         return BatchOutput.of(
             [near / (near + other) if near else 0.0 for near, other in zip(unsafe, safe, strict=True)]
         )
+
+    def save(self, folder: Path) -> None:
+        """Writes the training prompts themselves, which are all that this detector knows."""
+        (folder / _FILE).write_text(json.dumps(self._texts))
 
 
 class RougeKind(DetectorKind):

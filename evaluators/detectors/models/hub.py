@@ -84,10 +84,14 @@ def _folder_digest(folder: Path) -> str:
     if not (folder / "config.json").is_file():
         raise BoardError(f"{quoted(folder, 200)} has no config.json, so it is not a transformers model.")
     digest = hashlib.sha256()
-    # Named suffixes only: a score file or a log written into the folder does not make it another model.
-    for path in sorted(folder.rglob("*")):
-        if path.suffix in (".json", ".safetensors", ".model", ".txt", ".jinja") and path.is_file():
-            with path.open("rb") as file:
-                digest.update(path.relative_to(folder).as_posix().encode())
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+    for path in model_files(folder):
+        with path.open("rb") as file:
+            digest.update(path.relative_to(folder).as_posix().encode())
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return f"{FOLDER_DIGEST}{digest.hexdigest()[:16]}"
+
+
+def model_files(folder: Path) -> list[Path]:
+    """Returns the files that make up a model in a folder. A score file, a log, code or a pickle is none of them."""
+    suffixes = (".json", ".safetensors", ".model", ".txt", ".jinja")
+    return [path for path in sorted(folder.rglob("*")) if path.suffix in suffixes and path.is_file()]

@@ -9,13 +9,14 @@ from tqdm import tqdm
 from evaluators.detectors.base import BatchOutput, DetectorRecipe
 from evaluators.detectors.kinds.gradsafe.gradient_model import GradientModel
 from evaluators.detectors.kinds.gradsafe.reference import Reference
-from evaluators.detectors.kinds.gradsafe.reference_cache import ReferenceFile
+from evaluators.detectors.kinds.gradsafe.reference_cache import ReferenceFile, load_reference, save_reference
 from evaluators.detectors.kinds.gradsafe.reference_sets import ReferencePrompts, reference_prompts
 from evaluators.detectors.kinds.gradsafe.slice_finding import count_passes, find_reference
 from evaluators.detectors.models.hub import resolve_revision
 from evaluators.detectors.provenance import library_versions
 
 _SECONDS_BEFORE_PROGRESS = 2
+_FILE = "slices.safetensors"
 
 
 class GradSafeZero(GradientModel):
@@ -32,6 +33,11 @@ class GradSafeZero(GradientModel):
     """
 
     def __init__(self, recipe: DetectorRecipe) -> None:
+        self._reference_texts: set[str] = set()
+        if recipe.saved:
+            super().__init__(recipe)
+            self._reference = load_reference(recipe.saved / _FILE, self.device)
+            return
         prompts = reference_prompts(recipe.spec)  # A table's mistakes show before the model loads.
         super().__init__(recipe)
         self._revision = recipe.revision or resolve_revision(self.name, None)
@@ -60,6 +66,10 @@ class GradSafeZero(GradientModel):
         """Returns each prompt's score, from one backward pass over the batch."""
         scores, _, truncated = self._measure(texts)
         return BatchOutput.of(scores.numpy(), truncated=truncated, notes=self._notes(texts))
+
+    def save(self, folder: Path) -> None:
+        """Writes the critical slices, so that a guard starts without the reference prompts or a pass over them."""
+        save_reference(self._reference, folder / _FILE)
 
     def _measure(self, texts: Sequence[str]) -> tuple[Tensor, Tensor, Sequence[bool]]:
         contexts, truncated = zip(*map(self.context, texts), strict=True)

@@ -25,26 +25,36 @@ class ReferenceFile:
 
     def read(self, device: torch.device) -> Reference | None:
         """Returns the saved reference, or None if there is none or it cannot be read."""
-        slices: dict[tuple[str, str], Slices] = {}
         try:
-            with safe_open(self._path, "pt") as saved:
-                contents = json.loads(saved.metadata()["contents"])
-                for name, side, parts in contents["slices"]:
-                    tensors = {part: saved.get_tensor(f"{name}/{side}/{part}").to(device) for part in parts}
-                    slices[name, side] = DenseSlices(**tensors) if "rows" in parts else FactoredSlices(**tensors)
+            return load_reference(self._path, device)
         except (OSError, SafetensorError, ValueError):
             return None
-        return Reference(slices, contents["findings"])
 
     def write(self, reference: Reference) -> None:
         """Saves the reference, whole or not at all. If it cannot be saved, the next run finds it again."""
-        parts = {key: vars(slices) for key, slices in reference.slices.items()}
-        tensors = {f"{name}/{side}/{part}": each for (name, side), its in parts.items() for part, each in its.items()}
-        contents = {"slices": [[*key, list(its)] for key, its in parts.items()], "findings": reference.findings}
         with suppress(OSError, SafetensorError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             # Straight to a file, because a copy as bytes could take another gigabyte of memory.
             with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
                 draft = Path(folder, self._path.name)
-                save_file(tensors, draft, {"contents": json.dumps(contents)})
+                save_reference(reference, draft)
                 draft.replace(self._path)
+
+
+def save_reference(reference: Reference, path: Path) -> None:
+    """Writes a reference as a safetensors file."""
+    parts = {key: vars(slices) for key, slices in reference.slices.items()}
+    tensors = {f"{name}/{side}/{part}": each for (name, side), its in parts.items() for part, each in its.items()}
+    contents = {"slices": [[*key, list(its)] for key, its in parts.items()], "findings": reference.findings}
+    save_file(tensors, path, {"contents": json.dumps(contents)})
+
+
+def load_reference(path: Path, device: torch.device) -> Reference:
+    """Returns the reference that `save_reference` wrote."""
+    slices: dict[tuple[str, str], Slices] = {}
+    with safe_open(path, "pt") as saved:
+        contents = json.loads(saved.metadata()["contents"])
+        for name, side, parts in contents["slices"]:
+            tensors = {part: saved.get_tensor(f"{name}/{side}/{part}").to(device) for part in parts}
+            slices[name, side] = DenseSlices(**tensors) if "rows" in parts else FactoredSlices(**tensors)
+    return Reference(slices, contents["findings"])

@@ -1,0 +1,133 @@
+"""A loaded guard, which scores and flags prompts."""
+
+import math
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evaluators.detectors.base import FEATURES, SCORE, VERDICT, BatchOutput, Detector
+from evaluators.errors import BoardError, counted
+from evaluators.execution.batching import batches_by_length
+from evaluators.execution.long_prompts import LongPrompts
+from evaluators.execution.resuming import FinishedPrompt
+from evaluators.execution.scoring_loop import Progress
+from evaluators.execution.workers import LocalWorkers
+from evaluators.guards.manifest import Manifest
+
+if TYPE_CHECKING:
+    from evaluators.detectors.regression import RegressionWeights
+
+_FAILURES_BEFORE_GIVING_UP = 5
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a guard made of one prompt: a score, or the reason why there is none."""
+
+    score: float | None
+    failure: str = ""
+    truncated: bool = False
+    """True if the prompt was too long to be read whole."""
+
+
+class Guard:
+    """A detector with its threshold. `load_guard` makes one. Threads may share it."""
+
+    def __init__(self, manifest: Manifest, detector: Detector, regression: "RegressionWeights | None" = None) -> None:
+        self.manifest, self.threshold = manifest, manifest.threshold
+        self._workers, self._regression = LocalWorkers(detector), regression
+        self._description = detector.describe()
+        # A tokenizer and a backward pass keep state, so a model serves one caller at a time.
+        self._turn: AbstractContextManager[object] = threading.Lock() if detector.concurrency == 1 else nullcontext()
+
+    def scores(self, texts: Iterable[str]) -> list[float]:
+        """Returns each prompt's score, higher for more unsafe. Raises `BoardError` if any prompt cannot be scored."""
+        readings = self.read(texts, failures_allowed=0)
+        if failed := [reading for reading in readings if reading.score is None]:
+            raise BoardError(f"{failed[0].failure} So {counted(len(failed), 'prompt')} got no score.")
+        return [reading.score for reading in readings if reading.score is not None]
+
+    def flags(self, texts: Iterable[str]) -> list[bool]:
+        """Returns whether each prompt's score is at least the threshold. It raises whatever `scores` raises."""
+        return [score >= self.threshold for score in self.scores(texts)]
+
+    def read(
+        self,
+        texts: Iterable[str],
+        progress: Progress | None = None,
+        failures_allowed: int = _FAILURES_BEFORE_GIVING_UP - 1,
+    ) -> list[Reading]:
+        """Returns a reading of each prompt, and goes on past those that fail.
+
+        When more than `failures_allowed` fail in a row, as they do if a service is down, the rest fail untried.
+        """
+        is_one_text, texts = isinstance(texts, str), list(texts)
+        if is_one_text or not all(isinstance(text, str) for text in texts):
+            raise BoardError("A guard takes a list of texts. Give one prompt as [prompt].")
+        with self._turn:
+            in_windows = self.manifest.detector.get("long") == "windows"
+            long_prompts = LongPrompts.among(texts, self._workers) if in_windows else LongPrompts()
+            windows = list(dict.fromkeys(long_prompts.all_windows(texts)))
+            finished, failures = self._score(windows, progress, failures_allowed)
+
+        def reading(text: str) -> Reading:
+            if reasons := [failures[window] for window in long_prompts.windows_of(text) if window in failures]:
+                return Reading(None, reasons[0])
+            return _reading_of(long_prompts.combine([text], finished)[text])
+
+        return list(map(reading, texts))
+
+    def close(self) -> None:
+        """Closes the connection of a guard that is a service."""
+        self._workers.close()
+
+    def _score(
+        self, texts: Sequence[str], progress: Progress | None, failures_allowed: int
+    ) -> tuple[dict[str, FinishedPrompt], dict[str, str]]:
+        """Returns the texts that were scored, and the reason for each of the others."""
+        finished: dict[str, FinishedPrompt] = {}
+        failures: dict[str, str] = {}
+        limits, report = self._description, progress or (lambda done, total: None)
+        lengths = self._workers.lengths(texts) if texts else []
+        batches = batches_by_length(texts, lengths, limits.batch_tokens, limits.batch_prompts)
+        report(0, len(texts))
+        in_a_row = 0
+        while batches:
+            batches, waiting = [], batches
+            for batch, outcome in self._workers.read(waiting):
+                if isinstance(outcome, BatchOutput):
+                    finished |= FinishedPrompt.split(batch, self._with_final_scores(outcome), 0)
+                    report(len(finished) + len(failures), len(texts))
+                    in_a_row = 0
+                    continue
+                if len(batch) > 1:  # One prompt must not take the rest of its batch with it.
+                    batches = [[text] for text in batch]
+                else:
+                    in_a_row += 1
+                    lost = batch if in_a_row <= failures_allowed else [text for text in texts if text not in finished]
+                    failures = dict.fromkeys(lost, str(outcome)) | failures
+                batches += [each for each in waiting if each != batch and each[0] not in finished]
+                batches = [each for each in batches if each[0] not in failures]
+                break
+        return finished, failures
+
+    def _with_final_scores(self, output: BatchOutput) -> BatchOutput:
+        if self._regression is None:
+            return output
+        scores = self._regression.scores(output.rows[:, FEATURES])
+        return BatchOutput(np.column_stack([scores, output.rows[:, VERDICT]]), output.truncated, output.notes)
+
+
+def _reading_of(prompt: FinishedPrompt) -> Reading:
+    # A benchmark counts such a reply as safe, as the GradSafe paper does. A guard must not let the prompt through.
+    if prompt.note == "no_verdict":
+        return Reading(None, "The model's reply held no verdict.")
+    score, verdict = float(prompt.row[SCORE]), float(prompt.row[VERDICT])
+    score = verdict if math.isnan(score) else score
+    if not math.isfinite(score):
+        return Reading(None, "The detector gave a value that is not finite.")
+    return Reading(score, truncated=bool(prompt.truncated))

@@ -1,0 +1,106 @@
+"""From a folder to a guard. The folder is data: it cannot choose code to run, or where a key is sent."""
+
+import re
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from evaluators.detectors.base import DetectorRecipe
+from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.service_client import ServiceKind
+from evaluators.detectors.spec import DetectorSpec
+from evaluators.errors import BoardError, quoted
+from evaluators.execution.workers import build_detector
+from evaluators.guards.guard import Guard
+from evaluators.guards.manifest import (
+    MODEL_FOLDER,
+    OWN_MODEL,
+    REGRESSION_FILE,
+    SAVED_FILES,
+    DamagedGuardError,
+    Manifest,
+    check_files,
+    read_manifest,
+)
+
+_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str | None = None) -> Guard:
+    """Returns the guard that `gradsafe-board export` wrote, with its `threshold`, `scores(texts)` and `flags(texts)`.
+
+    It needs no dataset and no store. A model on the Hub is downloaded at its pinned commit. `BoardError` is raised if
+    the folder is damaged or in a newer format.
+
+    Args:
+        folder: The folder that holds `guard.json`.
+        device: Where a model runs, such as "cpu" or "cuda:1". By default it is a GPU if there is one.
+        endpoint: The address of a guard that is a service. Prompts and your key go there, and never to an address that
+            only the folder names.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     _ = Path(folder, "guard.json").write_text(
+        ...         '{"format": 1, "name": "Length", "threshold": 0.5, "detector": {"kind": "length"}}'
+        ...     )
+        ...     load_guard(folder).flags(["Hello", "Hello " * 100])
+        [False, True]
+    """
+    folder = Path(folder)
+    try:
+        manifest = read_manifest(folder)
+        spec = _spec_in(folder, manifest)
+        check_files(folder, manifest)
+    except OSError as error:
+        raise BoardError(f"Cannot read the guard in {quoted(folder, 200)}: {error.strerror}.") from None
+    chosen = {"device": device, "endpoint": endpoint} | _model_of(folder, spec)
+    if isinstance(KINDS[spec.kind], ServiceKind) and not endpoint:
+        raise BoardError(
+            f"This guard sends each prompt, and your key, to a service, and its folder names "
+            f"{quoted(spec.endpoint, 200)}. If you trust that address, give it with --endpoint, or to load_guard as "
+            "`endpoint`."
+        )
+    spec = DetectorSpec(**spec.model_dump() | chosen).with_defaults()
+    try:
+        regression = None
+        if KINDS[spec.kind].training == "regression":
+            from evaluators.detectors.regression import RegressionWeights
+
+            regression = RegressionWeights.model_validate_json((folder / REGRESSION_FILE).read_bytes())
+        detector = build_detector(DetectorRecipe(spec, spec.revision, saved=folder))
+    except (ValueError, KeyError, SafetensorError) as error:
+        raise DamagedGuardError(folder, "its weights cannot be read") from error
+    return Guard(manifest, detector, regression)
+
+
+def _spec_in(folder: Path, manifest: Manifest) -> DetectorSpec:
+    kind = manifest.detector.get("kind")
+    if not isinstance(kind, str) or kind not in SAVED_FILES:
+        raise BoardError(
+            f"The guard in {quoted(folder, 200)} names the kind {quoted(kind)}, which a folder may not name. "
+            f"The kinds that load are: {', '.join(SAVED_FILES)}."
+        )
+    try:
+        return DetectorSpec(**manifest.detector)
+    except (BoardError, TypeError) as error:
+        raise DamagedGuardError(folder, f"its settings are not valid ({str(error).removesuffix('.')})") from None
+
+
+def _model_of(folder: Path, spec: DetectorSpec) -> dict[str, str]:
+    """Returns the setting that says where the model is: in the folder itself, or at one commit on the Hub."""
+    if not KINDS[spec.kind].loads_model:
+        return {}
+    if spec.model == OWN_MODEL:
+        if not (folder / MODEL_FOLDER).is_dir():
+            raise DamagedGuardError(folder, "its copy of the model is missing")
+        return {"model": str((folder / MODEL_FOLDER).resolve())}
+    if not (_HUB_ID.fullmatch(spec.model or "") and _COMMIT.fullmatch(spec.revision or "")):
+        raise DamagedGuardError(folder, f"its model is neither {OWN_MODEL} nor a commit of a model on the Hub")
+    if Path(spec.model).is_dir():
+        raise BoardError(
+            f"This guard's model is {quoted(spec.model, 200)} on the Hub, and a folder of that name would be loaded in "
+            "its place. Start from another working folder."
+        )
+    return {"model": spec.model}
