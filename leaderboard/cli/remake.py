@@ -27,11 +27,14 @@ def remake_shipped(
     keep_scores: Annotated[
         bool, typer.Option("--keep-scores", help="Run a detector only where the folder has no scores of it yet.")
     ] = False,
+    latency: Annotated[
+        bool, typer.Option("--latency", help="With --keep-scores, time single requests again all the same.")
+    ] = False,
 ) -> None:
     """Run the shipped detectors and import the study's scores again. It takes hours, and resumes."""
     from leaderboard.shipping.entries import SHIPPED
     from leaderboard.shipping.importing import imported_results
-    from leaderboard.shipping.running import run_shipped
+    from leaderboard.shipping.running import run_shipped, with_new_latency
 
     kinds = [*dict.fromkeys(entry.spec.kind for entry in SHIPPED.runs), _IMPORTED]
     names = [entry.name for entry in SHIPPED.runs]
@@ -53,7 +56,11 @@ def remake_shipped(
             results += stored
             continue
         with ProgressBar(entry.name) as progress:
-            results += run_shipped(entry, datasets, stored if keep_scores else (), progress)
+            remade = run_shipped(entry, datasets, stored if keep_scores else (), progress)
+        if latency or not keep_scores:
+            note(f"Timing single requests to {entry.name}.")
+            remade = with_new_latency(entry, datasets, remade)
+        results += remade
     if only and _IMPORTED not in only:
         results += [(result, old.predictions(result)) for result in ledger.results if result.source == _IMPORTED]
     else:

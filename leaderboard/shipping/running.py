@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import ATTACKS
+from evaluators.execution.runner import time_detector
 from evaluators.execution.scoring_loop import Progress
 from evaluators.predictions import Predictions
 from leaderboard.datasets import DatasetCache
@@ -14,6 +15,7 @@ from submissions.records import SHIPPED_OWNER, EntryDetails, Result
 from submissions.running import Measurement, measure_detector_on_each
 
 Stored = tuple[Result, Predictions]
+_TIMED_BENCHMARK, _TIMED_SLICE = "toxicchat", "sample"
 
 
 def run_shipped(
@@ -38,6 +40,17 @@ def run_shipped(
     return [(each.as_result(details, owner=SHIPPED_OWNER), each.predictions) for each in in_order]
 
 
+def with_new_latency(entry: ShippedRun, datasets: DatasetCache, results: Sequence[Stored]) -> list[Stored]:
+    """Times the entry on the real prompts that every entry is timed on, and scores nothing.
+
+    The latency goes on its result for those prompts' benchmark, or on its first result if it has none there.
+    """
+    latency = time_detector(entry.spec, datasets.prompts(_TIMED_BENCHMARK, _TIMED_SLICE))
+    plain = [result for result, _ in results if not result.attack]
+    holder = next((result for result in plain if result.benchmark == _TIMED_BENCHMARK), plain[0])
+    return [(each.model_copy(update={"latency": latency if each is holder else None}), rows) for each, rows in results]
+
+
 def _run(entry: ShippedRun, sets: Sequence[PromptSet], progress: Progress) -> Iterator[tuple[PromptSet, Measurement]]:
     curves = {prompts: entry.learning_curve.get(prompts.benchmark.key, ()) for prompts in sets}
     for curve in dict.fromkeys(curves.values()):
@@ -53,5 +66,5 @@ def _from_stored_scores(prompts: PromptSet, reusable: Sequence[Stored]) -> Measu
         if stored == (whole.benchmark.key, whole.digest, prompts.ids, prompts.texts_sha256 if prompts.attack else None):
             evaluation, details = evaluate(prompts, replace(predictions, threshold=result.threshold)), result.entry
             facts = (details.kind, details.trained_on, details.parameters, details.trained_on_benchmarks)
-            return Measurement(evaluation, result.provenance, *facts)
+            return Measurement(evaluation, result.provenance, *facts, result.latency)
     return None
