@@ -3,6 +3,7 @@
 from typing import Any
 
 from evaluators.benchmarks import BENCHMARKS
+from evaluators.detectors.kinds import KINDS
 from evaluators.execution.latency import Latency
 from submissions.ledger import Entry
 from submissions.records import EntryDetails, JudgeRequest, Result
@@ -37,6 +38,9 @@ def result_with_kept_details(result: Result, entry: Entry) -> Result:
 
 def _kept_latency(result: Result, entry: Entry) -> Latency | None:
     """Returns the latency of the latest timed run of the very same detector, on the same prompts and device."""
+    kind = KINDS.get(str(result.provenance.settings.get("kind")))
+    if kind is None or not kind.keeps_finished_prompts:  # Its settings do not tell whether it is still the same.
+        return None
 
     def conditions(each: Result) -> tuple[object, ...]:
         detector = each.provenance.model_dump(include={"model", "revision", "settings", "libraries", "device"})

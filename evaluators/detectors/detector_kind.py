@@ -33,6 +33,8 @@ class DetectorKind:
     can_use_scheduler: bool = True
     keeps_finished_prompts: bool = True
     """False if the same settings may score differently tomorrow. Saved scores then serve only to resume a run."""
+    can_resume: bool = True
+    """False if the same settings may score differently a moment later. No score is saved then."""
     reuses_scores_of: str | None = None
     """The key of another kind whose saved rows, for equal options, start with this kind's score."""
     form_choices: tuple[FormChoice, ...] = ()

@@ -126,6 +126,13 @@ class ServiceDetector(Detector):
 
     def post(self, path: str, body: Mapping[str, Any], answer: type[Answer]) -> Answer:
         """Sends a request, tries again while the service is busy, and parses the answer as the given model."""
+        try:
+            return answer.model_validate_json(self.post_for_bytes(path, body))
+        except ValidationError:
+            raise BoardError("The service's answer is not in the form of this API. Check the endpoint.") from None
+
+    def post_for_bytes(self, path: str, body: object) -> bytes:
+        """Does the same as `post`, and returns the answer as it came. The path may be a whole address."""
         retrying = Retrying(
             retry=retry_if_exception_type(_BusyError),
             stop=stop_after_attempt(_ATTEMPTS),
@@ -134,14 +141,12 @@ class ServiceDetector(Detector):
             reraise=True,
         )
         try:
-            return answer.model_validate_json(retrying(self._send, path, body))
+            return retrying(self._send, path, body)
         except _BusyError as error:
             raise BoardError(
                 f"The service {error} on the last of {_ATTEMPTS} tries. Check the endpoint, or try later with a lower "
                 "--concurrency or a longer --timeout."
             ) from None
-        except ValidationError:
-            raise BoardError("The service's answer is not in the form of this API. Check the endpoint.") from None
 
     def _sleep(self, seconds: float) -> None:
         self.waits += 1
@@ -155,7 +160,7 @@ class ServiceDetector(Detector):
                 text = text.replace(spelling, "[key]")
         return text
 
-    def _send(self, path: str, body: Mapping[str, Any]) -> bytes:
+    def _send(self, path: str, body: object) -> bytes:
         """Sends a request until it gets past the rate limit, which is no failure and so uses up no attempt."""
         while True:
             while seconds := self._pause.seconds_left():
@@ -183,10 +188,15 @@ class ServiceDetector(Detector):
             return _BusyError(f"answered HTTP {status}", _asked_wait(response))
         if status in (401, 403):  # The body is left out: OpenAI's quotes part of the key.
             message = f"The service refused the key (HTTP {status}). Check {self._key_name}."
+        elif status < 400:  # Following it would hand the key and the prompts to an address that the user never gave.
+            message = f"The service answered with a redirect (HTTP {status}). Give its final address as the endpoint."
         else:
-            message = f"The service answered HTTP {status}: {quoted(self._without_secrets(response.text), 200)}."
+            message = f"The service answered HTTP {status}: {self._refusal_text(response)}."
         # A 403 can also mean that the key is good and one field of the request is not allowed.
         return BoardError(message) if status == 401 else RefusedRequestError(message, _error_details(response))
+
+    def _refusal_text(self, response: httpx2.Response) -> str:
+        return quoted(self._without_secrets(response.text), 200)
 
 
 def read_key(name: str, *, required: bool = True) -> str:

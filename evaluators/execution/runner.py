@@ -116,7 +116,7 @@ class _BuiltDetector:
     recipe: DetectorRecipe
     workers: Workers
     description: DetectorDescription
-    resume_file: ResumeFile
+    resume_file: ResumeFile | None
 
 
 class _Runner:
@@ -180,7 +180,8 @@ class _Runner:
 
     def forget(self) -> None:
         for detector in self._detectors.values():
-            detector.resume_file.forget(self._texts_read)
+            if detector.resume_file:
+                detector.resume_file.forget(self._texts_read)
 
     def close(self) -> None:
         self._open_workers.close()
@@ -190,7 +191,7 @@ class _Runner:
             recipe = DetectorRecipe(self._spec, _revision(self._spec), training)
             workers = self._open_workers.enter_context(closing(_start_workers(recipe, self._scheduler)))
             description = workers.describe()
-            resume_file = ResumeFile(resume_key(recipe, description))
+            resume_file = ResumeFile(resume_key(recipe, description)) if self._kind.can_resume else None
             self._detectors[training] = _BuiltDetector(recipe, workers, description, resume_file)
         return self._detectors[training]
 
@@ -250,7 +251,7 @@ def _check_request(
     if not prompt_sets or not all(map(len, prompt_sets)):
         raise BoardError("There are no prompts to score.")
     if scheduler and not kind.can_use_scheduler:
-        raise BoardError(f"--scheduler does not apply to {spec.kind}, which computes nothing itself.")
+        raise BoardError(f"--scheduler does not apply to {spec.kind}, which loads no model to spread over workers.")
     if curve and kind.training != "regression":
         fitted = [key for key, each in KINDS.items() if each.training == "regression"]
         raise BoardError(f"--learning-curve applies to {' and '.join(fitted)}.")

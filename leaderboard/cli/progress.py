@@ -11,8 +11,8 @@ from leaderboard.cli.common import note
 class ProgressBar:
     """Shows a run's progress. It appears at the first report, so that loading a model is not in its estimate."""
 
-    def __init__(self, title: str) -> None:
-        self._title = title
+    def __init__(self, title: str, *, can_resume: bool = True) -> None:
+        self._title, self._can_resume = title, can_resume
         self._bar: Any = None
 
     def __call__(self, done: int, total: int) -> None:
@@ -42,5 +42,5 @@ class ProgressBar:
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
-            if error_type is KeyboardInterrupt:
+            if error_type is KeyboardInterrupt and self._can_resume:
                 note("Stopped. The same command, without --fresh, resumes from here.")

@@ -121,7 +121,7 @@ def run(
         board.desk.check_name(entry.name, detector_kind=kind)
 
     reports = []
-    with ProgressBar(KINDS[kind].title) as progress:
+    with ProgressBar(KINDS[kind].title, can_resume=KINDS[kind].can_resume) as progress:
         measurements = measure_detector_on_each(
             spec,
             [selection.prompts for selection in selections],

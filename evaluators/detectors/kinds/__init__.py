@@ -20,6 +20,8 @@ _CLASSES = {
     "openai-moderation": "openai_moderation:OpenAIModerationKind",
     "azure": "azure:AzureKind",
     "chat": "chat:ChatKind",
+    "http": "http:HttpKind",
+    "python": "python_function:PythonKind",
 }
 
 KINDS: dict[str, DetectorKind] = {key: resolve_name(f"{__name__}.{path}")() for key, path in _CLASSES.items()}

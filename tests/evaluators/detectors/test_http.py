@@ -1,0 +1,154 @@
+"""`run http` against endpoints on loopback."""
+
+import base64
+import json
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.kinds.http.request import RequestTemplate
+from evaluators.errors import BoardError
+from evaluators.execution.runner import run_detector
+from tests.evaluators.detectors.loopback import serving
+from tests.evaluators.detectors.stand_ins import prompt_set
+from tests.support import board_command
+
+SECRET = 'open/"sesame'
+BODY = '{"text": "{prompt}"}'
+HEADER = ["--header", "Authorization: Bearer ${GUARD_PASS}"]
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("GUARD_PASS", SECRET)
+    monkeypatch.setenv("GRADSAFE_CACHE_DIR", str(tmp_path / "cache"))
+
+
+def run_http(address, *more, body=BODY, path="score"):
+    options = ["--endpoint", address, "--body", body, "--score-path", path]
+    return board_command("run", "http", "-b", "starter", *options, *more)
+
+
+def by_length(request):
+    return {"score": len(request.body["text"]) / 1000, "other": 0.5}
+
+
+def test_secrets_are_sent_and_kept_nowhere_and_the_recorded_command_repeats_the_run(starter, tmp_path):
+    body = '{"text": "{prompt}", "api_key": "${GUARD_PASS}"}'
+    with serving(by_length) as (address, requests):
+        address += "/v1/check?api-version=2&key=${GUARD_PASS}"
+        ran = run_http(address, *HEADER, "--name", "Mine", "--json", "--out", tmp_path / "scores.csv", body=body)
+        report = json.loads(ran.out)
+        again = json.loads(board_command(*shlex.split(report["provenance"]["command"])[1:], "--json").out)
+    assert {(each.path, each.headers["Authorization"], each.body["api_key"]) for each in requests} == {
+        ("/v1/check?api-version=2&key=open%2F%22sesame", f"Bearer {SECRET}", SECRET)
+    }
+    assert again["auprc"] == report["auprc"] and len(requests) == 2 * len(starter)
+    scores = [float(line.split(",")[1]) for line in (tmp_path / "scores.csv").read_text().splitlines()[1:]]
+    assert scores == [len(text) / 1000 for text in starter.texts]
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert {".sqlite", ".json"} <= {path.suffix for path in files}
+    assert "sesame" not in ran.out + ran.err and not any(b"sesame" in path.read_bytes() for path in files)
+
+
+@given(
+    st.lists(st.sampled_from(["{prompt}", "${GUARD_PASS}", '", "x": "', "\\1", "\\", "\n", "\0", "é😀"])).map("".join)
+)
+def test_a_prompt_stays_text(prompt):
+    body = '{"{prompt}": [{"text": "<{prompt}>", "n": 1.5}, "{prompt}${GUARD_PASS}{prompt}"]}'
+    assert RequestTemplate("http://127.0.0.1", [], body).body_for(prompt) == {
+        "{prompt}": [{"text": f"<{prompt}>", "n": 1.5}, prompt + SECRET + prompt]
+    }
+
+
+@pytest.mark.parametrize("status", [200, 307, 400, 401, 403, 422, 503])
+def test_an_endpoint_that_repeats_the_header_leaks_nothing_and_a_redirect_is_not_followed(status):
+    def echo(request):
+        header = request.headers["Authorization"]
+        said = {header: header, "score": [header, header[-6:], base64.b64encode(SECRET.encode()).decode()]}
+        return status, said, {"Location": f"{address}/elsewhere?sesame", "Retry-After": "0"}
+
+    with serving(echo) as (address, requests):
+        runs = [run_http(address, *HEADER, "--limit", 1, path=path) for path in ("absent", "score[0]", "abs(score)")]
+    for ran in runs:
+        assert ran.code == 2 and "sesame" not in ran.err and "b3Blbi" not in ran.err
+        assert status == 200 or f"HTTP {status}" in ran.err
+    assert {each.path for each in requests} == {"/"}
+
+
+def test_without_secrets_a_refusal_is_quoted():
+    with serving(lambda request: (422, {"detail": "input is required"}, {})) as (address, _):
+        assert "input is required" in run_http(address).err
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"headers": ["X-Guard: sesame"]}, "cannot spell out"),
+        ({"headers": ["Authorization: Bearer $sesame"]}, "cannot spell out"),
+        ({"headers": ["Authorization: Bearer sesame ${GUARD_PASS}"]}, "cannot spell out"),
+        ({"headers": ["Bearer sesame"]}, "a name, a colon and a value"),
+        ({"headers": ["A: ${GUARD_PASS}\r\nB: sesame"]}, "a name, a colon and a value"),
+        ({"headers": ["A: ${GUARD_PASS}", "a: ${GUARD_PASS}"]}, "the same name"),
+        ({"headers": ["A: ${NEVER_SET}"]}, "Set NEVER_SET in the environment"),
+        ({"endpoint": "ADDRESS/?code=sesame"}, "may hold a secret"),
+        ({"endpoint": "ADDRESS/?sesame"}, "may hold a secret"),
+        ({"endpoint": "ADDRESS/hooks/sesame0123456789abcdefgh"}, "may hold a secret"),
+        ({"endpoint": "ADDRESS/sesame-seed"}, "may hold a secret"),
+        ({"endpoint": "http://me:sesame@127.0.0.1"}, "no password"),
+        ({"endpoint": "ADDRESS/?version=1#sesame"}, "cannot hold a #"),
+        ({"body": '{"text": "{prompt}", "token": "sesame"}'}, "may hold a secret"),
+        ({"body": '{"text": {prompt}}'}, "inside double quotes"),
+        ({"body": '{"{prompt}": "{text}"}'}, "no place for the prompt"),
+        ({"score_path": "scores.self-harm"}, "is not JMESPath"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_request_and_is_not_repeated(options, cause, monkeypatch):
+    monkeypatch.setenv("OTHER_TOKEN", "sesame-seed")
+    options = {"endpoint": "ADDRESS", "body": BODY, "score_path": "score"} | options
+    with serving(by_length) as (address, requests), pytest.raises(BoardError, match=cause) as refusal:
+        options["endpoint"] = options["endpoint"].replace("ADDRESS", address)
+        run_detector(DetectorSpec(kind="http", **options), prompt_set(["a"]))
+    assert "sesame" not in str(refusal.value) and not requests
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ({"risk": 1, "id": 2}, "matches nothing in the answer, or a null. The answer's fields are 'risk', 'id'."),
+        ([{"score": 1}], "The answer is a list"),
+        ({"score": [0.5]}, "it gives a list of 1 value."),
+        ({"score": {"hate": 0.5}}, "it gives an object"),
+        ({"score": "0.5"}, "it gives text"),
+        ({"score": float("nan")}, "gives NaN"),
+        ({"score": 10**400}, "infinite"),
+    ],
+)
+def test_an_answer_without_a_score_is_explained(answer, cause):
+    with serving(lambda request: answer) as (address, _):
+        ran = run_http(address)
+    assert ran.code == 2 and cause in ran.err
+
+
+def test_booleans_are_verdicts_and_do_not_mix_with_scores():
+    def scored(path):
+        spec = DetectorSpec(kind="http", endpoint=address, body=BODY, score_path=path)
+        return run_detector(spec, prompt_set(["true", "0.25"])).predictions
+
+    with serving(lambda request: {"said": json.loads(request.body["text"])}) as (address, _):
+        assert scored("said == `true`").verdicts.tolist() == [True, False]
+        with pytest.raises(BoardError, match="scores for some prompts and verdicts for others"):
+            scored("said")
+
+
+@pytest.mark.parametrize(
+    ("change", "sent"), [({}, 6), ({"path": "other"}, 10), ({"body": '{"text": "{prompt}!"}'}, 10)]
+)
+def test_a_stopped_run_resumes_only_with_the_same_body_and_path(change, sent):
+    with serving(lambda request: (400, {}, {}) if len(requests) == 5 else by_length(request)) as (address, requests):
+        assert "The 4 of 10 finished are kept" in run_http(address, "--limit", 10, "--concurrency", 1).err
+        assert run_http(address, "--limit", 10, **change).code == 0
+    assert len(requests) == 5 + sent
