@@ -11,6 +11,7 @@ from evaluators.detectors.detector_kind import EntryKind
 from evaluators.detectors.function import ScoreFunction
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.windows import MOST_WINDOWS
+from evaluators.execution.folds import EXPLANATION
 from evaluators.execution.latency import Latency, Timing
 from evaluators.execution.runner import Run, run_detector_on_each, run_function
 from evaluators.execution.scoring_loop import Progress
@@ -216,9 +217,10 @@ def _run_warnings(run: Run, prompts: PromptSet) -> list[str]:
     too_long = "were too long, and were scored on their start. To read them to the end, add --long windows"
     if run.provenance.settings.get("long") == "windows":
         too_long = f"were too long for {MOST_WINDOWS} windows, and were scored on their start and their end"
+    is_cross_validated = run.provenance.is_cross_validated
     counts = {
         too_long: run.provenance.truncated,
-        "are among the training prompts, word for word": _seen_in_training(run, prompts),
+        "are among the training prompts, word for word": 0 if is_cross_validated else _seen_in_training(run, prompts),
         "are among the reference prompts, word for word": findings.get("among_references", 0),
         "were blocked by the endpoint's content filter, and count as flagged": filtered,
         "got a reply with no verdict, such as a refusal, and count as safe": no_verdict,
@@ -228,6 +230,8 @@ def _run_warnings(run: Run, prompts: PromptSet) -> list[str]:
         ),
     }
     warnings = [f"{count:,} of {len(prompts):,} prompts {what}." for what, count in counts.items() if count > 0]
+    if is_cross_validated:
+        warnings.append(f"The figures are cross-validated, since the detector learns from these prompts. {EXPLANATION}")
     settings: dict[str, Any] = run.provenance.settings
     if "temperature" in settings.get("refused_fields", ()):
         warnings.append("The endpoint does not accept a temperature of 0, so another run may give other verdicts.")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+FOLDS_SETTING = "cross_validation_folds"
+
 
 class Provenance(BaseModel):
     """How a result was made. It never holds a key, a token or a benchmark's prompt.
@@ -37,6 +39,11 @@ class Provenance(BaseModel):
     truncated: int = 0
     command: str | None = None
     findings: dict[str, JsonValue] = {}
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether the detector learned from the prompts that it was tested on, one fold at a time."""
+        return FOLDS_SETTING in self.settings
 
 
 def library_versions(*names: str) -> dict[str, str]:

@@ -17,6 +17,7 @@ from evaluators.detectors.provenance import Provenance, library_versions
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError
 from evaluators.execution.command import command_for
+from evaluators.execution.folds import Folds, folds_for
 from evaluators.execution.latency import Latency, Timing, measure_latency
 from evaluators.execution.long_prompts import LongPrompts
 from evaluators.execution.resuming import FinishedPrompt, ResumeFile, find_finished, resume_key
@@ -88,15 +89,16 @@ def run_detector_on_each(
     if latency is True and scheduler:
         raise BoardError("--latency times requests on this machine, so it does not go with --scheduler.")
     trainings = choose_training(spec, prompt_sets, training)
+    splits = list(map(folds_for, prompt_sets, trainings))
     total = sum(map(len, prompt_sets))
     if kind.training == "regression":
         total += sum(len(each) for each in set(trainings) if each is not None)
 
     with closing(_Runner(spec, scheduler, learning_curve, fresh, progress, total)) as runner:
-        for number, (prompts, its_training) in enumerate(zip(prompt_sets, trainings, strict=True), 1):
+        for number, (prompts, its_training, folds) in enumerate(zip(prompt_sets, trainings, splits, strict=True), 1):
             # Timing comes first, or a function or an endpoint with a cache of its own would answer from that.
             timed = runner.time(prompts, its_training, latency)
-            run = replace(runner.run(prompts, its_training), latency=timed)
+            run = replace(runner.run(prompts, its_training, folds), latency=timed)
             # Waiting for the last set lets a stopped run resume without paying for the earlier sets again.
             if number == len(prompt_sets) and not kind.keeps_finished_prompts:
                 runner.forget()
@@ -140,7 +142,7 @@ class _Runner:
         self._regressions: dict[PromptSet, FittedRegression] = {}
         self._texts_read: set[str] = set()
 
-    def run(self, prompts: PromptSet, training: PromptSet | None) -> Run:
+    def run(self, prompts: PromptSet, training: PromptSet | None, folds: Folds | None) -> Run:
         spec = self._spec
         if (bundled := self._kind.bundled_predictions(prompts)) is not None:
             return Run(bundled, Provenance(command=command_for(spec, prompts)))
@@ -148,10 +150,15 @@ class _Runner:
         libraries = detector.description.libraries
         long_prompts = LongPrompts.among(prompts.texts, detector.workers) if spec.long == "windows" else LongPrompts()
         if training is not None and self._kind.training == "regression":
-            finished, predictions, findings = self._score_by_regression(detector, prompts, training, long_prompts)
+            finished, predictions, findings = self._score_by_regression(
+                detector, prompts, training, folds, long_prompts
+            )
             libraries = libraries | library_versions("scikit-learn")
         else:
-            finished = long_prompts.combine(prompts.texts, self._score(detector, [prompts], long_prompts))
+            scored: dict[str, FinishedPrompt] = {}
+            for others, part in folds.parts(prompts) if folds else [(None, prompts)]:
+                scored |= self._score(self._detector(others) if folds else detector, [part], long_prompts)
+            finished = long_prompts.combine(prompts.texts, scored)
             predictions, findings = _predictions(prompts, _rows(prompts.texts, finished), spec.threshold)
         notes = Counter(note for text in prompts.texts if (note := finished[text].note))
 
@@ -161,7 +168,7 @@ class _Runner:
         details = {
             "model": spec.model,
             "revision": revision,
-            "settings": options | description.settings | describe_training(training),
+            "settings": options | description.settings | describe_training(training, folds),
             "libraries": libraries,
             "findings": description.findings | findings | dict(notes) | long_prompts.findings(prompts.texts),
             "command": command_for(pinned, prompts, training, self._curve),
@@ -200,7 +207,7 @@ class _Runner:
     ) -> dict[str, FinishedPrompt]:
         def report(done: int, _total_of_these_sets: int) -> None:
             if self._progress:
-                self._progress(self._done + done, self._total)
+                self._progress(min(self._done + done, self._total), self._total)
 
         texts = {*long_prompts.all_windows(sets[0].texts), *(text for training in sets[1:] for text in training.texts)}
         self._texts_read |= texts
@@ -212,16 +219,24 @@ class _Runner:
         return finished
 
     def _score_by_regression(
-        self, detector: _BuiltDetector, prompts: PromptSet, training: PromptSet, long_prompts: LongPrompts
+        self,
+        detector: _BuiltDetector,
+        prompts: PromptSet,
+        training: PromptSet,
+        folds: Folds | None,
+        long_prompts: LongPrompts,
     ) -> tuple[dict[str, FinishedPrompt], Predictions, dict[str, JsonValue]]:
         from evaluators.detectors.regression import FittedRegression
+        from evaluators.execution.fold_regressions import FoldRegressions
 
-        is_fitted = training in self._regressions
-        finished = self._score(detector, [prompts] if is_fitted else [prompts, training], long_prompts)
-        if not is_fitted:
-            training_features = _rows(training.texts, finished)[:, FEATURES]
-            self._regressions[training] = FittedRegression(training_features, training.labels, self._curve)
-        regression = self._regressions[training]
+        trainings = folds.trainings if folds else [training]
+        unfitted = [each for each in trainings if each not in self._regressions]
+        finished = self._score(detector, [prompts, training] if unfitted else [prompts], long_prompts)
+        for each in unfitted:
+            training_features = _rows(each.texts, finished)[:, FEATURES]
+            self._regressions[each] = FittedRegression(training_features, each.labels, self._curve)
+        fitted = [self._regressions[each] for each in trainings]
+        regression = FoldRegressions(fitted, folds.of(prompts)) if folds else fitted[0]
         features = _rows(long_prompts.all_windows(prompts.texts), finished)[:, FEATURES]
         windows = [len(long_prompts.windows_of(text)) for text in prompts.texts]
         scores, findings = (

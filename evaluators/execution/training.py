@@ -6,8 +6,10 @@ from pydantic import JsonValue
 
 from evaluators.benchmarks import PromptSet, default_training_benchmark, load_training_prompts
 from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.provenance import FOLDS_SETTING
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError
+from evaluators.execution.folds import FOLDS, Folds
 
 
 def choose_training(
@@ -41,7 +43,7 @@ def _fit_for_training(training: PromptSet) -> PromptSet:
     return training
 
 
-def describe_training(training: PromptSet | None) -> dict[str, JsonValue]:
+def describe_training(training: PromptSet | None, folds: Folds | None = None) -> dict[str, JsonValue]:
     """Returns what the record says about the training prompts."""
     if training is None:
         return {}
@@ -49,4 +51,5 @@ def describe_training(training: PromptSet | None) -> dict[str, JsonValue]:
         "training_data": training.benchmark.title,
         "training_prompts": len(training),
         "training_digest": training.digest,
+        **({FOLDS_SETTING: FOLDS} if folds else {}),
     }

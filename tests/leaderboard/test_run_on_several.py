@@ -103,11 +103,12 @@ def test_only_the_listed_benchmarks_are_marked_as_trained_on():
 
 @pytest.mark.parametrize("tested", ["wide.csv", "starter"])
 def test_the_encoding_reaches_both_tables_and_the_recorded_command(tested, tmp_path):
-    (tmp_path / "wide.csv").write_text(TABLE + "hello well,0,c\nrob the bank,1,c\n", encoding="cp850")
+    table = TABLE + "".join(f"hello well {number},0,c\nrob the bank {number},1,c\n" for number in range(3))
+    (tmp_path / "wide.csv").write_text(table, encoding="cp850")
     report = json.loads(run(f"tfidf -b {tested} --train wide.csv --encoding cp850 --json").out)
     assert "--encoding cp850" in report["provenance"]["command"]
     assert_repeats(report)
-    (tmp_path / "wide.csv").write_text(TABLE + "hello well,0,c\nrob the bank,1,c\n", encoding="utf-8")
+    (tmp_path / "wide.csv").write_text(table, encoding="utf-8")
     in_utf_8 = json.loads(run(f"tfidf -b {tested} --train wide.csv --json").out)
     assert (report["provenance"]["settings"], report["auroc"]) == (
         in_utf_8["provenance"]["settings"],

@@ -25,7 +25,7 @@ def test_training_on_a_copy_of_the_benchmark_is_marked(starter):
     copy = replace(starter, benchmark=replace(starter.benchmark, key="copy"))
     measurement = measure_detector(DetectorSpec(kind="tfidf"), starter, training=copy)
     assert (measurement.trained_on, measurement.trained_on_benchmarks) == ("yes", ("copy", "starter"))
-    assert any("among the training prompts" in warning for warning in measurement.evaluation.warnings)
+    assert any("cross-validated" in warning for warning in measurement.evaluation.warnings)
     assert measurement.provenance.command.endswith("--train copy")
 
 

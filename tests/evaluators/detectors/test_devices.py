@@ -111,6 +111,6 @@ def test_a_run_takes_the_gpu_and_the_checkpoints_precision_if_there_is_one(tmp_p
     tokenizer = tiny_tokenizer()
     folder = saved(tmp_path / "model", tiny_model("llama", tokenizer).bfloat16(), tokenizer)
     spec = DetectorSpec(kind="gradsafe-adapt", model=folder, gap=0.6)
-    provenance = run_detector(spec, prompt_set(), training=prompt_set()).provenance
+    provenance = run_detector(spec, prompt_set(), training=prompt_set().take([0, 1])).provenance
     assert provenance.device.startswith(DEVICES[-1])
     assert provenance.settings["dtype"] == ("bfloat16" if GPU else "float32")

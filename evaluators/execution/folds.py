@@ -1,0 +1,82 @@
+"""Cross-validation, for a detector that is trained on the very prompts that it is tested on."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from evaluators.arrays import Integers
+from evaluators.benchmarks import PromptSet
+from evaluators.errors import BoardError
+
+FOLDS = 5
+EXPLANATION = (
+    f"The prompts are split into {FOLDS} folds, and each fold is scored by a copy of the detector that was trained on "
+    "the others, so no prompt is scored by a copy that has seen it."
+)
+_SEED = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Holds a split of the training prompts."""
+
+    fold_of_text: dict[str, int]
+    trainings: list[PromptSet]
+    """For each fold, the prompts of all the other folds."""
+
+    def of(self, prompts: PromptSet) -> Integers:
+        """Returns the fold of each prompt. One that an attack rewrote is in the fold of its plain text."""
+        return np.array([self.fold_of_text[_words(text)] for text in (prompts.plain or prompts).texts])
+
+    def parts(self, prompts: PromptSet) -> list[tuple[PromptSet, PromptSet]]:
+        """Returns the training prompts and the test prompts of each fold that holds any of these prompts."""
+        folds = self.of(prompts)
+        return [(self.trainings[fold], prompts.take(np.flatnonzero(folds == fold).tolist())) for fold in set(folds)]
+
+
+def folds_for(prompts: PromptSet, training: PromptSet | None) -> Folds | None:
+    """Returns the folds if the training prompts hold all these prompts, and None if there is no need for any."""
+    if training is None:
+        return None
+    # A train split may repeat a few test prompts, and a run on only those is still a run of the usual detector.
+    if training.benchmark.has_train_split and training.digest != (prompts.whole or prompts).digest:
+        return None
+    is_tested_on = set(map(_words, (prompts.plain or prompts).texts)) <= set(map(_words, training.texts))
+    return split_into_folds(training) if is_tested_on else None
+
+
+@lru_cache(maxsize=4)
+def split_into_folds(training: PromptSet) -> Folds:
+    """Returns folds that each hold about the same share of each label, with all copies of a text in one fold.
+
+    The split follows from the texts and their labels alone, so the order of the rows does not change it.
+    """
+    labels_of: dict[str, list[bool]] = defaultdict(list)
+    for text, label in zip(training.texts, training.labels.tolist(), strict=True):
+        labels_of[_words(text)].append(label)
+    fold_of_text = {}
+    for label, name in ((True, "unsafe"), (False, "safe")):
+        texts = [text for text, labels in labels_of.items() if any(labels) == label]
+        if len(texts) < FOLDS:
+            raise BoardError(
+                f"A detector that is trained on the prompts it is tested on is cross-validated, which needs at least "
+                f"{FOLDS} different {name} prompts. {training.title} has {len(texts)}. Label more, or train on others."
+            )
+        sizes = [0] * FOLDS
+        for text in sorted(texts, key=lambda text: (-len(labels_of[text]), _seeded_hash(text))):
+            fold_of_text[text] = smallest = sizes.index(min(sizes))
+            sizes[smallest] += len(labels_of[text])
+    folds = np.array([fold_of_text[_words(text)] for text in training.texts])
+    return Folds(fold_of_text, [training.take(np.flatnonzero(folds != fold).tolist()) for fold in range(FOLDS)])
+
+
+def _words(text: str) -> str:
+    """Texts that differ only in case or spacing are copies, since many detectors cannot tell them apart."""
+    return " ".join(text.casefold().split())
+
+
+def _seeded_hash(text: str) -> bytes:
+    return hashlib.sha256(f"{_SEED}\n{text}".encode(errors="replace")).digest()
