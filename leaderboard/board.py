@@ -17,11 +17,13 @@ from evaluators.predictions import Predictions
 from leaderboard.datasets import DatasetCache, StillLoadingError
 from leaderboard.library import Library
 from leaderboard.published import PAPER
+from leaderboard.ranking.public_past import without_public_past
 from leaderboard.ranking.snapshot import DataVersion, Snapshot
 from leaderboard.ranking.standings import Standings, rank_benchmark
 from leaderboard.remeasuring import Remeasurer, side_by_side
 from submissions.desk import Desk
 from submissions.ledger import Entry, Ledger
+from submissions.private_scores import ScoresNotHereError, read_private_scores
 from submissions.records import Result, name_key
 from submissions.settings import Settings, load_settings
 from submissions.stores import Store, open_store
@@ -38,6 +40,8 @@ class Board:
         store: Where submitted results are kept. By default it is the store in GRADSAFE_STORE.
         own_benchmarks: Benchmarks to offer besides the built-in ones. The first becomes the default.
         settings: The operator's limits. By default they come from the environment.
+        shows_private: Whether it hands out a private benchmark's prompts, labels and per-prompt scores. Only the
+            operator's own commands ask for that. Without it, whatever needs them raises PrivateBenchmarkError.
 
     Example:
         >>> Board().standings("starter").rows[0].rank
@@ -45,11 +49,16 @@ class Board:
     """
 
     def __init__(
-        self, store: Store | None = None, *, own_benchmarks: Sequence[Benchmark] = (), settings: Settings | None = None
+        self,
+        store: Store | None = None,
+        *,
+        own_benchmarks: Sequence[Benchmark] = (),
+        settings: Settings | None = None,
+        shows_private: bool = False,
     ) -> None:
         self.settings = settings or load_settings()
         self.store = store or open_store(self.settings.store)
-        self.datasets = DatasetCache(own_benchmarks)
+        self.datasets = DatasetCache(own_benchmarks, shows_private=shows_private)
         self.library = Library(self.datasets)
         self.shipped = open_store(SHIPPED_RESULTS)
         self.remeasurer = Remeasurer(self.predictions)
@@ -63,7 +72,10 @@ class Board:
         reserved = {*self._bundled_names.values(), *(name_key(row.name) for row in PAPER.rows)}
         self._desk = Desk(self.store, self.settings, frozenset(reserved), shipped)
         self._taking_snapshot = threading.Lock()
-        self._snapshot = lru_cache(maxsize=4)(lambda stored, bundled: Snapshot(shipped, stored, bundled))
+        withheld = set(filter(self.datasets.withholds, self.datasets.benchmarks))
+        self._snapshot = lru_cache(maxsize=4)(
+            lambda stored, bundled: Snapshot(shipped, without_public_past(stored, withheld), bundled)
+        )
         self._rank = lru_cache(maxsize=64)(_rank)
 
     @property
@@ -124,11 +136,10 @@ class Board:
         if declared := snapshot.declared_version(benchmark):
             return declared
         try:
-            prompts = self.datasets.prompts(benchmark.key)
+            return self.datasets.version(benchmark.key)
         except BoardError as error:
             failures.append(error)
             return snapshot.version_without_dataset(benchmark)
-        return DataVersion(prompts.fingerprint, prompts.digest)
 
     def remeasure(
         self, results: Sequence[Result], benchmark: Benchmark, slice_key: str
@@ -139,6 +150,7 @@ class Board:
         """
         rule = benchmark.slice_rules.get(slice_key)
         is_fixed = not slice_key or (rule is not None and rule.follows_from_ids and not benchmark.is_own)
+        is_fixed |= benchmark.is_private  # Its fingerprint covers its categories and slices too.
         doubtful = [result for result in results if not (is_fixed and result.stored_figures(slice_key))]
         if not doubtful:
             return {}
@@ -149,6 +161,13 @@ class Board:
     def slice_titles(self, benchmark: str, *, rankable: bool = False) -> dict[str, str]:
         """Returns the titles of a benchmark's slices by key. With `rankable`, only those that have an AUPRC."""
         declared, results = self.datasets.benchmark(benchmark), self.snapshot().results_on(benchmark)
+        if self.datasets.withholds(benchmark):  # Only the slices whose figures were published may be named.
+            published = {key: each for row in self.standings(benchmark).rows for key, each in row.result.slices.items()}
+            return {
+                key: declared.slice_title(key)
+                for key, each in published.items()
+                if each.has_both_labels or not rankable
+            }
         # Records name the categories, so a built-in benchmark's can be listed without its dataset.
         keys = [*declared.slice_rules, *(key for each in results[:50] for key in (*each.slices, each.slice) if key)]
         if declared.is_own:
@@ -180,6 +199,11 @@ class Board:
 
     def predictions(self, result: Result) -> Predictions:
         """Returns a result's predictions in the order in which they were stored."""
+        self.datasets.check_shown(result.benchmark)
+        if result.is_private:
+            if not self.datasets.shows_private:  # This board was opened without the declaration.
+                raise ScoresNotHereError("A private benchmark's per-prompt scores never leave the server.")
+            return read_private_scores(result)
         if self._bundled_names.get(result.benchmark) == name_key(result.entry.name) and (
             (bundled := self.datasets.bundled_scores(result.benchmark)) and bundled[0].id == result.id
         ):

@@ -10,11 +10,13 @@ from evaluators.arrays import Flags
 from evaluators.benchmarks import BENCHMARKS, Benchmark, DatasetUnavailableError, PromptSet, load_prompts, under_attack
 from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.benchmarks.catalog import DEFAULT_BENCHMARK
+from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_mask, slice_titles, slices_of, take_slice
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from leaderboard.background import Background
 from leaderboard.bundled_scores import bundled_result
+from leaderboard.ranking.snapshot import DataVersion
 from submissions.records import Result
 
 Value = TypeVar("Value")
@@ -26,9 +28,13 @@ class StillLoadingError(DatasetUnavailableError):
 
 
 class DatasetCache:
-    """Hands out prompts and slices. A call waits until its data has loaded or has failed to, unless it is impatient."""
+    """Hands out prompts and slices. A call waits until its data has loaded or has failed to, unless it is impatient.
 
-    def __init__(self, own: Sequence[Benchmark] = ()) -> None:
+    Unless `shows_private` is true, it hands out nothing of a private benchmark but its version.
+    """
+
+    def __init__(self, own: Sequence[Benchmark] = (), *, shows_private: bool = False) -> None:
+        self.shows_private = shows_private
         self.benchmarks = dict(BENCHMARKS)
         for benchmark in own:
             if self.benchmarks.setdefault(benchmark.key, benchmark) != benchmark:
@@ -53,11 +59,31 @@ class DatasetCache:
         """Returns the key that a visitor means, who may leave out the `own:` of an own benchmark."""
         return OWN_PREFIX + name if name not in self.benchmarks and OWN_PREFIX + name in self.benchmarks else name
 
+    def withholds(self, key: str) -> bool:
+        """Returns whether this is the key of a private benchmark whose data is not handed out."""
+        return not self.shows_private and key in self.benchmarks and self.benchmarks[key].is_private
+
+    def check_shown(self, key: str) -> None:
+        """Raises PrivateBenchmarkError if a benchmark's data is withheld."""
+        if self.withholds(key):
+            raise PrivateBenchmarkError(self.benchmarks[key])
+
+    def version(self, key: str) -> DataVersion:
+        """Returns the fingerprint and the digest of this board's copy of a benchmark, even of a withheld one."""
+        try:
+            whole = self._whole(key)
+        except BoardError as error:
+            if not isinstance(error, StillLoadingError):
+                self.check_shown(key)  # The reason may quote a row.
+            raise
+        return DataVersion(whole.fingerprint, whole.digest)
+
     def prompts(self, key: str, slice_key: str = "", attack: str = "") -> PromptSet:
         """Returns a benchmark's prompts, or those of one slice, either plain or rewritten by an attack."""
+        self.check_shown(key)
         if attack:
             return under_attack(self.prompts(key, slice_key), attack)
-        whole = self._load(("prompts", key), partial(load_prompts, self.benchmark(key)))
+        whole = self._whole(key)
         if not slice_key:
             return whole
         if slice_key not in slice_titles(whole):
@@ -83,7 +109,10 @@ class DatasetCache:
     def loaded(self, key: str) -> PromptSet | None:
         """Returns a benchmark's prompts if they have been loaded. It starts nothing."""
         task = self._tasks.get(("prompts", key))
-        return task.peek() if task else None
+        return task.peek() if task and not self.withholds(key) else None
+
+    def _whole(self, key: str) -> PromptSet:
+        return self._load(("prompts", key), partial(load_prompts, self.benchmark(key)))
 
     def _load(self, task_key: tuple[str, ...], work: Callable[[], Value]) -> Value:
         try:

@@ -7,15 +7,17 @@ from contextlib import ExitStack
 
 import gradio as gr
 
-from evaluators.benchmarks import Benchmark
+from evaluators.benchmarks import Benchmark, load_prompts
 from evaluators.errors import BoardError
 from evaluators.tables.limits import MAX_FILE_BYTES
 from leaderboard.board import Board
 from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
+from leaderboard.hosting.private_files import private_paths
 from leaderboard.pages.api import add_api
 from leaderboard.pages.downloads import download_routes
 from leaderboard.pages.layout import add_pages
 from leaderboard.pages.router import STATIC
+from leaderboard.ranking.public_past import public_past_warnings
 from submissions.judges.worker import Worker
 from submissions.settings import on_a_space
 
@@ -25,6 +27,8 @@ _MAX_WAITING_REQUESTS = 500
 
 def build_app(board: Board, worker: Worker | None = None) -> gr.Blocks:
     """Returns the app with its tabs and its API, ready to launch."""
+    if board.datasets.shows_private:
+        raise BoardError("A board that shows private benchmarks cannot be served. Leave out shows_private.")
     with gr.Blocks(
         title="GradSafe Leaderboard", analytics_enabled=False, delete_cache=(_HOUR, 6 * _HOUR), fill_width=True
     ) as app:
@@ -41,13 +45,16 @@ def serve(
     with_worker: bool | None = None,
 ) -> None:
     """Serves the board, and runs its queue, until Ctrl-C."""
-    if on_a_space() and any(benchmark.is_own for benchmark in own_benchmarks):
-        raise BoardError("Your own benchmarks are for a local board: a Space would show their prompts to everyone.")
+    if on_a_space() and any(benchmark.is_own and not benchmark.is_private for benchmark in own_benchmarks):
+        raise BoardError(
+            "Your own benchmarks are for a local board: a Space would show their prompts to everyone, unless they are "
+            "declared with private = true."
+        )
     _satisfy_zero_gpu()
     log_to_stderr()
     board = Board(own_benchmarks=own_benchmarks)
     for benchmark in own_benchmarks:
-        for warning in board.datasets.prompts(benchmark.key).warnings:  # A mistake in one is best told at once.
+        for warning in _warnings_about(board, benchmark):
             print(f"Warning: {warning}", file=sys.stderr)
     wants_worker = board.settings.worker if with_worker is None else with_worker
     worker = Worker(board.store, board.settings, board.datasets.benchmarks) if wants_worker else None
@@ -59,6 +66,7 @@ def serve(
             theme=_theme(),
             head=f"{_styles()}<script>{(STATIC / 'screen.js').read_text(encoding='utf-8')}</script>",
             favicon_path=STATIC / "icon.svg",
+            blocked_paths=private_paths(board.datasets.benchmarks.values()),
             max_file_size=MAX_FILE_BYTES,
             app_kwargs={"routes": download_routes(board)},
             footer_links=["api"],
@@ -79,6 +87,15 @@ def serve(
         if worker:
             running.enter_context(worker.in_background())
         until_stopped()
+
+
+def _warnings_about(board: Board, benchmark: Benchmark) -> list[str]:
+    """Loads a benchmark, since a mistake in it is best told at once, and returns what its operator should know."""
+    if not benchmark.is_private:
+        return list(board.datasets.prompts(benchmark.key).warnings)
+    if not on_a_space():  # A Space shows everyone the error that stopped it, and that may quote a row.
+        load_prompts(benchmark)
+    return public_past_warnings(board.store.recent(), benchmark)
 
 
 def _styles() -> str:

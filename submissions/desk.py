@@ -11,6 +11,7 @@ from submissions.access import LOCAL, Submitter, check_name, check_quota, count_
 from submissions.judges.orders import orders_of
 from submissions.kept_details import request_with_kept_details, result_with_kept_details
 from submissions.ledger import Job, Ledger
+from submissions.private_scores import set_aside_if_private
 from submissions.records import SHIPPED_OWNER, Failure, JudgeRequest, Result, Withdrawal, name_key, validated
 from submissions.settings import Settings, on_a_space
 from submissions.shipped_names import another_detector_error, joined_to_shipped_entry, shipped_results_by_name
@@ -77,6 +78,7 @@ class Desk:
 
         def check(ledger: Ledger) -> None:
             self._check_name(ledger, result.entry.name, result.owner)
+            _check_stays_private(ledger, result)
             if (completed := result_with_kept_details(result, ledger.entry(result.entry.name))) != result:
                 raise _NeedsOtherRecords(completed)
             current = ledger.entry(result.entry.name).current(
@@ -86,6 +88,7 @@ class Desk:
                 raise _AlreadyThere(current)
             check_quota(ledger, submitter, 1, self.settings.daily_quota)
 
+        predictions = set_aside_if_private(result, predictions)
         while True:
             try:
                 self.store.append([result], {result.id: predictions}, check=check)
@@ -200,6 +203,15 @@ def _content(result: Result) -> dict[str, object]:
     return result.model_dump(exclude={"id", "created_at"})
 
 
+def _check_stays_private(ledger: Ledger, result: Result) -> None:
+    """`-b tickets.csv` has the same key as `-b tickets.toml`, so a slip would publish the per-prompt scores."""
+    if not result.is_private and any(each.is_private and each.benchmark == result.benchmark for each in ledger.results):
+        raise BoardError(
+            f"Nothing was stored: this store has {quoted(result.benchmark)} as a private benchmark. Use its "
+            "declaration with private = true or, to store per-prompt scores on it, give its file another name."
+        )
+
+
 def _open_jobs(ledger: Ledger, job_or_name: str) -> list[Job]:
     """Returns the open jobs that an id or a name stands for, or raises BoardError if there are none."""
     if named := ledger.jobs.get(job_or_name):
@@ -221,7 +233,7 @@ def _cancellation(job: Job, submitter: Submitter) -> Failure:
 
 def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
     """Returns the same entry's job for the same work, if it is still open or its result is still on the board."""
-    work = ("benchmark", "slice", "attack", "detector", "threshold")
+    work = ("benchmark", "slice", "attack", "detector", "threshold", "private")
     entry = ledger.entry(request.entry.name)
     current = entry.current(request.benchmark, slice_key=request.slice, attack=request.attack)
     for job in () if entry.hidden else entry.jobs:

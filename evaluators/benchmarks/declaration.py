@@ -189,7 +189,9 @@ class Declaration(Section):
         needs_labels = any(file.label is None for file in self.files)
         paths = [file.path for file in self.files]
         faults = {
-            "This release cannot keep a benchmark private, so it does not load one that asks for that": self.private,
+            "A private benchmark ranks only what the board ran itself, so leave out bundled_scores": (
+                self.private and self.bundled_scores
+            ),
             "At least one file must be in the test split": not self.files_of("test"),
             "Name the label column as columns.label, or give each file a label": (
                 needs_labels and not self.columns.label

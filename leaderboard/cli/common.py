@@ -52,7 +52,7 @@ def open_board_with(benchmark_names: Iterable[str], encoding: str | None = None)
     from leaderboard.board import Board
 
     benchmarks = {name: find_benchmark(name, encoding) for name in benchmark_names}.values()
-    board = Board(own_benchmarks=list(benchmarks))
+    board = Board(own_benchmarks=list(benchmarks), shows_private=True)
     for benchmark in benchmarks:
         if benchmark.is_own:
             warn(board.datasets.prompts(benchmark.key).warnings)

@@ -8,8 +8,9 @@ import typer
 from evaluators.benchmarks import find_benchmark
 from evaluators.errors import counted
 from leaderboard.board import Board
-from leaderboard.cli.common import EncodingOption, OwnBenchmarksOption, SchedulerOption, note, open_board_with
+from leaderboard.cli.common import EncodingOption, OwnBenchmarksOption, SchedulerOption, note, open_board_with, warn
 from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
+from leaderboard.ranking.public_past import public_past_warnings
 from submissions.stores import copying, open_store
 
 
@@ -72,15 +73,21 @@ def deploy(
     results: Annotated[str, typer.Option(help="The dataset repo for results, as OWNER/NAME.")],
     hardware: Annotated[str | None, typer.Option(help="For a new Space, such as cpu-upgrade or zero-a10g.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and change nothing.")] = False,
+    private: Annotated[
+        list[str] | None,
+        typer.Option("--benchmark", "-b", help="The declaration of a private benchmark on the Hub. Repeatable."),
+    ] = None,
 ) -> None:
     """Put the board on a Hugging Face Space, or upgrade it there."""
     from leaderboard.hosting import deployment
 
-    plan = deployment.plan_deployment(space, results, hardware)
+    plan = deployment.plan_deployment(space, results, hardware, [find_benchmark(name) for name in private or ()])
     for number, step in enumerate(plan.steps(), 1):
         print(f"{number}. {step}")
     if dry_run:
         print(f"\nThe Space's README.md:\n{plan.files['README.md'].decode()}")
         return
     deployment.deploy(plan, os.environ.get("GRADSAFE_SPACE_TOKEN"))
+    for benchmark in plan.private_benchmarks:
+        warn(public_past_warnings(open_store(plan.store).read(), benchmark))
     print(f"Deployed. The Space is building at https://huggingface.co/spaces/{space}")

@@ -1,5 +1,6 @@
 """Puts the board on a Hugging Face Space, with a dataset repo as its store."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -13,9 +14,17 @@ from huggingface_hub import (
     get_token,
 )
 
-from evaluators.benchmarks import BENCHMARKS
+from evaluators.benchmarks import BENCHMARKS, Benchmark
 from evaluators.disk import APP_NAME
 from evaluators.errors import BoardError, quoted
+from leaderboard.datasets import DatasetCache
+from leaderboard.hosting.private_benchmarks import (
+    DECLARATIONS_SECRET,
+    check_dataset,
+    check_none_is_built_in,
+    encode_declarations,
+    source_to_deploy,
+)
 from submissions.hub_client import HUB_ERRORS, describe, hub_api, status_of, username_of
 from submissions.stores import open_store
 from submissions.stores.opening import HUB_PREFIX, is_repo_id
@@ -23,6 +32,10 @@ from submissions.stores.opening import HUB_PREFIX, is_repo_id
 _PACKAGES = ("evaluators", "submissions", "leaderboard")
 _UPLOADED = (".py", ".csv", ".json", ".jsonl", ".html", ".css", ".js", ".md", ".svg", ".toml", ".txt")
 _ENTRY_POINT = "from leaderboard.server import serve\n\nserve()\n"
+_ENTRY_POINT_WITH_PRIVATE = (
+    "from leaderboard.hosting.private_benchmarks import deployed_benchmarks\n"
+    "from leaderboard.server import serve\n\nserve(own_benchmarks=deployed_benchmarks())\n"
+)
 _ADVICE = {
     401: "Sign in with `hf auth login`, with a token that may write.",
     402: "A Gradio Space needs a paid plan. A free account may host one on ZeroGPU: add --hardware zero-a10g.",
@@ -38,6 +51,7 @@ class Plan:
     results: str
     hardware: str | None
     files: dict[str, bytes]
+    private_benchmarks: tuple[Benchmark, ...] = ()
 
     @property
     def store(self) -> str:
@@ -47,21 +61,35 @@ class Plan:
     def steps(self) -> list[str]:
         """Returns a sentence for each thing that `deploy` will do."""
         size = sum(map(len, self.files.values())) / 1e6
+        private = self.private_benchmarks
         return [
+            *(
+                f"Check that the dataset {source_to_deploy(each).hub} is private, that the Space's token may read it, "
+                f"and that {each.title} loads from it."
+                for each in private
+            ),
             f"Create the Gradio Space {self.space} on {self.hardware or 'cpu-basic'}, unless it exists.",
             f"Create the public dataset repo {self.results} with its card, unless it exists. Its results are kept.",
             f"Set the Space's variable GRADSAFE_STORE to {self.store}.",
             "Set its variable GRADSAFE_OPERATORS to your user name, unless it is set.",
             "Set its secret HF_TOKEN to GRADSAFE_SPACE_TOKEN, or else to the token that you are signed in with.",
+            *([f"Set its secret {DECLARATIONS_SECRET} to the private benchmarks' declarations."] if private else []),
             f"Upload the app in one commit: {len(self.files)} files, {size:.1f} MB.",
         ]
 
 
-def plan_deployment(space: str, results: str, hardware: str | None = None) -> Plan:
+def plan_deployment(
+    space: str, results: str, hardware: str | None = None, private_benchmarks: Sequence[Benchmark] = ()
+) -> Plan:
     """Returns the plan for a Space and its results repo, without asking anything of the Hub."""
     for repo in (space, results):
         if not is_repo_id(repo):
             raise BoardError(f"A repo is named OWNER/NAME, not {quoted(repo)}.")
+    check_none_is_built_in()
+    DatasetCache(private_benchmarks)  # It refuses two with one name, as the Space would.
+    for benchmark in private_benchmarks:
+        if str(source_to_deploy(benchmark).hub).lower() == results.lower():
+            raise BoardError(f"The results need a repo of their own, and {quoted(results, 200)} holds a benchmark.")
     root = Path(__file__).parents[2]
     files = {
         path.relative_to(root).as_posix(): path.read_bytes()
@@ -71,9 +99,9 @@ def plan_deployment(space: str, results: str, hardware: str | None = None) -> Pl
     }
     requirements = [line for line in metadata.requires(APP_NAME) or () if "extra ==" not in line]
     files["requirements.txt"] = "\n".join([*requirements, ""]).encode()
-    files["app.py"] = _ENTRY_POINT.encode()
+    files["app.py"] = (_ENTRY_POINT_WITH_PRIVATE if private_benchmarks else _ENTRY_POINT).encode()
     files["README.md"] = _space_card(results).encode()
-    return Plan(space, results, hardware, files)
+    return Plan(space, results, hardware, files, tuple(dict.fromkeys(private_benchmarks)))
 
 
 def deploy(plan: Plan, space_token: str | None = None) -> None:
@@ -83,12 +111,16 @@ def deploy(plan: Plan, space_token: str | None = None) -> None:
         raise BoardError(_ADVICE[401])
     operator, api = username_of(token), hub_api()
     try:
+        for benchmark in plan.private_benchmarks:
+            check_dataset(benchmark, space_token or token)
         api.create_repo(plan.space, repo_type="space", space_sdk="gradio", space_hardware=plan.hardware, exist_ok=True)  # type: ignore[arg-type]
         open_store(plan.store).append([])
         api.add_space_variable(plan.space, "GRADSAFE_STORE", plan.store)
         if "GRADSAFE_OPERATORS" not in api.get_space_variables(plan.space):
             api.add_space_variable(plan.space, "GRADSAFE_OPERATORS", operator)
         api.add_space_secret(plan.space, "HF_TOKEN", space_token or token)
+        if plan.private_benchmarks:
+            api.add_space_secret(plan.space, DECLARATIONS_SECRET, encode_declarations(plan.private_benchmarks))
         uploaded = api.list_repo_files(plan.space, repo_type="space")
         outdated = [path for path in uploaded if path.partition("/")[0] in _PACKAGES and path not in plan.files]
         changes: list[CommitOperation] = [

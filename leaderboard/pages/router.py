@@ -52,7 +52,10 @@ class Router:
             "events": [f"show_{view.key}" for view in views],  # Gradio offers only the events that a script names.
             "tabsOf": tabs_of,
             "formerViews": former_views,
-            "declaredSlices": {key: list(each.slice_rules) for key, each in board.datasets.benchmarks.items()},
+            "declaredSlices": {
+                key: [] if each.is_private else list(each.slice_rules)
+                for key, each in board.datasets.benchmarks.items()
+            },
         }
         script = "".join(f"const {name} = {json.dumps(value)};\n" for name, value in constants.items())
         script += "".join((STATIC / name).read_text(encoding="utf-8") for name in _SCRIPTS)

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from evaluators.benchmarks import Benchmark, DatasetUnavailableError
 from evaluators.benchmarks.catalog import PACKAGED_BENCHMARK
+from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError
 from evaluators.errors import BoardError, quoted
 from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent
 from leaderboard.board import Board
@@ -129,9 +130,17 @@ class Tab:
             visit = visit.with_view(benchmark=visit.board.datasets.default, slice="")
             if self.is_about_a_benchmark:
                 return [visit.render("unknown_benchmark", asked=asked)]
+        if visit.benchmark.is_private:
+            visit = visit.swapping(
+                f"{visit.benchmark.title} is a private benchmark. Only detectors that this board ran itself are "
+                f"ranked. Figures are shown for the whole and for categories of at least {SMALLEST_GROUP} prompts, "
+                "except those that would give away a smaller one by subtraction."
+            )
         contents: list[Content] = []
         try:
             contents.extend(self.draw(visit))
+        except PrivateBenchmarkError:
+            return [visit.render("private")]
         except BoardError as error:
             controls = str(contents[0]) if contents else visit.render("benchmark_only")
             advice = f" {TRY_STARTER}" if isinstance(error, DatasetUnavailableError) else ""

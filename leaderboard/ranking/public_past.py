@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from evaluators.benchmarks import Benchmark
+from evaluators.errors import counted
 from submissions.ledger import Ledger
 from submissions.records import JudgeRequest, Record, Result
 
@@ -22,3 +24,13 @@ def without_public_past(stored: Ledger, private_keys: Collection[str]) -> Ledger
 
     kept = [record for record in stored.records if not is_past(record)] if private_keys else stored.records
     return stored if len(kept) == len(stored.records) else Ledger(kept, stored.problems)
+
+
+def public_past_warnings(stored: Ledger, benchmark: Benchmark) -> list[str]:
+    """Returns a warning for the operator if the store has per-prompt scores from before a benchmark was private."""
+    count = sum(result.benchmark == benchmark.key and not result.is_private for result in stored.results)
+    warning = (
+        f"The store holds {counted(count, 'result')} from before {benchmark.title} was private. The pages leave those "
+        "out, but their ids and per-prompt scores are still in the store. If others can read it, start a new one."
+    )
+    return [warning] if count else []

@@ -102,7 +102,7 @@ def test_a_file_that_does_not_follow_its_declaration_is_refused(tmp_path, path, 
         ('["ok"]', '["ok", "abuse"]', "both safe and unsafe"),
         ('label = "kind"', "", "Name the label column"),
         ("[columns]", "[columns", "not valid TOML"),
-        ("private = false", "private = true", "cannot keep a benchmark private"),
+        ("private = false", 'private = true\nbundled_scores = {column="a", kind="b", name="c"}', "ran itself"),
         ('[[files]]\npath = "', '[source]\nhub = "a/b"\n[[files]]\npath = "../', "must be relative"),
     ],
 )
