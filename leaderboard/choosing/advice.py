@@ -23,7 +23,7 @@ class Advice:
 
 
 def advise(board: Board, made: BoardChoice, benchmark_name: str) -> Advice | None:
-    """Returns the advice, or None if no detector qualifies. `benchmark_name` is what `-b` takes."""
+    """Returns the advice, or None if no detector qualifies. `benchmark_name` is what the user gave to `-b`."""
     if (winner := made.choice.winner) is None:
         return None
     return Advice(
@@ -31,5 +31,5 @@ def advise(board: Board, made: BoardChoice, benchmark_name: str) -> Advice | Non
         list(cautions(board, made, winner)),
         weak_categories(board, made, winner),
         weak_attacks(board, made, winner),
-        export_command(winner, benchmark_name),
+        export_command(winner, made.standings.benchmark, benchmark_name),
     )

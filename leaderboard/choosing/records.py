@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evaluators.errors import BoardError
 from evaluators.metrics.budget import safe_prompts_needed
 from leaderboard.board import Board
 from leaderboard.choosing.cautions import cautions
@@ -11,6 +12,8 @@ from leaderboard.choosing.wording import REASONS, exclusions, promise, unfetched
 
 def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
     """Returns a record of each option, best first. Each holds the warnings about the whole choice, and its own."""
+    if not made.choice.options and unfetched_notice(made):  # An empty list would say that nothing qualifies.
+        raise BoardError(unfetched_notice(made))
     choice, needs = made.choice, made.choice.needs
     shared = list(filter(None, [unfetched_notice(made), promise(choice) if choice.is_estimate else ""]))
     records = []

@@ -56,8 +56,7 @@ def _weak_spots(advice: Advice) -> Iterator[str]:
     if categories.spots:
         yield _spots_table("Weakest categories at this threshold", categories.spots)
     if attacks.plain:
-        title = f"Attacks at this threshold, on {attacks.plain.title}"
-        yield _spots_table(title, [Spot("No attack", attacks.plain.counts), *attacks.attacked])
+        yield _spots_table(f"Attacks at this threshold, on {attacks.prompts}", [attacks.plain, *attacks.attacked])
     elif not attacks.problems:
         yield "It has not been measured under attack."
 

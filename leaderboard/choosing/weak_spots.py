@@ -38,8 +38,10 @@ class WeakCategories:
 class WeakAttacks:
     """A detector's counts on some prompts in plain and under each attack, the most harmful attack first."""
 
+    prompts: str = ""
+    """The title of the prompts that were attacked."""
     plain: Spot | None = None
-    """Its title is that of the prompts. It is None if the detector was not measured under attack."""
+    """It is None if the detector was not measured under attack."""
     attacked: list[Spot] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     is_loading: bool = False
@@ -64,17 +66,17 @@ def weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCate
 
 def weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks:
     """Returns the counts under attack on these prompts or, failing that, on others that the same detector ran on."""
-    found = WeakAttacks()
     if not (measured := _measured_under_attack(board, made, option.candidate.row.result)):
-        return found
+        return WeakAttacks()
     plain, slice_key, attacked = measured
 
     def counts_of(result: Result) -> Confusion:
         labels = board.datasets.prompts(result.benchmark, slice_key).labels
         return confusion(labels, flagged_at(board, result, slice_key, option.threshold))
 
+    found = WeakAttacks(board.datasets.benchmark(plain.benchmark).title_with(slice_key))
     try:
-        found.plain = Spot(board.datasets.benchmark(plain.benchmark).title_with(slice_key), counts_of(plain))
+        found.plain = Spot("No attack", counts_of(plain))
     except BoardError as error:
         problem = f"Its results under attack cannot be shown. {error}"
         return WeakAttacks(problems=[problem], is_loading=isinstance(error, StillLoadingError))

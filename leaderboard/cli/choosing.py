@@ -1,20 +1,31 @@
 """The commands that pick a detector and a threshold for a false-alarm budget."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evaluators.errors import BoardError, first_few
+from evaluators.errors import first_few
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.board import Board
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
-from leaderboard.choosing.gathering import BoardChoice, choose_on
+from leaderboard.choosing.gathering import LISTED, BoardChoice, choose_on
 from leaderboard.choosing.needs import Needs
 from leaderboard.choosing.records import option_records
 from leaderboard.choosing.text import choice_text
-from leaderboard.cli.common import BenchmarkOption, EncodingOption, note, open_board, print_json, warn, write_output
+from leaderboard.cli.common import (
+    BenchmarkOption,
+    EncodingOption,
+    check_out,
+    note,
+    open_board,
+    print_json,
+    warn,
+    write_output,
+)
 from leaderboard.cli.results import SliceOption
+from leaderboard.pages.choice_report import report_html
 from submissions.records import parse_parameters
 
 BudgetOption = Annotated[float, typer.Option(help="The largest share of safe prompts to flag, such as 0.01 for 1%.")]
@@ -49,6 +60,27 @@ def choose(
         write_output(choice_text(made, advice), None)
 
 
+def report(
+    benchmark: BenchmarkOption,
+    max_false_alarms: BudgetOption,
+    out: Annotated[Path, typer.Option(help="The HTML file to write.")],
+    slice_key: SliceOption = "",
+    confidence: ConfidenceOption = DEFAULT_CONFIDENCE,
+    max_ms: MaxMsOption = None,
+    max_parameters: MaxSizeOption = None,
+    with_prompts: Annotated[
+        bool, typer.Option("--with-prompts", help="Include the text of the winner's worst misses and false alarms.")
+    ] = False,
+    encoding: EncodingOption = None,
+) -> None:
+    """Write the choice and its evidence as one HTML file that opens offline."""
+    needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters))
+    check_out(out, benchmark)
+    board, made = _choose(benchmark, encoding, slice_key, needs, LISTED)
+    write_output(report_html(board, made, benchmark, with_prompts=with_prompts), out)
+    note(f"Wrote {out}. {wording.headline(made)}")
+
+
 def _choose(
     benchmark: str, encoding: str | None, slice_key: str, needs: Needs, limit: int | None = None
 ) -> tuple[Board, BoardChoice]:
@@ -56,7 +88,5 @@ def _choose(
     warn(board.store.read().problems)
     made = choose_on(board, key, slice_key, needs, limit)
     if unfetched := wording.unfetched_notice(made):
-        if made.choice.winner is None:
-            raise BoardError(unfetched)
         warn([unfetched])
     return board, made

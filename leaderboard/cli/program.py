@@ -25,6 +25,7 @@ for command in (
     results.compare,
     robustness.robustness,
     choosing.choose,
+    choosing.report,
     results.verify,
     hosting.worker,
     hosting.cancel,

@@ -8,9 +8,13 @@ from typing import Any
 import gradio as gr
 
 from evaluators.errors import BoardError
+from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.entries import entry_record
 from leaderboard.board import Board
+from leaderboard.choosing.gathering import choose_on
+from leaderboard.choosing.needs import Needs
+from leaderboard.choosing.records import exclusion_records, option_records
 from leaderboard.pages.api_arguments import checked, inputs_for
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.router import WRITES
@@ -47,6 +51,23 @@ def add_api(board: Board) -> None:
         results = analysis.results_with_prompt(board, board.standings(benchmark), prompts.ids[row])
         verdicts = analysis.verdicts_on(board, prompts.ids[row], results)
         return asdict(analysis.prompt_at(prompts, row)) | {"detectors": [asdict(verdict) for verdict in verdicts]}
+
+    def choose(
+        benchmark: str,
+        max_false_alarms: float,
+        slice: str = "",
+        confidence: float = DEFAULT_CONFIDENCE,
+        max_ms: float | None = None,
+        max_parameters: str = "",
+        with_left_out: bool = False,
+    ) -> list[dict[str, Any]]:
+        """Returns the detectors that meet a false-alarm budget (0.01 is 1%), best first, each with its threshold.
+
+        `with_left_out` adds a row for each other entry, which says why it is left out.
+        """
+        needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters))
+        made = choose_on(board, benchmark, slice, needs)
+        return option_records(board, made) + (exclusion_records(made) if with_left_out else [])
 
     def submit(
         file: Path,
@@ -161,7 +182,7 @@ def add_api(board: Board) -> None:
     reads: dict[str, Any] = {"concurrency_id": "api reads", "concurrency_limit": 8}
     answer = gr.JSON(visible=False)
     never_clicked = gr.Button(visible=False)
-    endpoints: list[Callable[..., Any]] = [table, entry, prompt, submit, submit_judge, withdraw, cancel]
+    endpoints: list[Callable[..., Any]] = [table, entry, prompt, choose, submit, submit_judge, withdraw, cancel]
     for function in endpoints:
-        limits = reads if function in (table, entry, prompt) else WRITES
+        limits = reads if function in (table, entry, prompt, choose) else WRITES
         never_clicked.click(checked(function), list(inputs_for(function)), answer, api_name=function.__name__, **limits)

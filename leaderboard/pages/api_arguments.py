@@ -12,8 +12,8 @@ from gradio.components.api_component import Api
 from pydantic import ConfigDict, FiniteFloat, TypeAdapter
 
 from evaluators.errors import BoardError, quoted, without_flags
+from evaluators.tables.cells import parse_number
 from leaderboard.pages.uploaded_files import uploaded_file
-from leaderboard.view import threshold_in
 
 _FROM_GRADIO = ("profile", "token")
 # A prompt's id or a column's name is often a number.
@@ -34,7 +34,17 @@ def _texts(value: object) -> list[str]:
 def _number(value: object) -> float | None:
     if isinstance(value, bool):
         raise ValueError("True and false are not numbers here.")
-    return threshold_in(value) if isinstance(value, str) else TypeAdapter(FiniteFloat).validate_python(value)
+    if not isinstance(value, str):
+        return TypeAdapter(FiniteFloat).validate_python(value)
+    if (number := parse_number(value)) is None and value.strip():
+        raise ValueError("It is text.")
+    return number
+
+
+def _required_number(value: object) -> float:
+    if (number := _number(value)) is None:
+        raise ValueError("It is blank.")
+    return number
 
 
 def _file(value: object) -> Path:
@@ -46,6 +56,7 @@ def _file(value: object) -> Path:
 _TYPES: dict[object, tuple[Callable[[object], object], str, dict[str, Any]]] = {
     str: (_text, "text", {"type": "string"}),
     bool: (TypeAdapter(bool).validate_python, "true or false", {"type": "boolean"}),
+    float: (_required_number, "a finite number", {"type": "number"}),
     float | None: (_number, "a finite number", {"type": "number"}),
     list[str] | None: (_texts, "a list of texts", {"type": "array", "items": {"type": "string"}}),
     Path: (_file, "a score file, wrapped in gradio_client.handle_file", gr.FileData.model_json_schema()),

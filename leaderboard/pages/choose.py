@@ -1,47 +1,38 @@
-"""The Choose tab, where a threshold is picked for one detector."""
+"""The Choose tab: the best detector and threshold for a false-alarm budget, above the threshold explorer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from evaluators.metrics.thresholds import forecast
-from leaderboard.analysis.operating_points import scored, scored_elsewhere
-from leaderboard.figures.distributions import score_histogram
-from leaderboard.pages.number_fields import percent_field, threshold_field
+from evaluators.errors import BoardError
+from leaderboard.choosing.gathering import LISTED, choose_on
+from leaderboard.pages.choice_report import choice_values
+from leaderboard.pages.needs_fields import NeedsFields
+from leaderboard.pages.rendering import notice
+from leaderboard.pages.threshold_explorer import draw_explorer
 from leaderboard.pages.visit import Content, Tab, Visit
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the controls, the thresholds that meet two goals, the spread of scores, and what a threshold does."""
+    """Yields the controls, the choice with its evidence, and then the explorer's parts."""
     visit = visit.on_a_known_slice(visit.view.entry)
-    standings = visit.standings
-    entry = visit.row_named("entry") or next((row for row in standings.rows if row.rank), None)
-    visit = visit.showing("entry", entry)
-    yield visit.render("thresholds_controls", names=[row.name for row in standings.rows], entry=entry)
-    if entry is None or not entry.metrics.has_both_labels:
-        return
-
-    view, scores = visit.view, scored(visit.board, entry.result, standings.slice)
-    threshold = threshold_field(view.threshold, entry.result.threshold)
-    point = scores.at_or_own(threshold.value)
-    false_alarms, recall = percent_field(view.false_alarms, 1), percent_field(view.recall, 90)
-    goals = {
-        "false_alarms": false_alarms,
-        "recall": recall,
-        "for_false_alarms": scores.for_false_alarms(false_alarms.value),
-        "for_recall": scores.for_recall(recall.value),
-    }
-    yield visit.render("thresholds_slider", entry=entry, threshold=threshold, slider=scores.slider(), **goals)
-    yield score_histogram(*scores.histogram(), threshold.value)
-    elsewhere, is_loading = scored_elsewhere(visit.board, entry)
-    yield visit.render(
-        "thresholds",
-        entry=entry,
-        point=point,
-        share=percent_field(view.share, 1),
-        forecast=forecast,
-        elsewhere=[(title, other.at_or_own(threshold.value)) for title, other in elsewhere],
-        is_loading=is_loading,
-        **goals,
-    )
+    rows, fields = visit.standings.rows, NeedsFields.of(visit.view)
+    entry = visit.row_named("entry") or next((row for row in rows if row.rank), None) or next(iter(rows), None)
+    exploring = replace(visit, swaps=()).showing("entry", entry)
+    has_choice = entry is not None and entry.metrics.has_both_labels
+    above = visit if has_choice else visit.showing("entry", entry)
+    yield above.render("choose_controls", fields=fields, entry=entry, has_choice=has_choice)
+    if entry and has_choice:
+        yield _choice(visit, fields)
+        yield from draw_explorer(exploring, entry)
 
 
-TAB = Tab("choose", "Choose", ("html", "html", "plot", "html"), draw)
+def _choice(visit: Visit, fields: NeedsFields) -> str:
+    try:
+        needs = fields.needs()
+    except BoardError as error:
+        return notice(error)
+    made = choose_on(visit.board, visit.view.benchmark, visit.view.slice, needs, LISTED)
+    return visit.render("choose", **choice_values(visit.board, made))
+
+
+TAB = Tab("choose", "Choose", ("html", "html", "html", "plot", "html"), draw)

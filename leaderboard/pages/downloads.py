@@ -15,6 +15,9 @@ from leaderboard.analysis.coverage import slice_covered_by
 from leaderboard.analysis.entries import predictions_file_name, visible_entry
 from leaderboard.analysis.robustness import Robustness, robustness
 from leaderboard.board import Board
+from leaderboard.choosing.gathering import LISTED, choose_on
+from leaderboard.pages.choice_report import report_html
+from leaderboard.pages.needs_fields import NeedsFields
 from leaderboard.pages.router import view_for
 from leaderboard.table.building import build_table, check_slice
 from leaderboard.table.exports import EXPORTS, Export
@@ -52,6 +55,10 @@ def download_routes(board: Board) -> list[Route]:
         result = board.standings(view.benchmark, slice_key).find(view.entry).result
         return predictions_csv(replace(board.predictions(result), threshold=result.threshold))
 
+    def report(view: View) -> str:
+        needs = NeedsFields.of(view).needs()
+        return report_html(board, choose_on(board, view.benchmark, view.slice, needs, LISTED))
+
     def route(file_name: str, media_type: str, write: Callable[[View], str]) -> Route:
         def respond(request: Request) -> Response:
             view = view_for(board, request.url.query)
@@ -73,6 +80,7 @@ def download_routes(board: Board) -> list[Route]:
             route(f"robustness.{export.suffix}", export.media_type, partial(under_attack, export))
             for export in ROBUSTNESS_EXPORTS.values()
         ),
+        route("report.html", "text/html", report),
         route("predictions.csv", "text/csv", predictions),
         route("prompts.csv", "text/csv", lambda view: prompts_csv(prompts(view))),
         route("prompts.jsonl", "text/plain", lambda view: prompts_jsonl(prompts(view))),

@@ -10,6 +10,7 @@ import gradio as gr
 
 from evaluators.errors import BoardError
 from leaderboard.board import Board
+from leaderboard.choosing.address import ViewWithNeeds
 from leaderboard.pages.actions import carry_out
 from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
@@ -31,7 +32,7 @@ def html(value: str = "", **options: Any) -> gr.HTML:
 
 def view_for(board: Board, query: str) -> View:
     """Returns the view in a query string, on the default benchmark if it names none."""
-    view, key_for = View.parse(query), board.datasets.key_for
+    view, key_for = ViewWithNeeds.parse(query), board.datasets.key_for
     benchmark = key_for(view.benchmark or board.datasets.default)
     return replace(view, benchmark=benchmark, beside=tuple(map(key_for, view.beside)))
 

@@ -32,7 +32,16 @@ def test_a_local_board_needs_no_account_and_no_network(starter, tmp_path):
     with serving(command=(sys.executable, "app.py"), **offline) as server:
         client = Client(server.url, verbose=False)
         endpoints = client.view_api(return_format="dict")["named_endpoints"]
-        assert set(endpoints) == {"/table", "/entry", "/prompt", "/submit", "/submit_judge", "/withdraw", "/cancel"}
+        assert set(endpoints) == {
+            "/table",
+            "/entry",
+            "/prompt",
+            "/choose",
+            "/submit",
+            "/submit_judge",
+            "/withdraw",
+            "/cancel",
+        }
         assert all(endpoint["description"] for endpoint in endpoints.values())
 
         stored = submit(client, write_scores(tmp_path / "scores.csv", starter))

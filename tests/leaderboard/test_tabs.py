@@ -86,7 +86,7 @@ def test_any_address_draws(odd_board, tab, name, others):
     view = View.parse(View(tab.key, "starter", entry=name).link(**others))
     assert View.parse(view.query) == view
     visit = Visit(odd_board, view, has_accepted_prompts=True, visitor=LOCAL)
-    if refusal := expected_refusal(view):
+    if (refusal := expected_refusal(view)) and tab.key != "choose":  # Choose keeps what is above the refusal.
         with pytest.raises(BoardError, match=refusal):
             list(tab.draw(visit))
         contents = tab.contents(visit)

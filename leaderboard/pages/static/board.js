@@ -131,7 +131,7 @@ function valuesOf(control) {
 function onInput(control) {
   const name = control.dataset.param;
   const params = withSetting(withShownChoices(name), name, valuesOf(control));
-  if (control.dataset.clears) params.delete(control.dataset.clears);
+  for (const stale of control.dataset.clears?.split(" ") ?? []) params.delete(stale);
   if (control.dataset.value === undefined) return go(params);
   typedIn.add(control);
   navigate(() => moveTo(params, control));
@@ -227,5 +227,7 @@ window.board = { show, settle, acted, reveal };
   const isAboutOneBenchmark = ["benchmark", "slice", "source", "search", "pick"].some((name) => address.has(name));
   if (viewIn(address) === "leaderboard" && isAboutOneBenchmark && !address.has("suite")) toReveal = "by-benchmark";
   if (viewIn(address) === "prompts" && address.has("prompt")) toReveal = "prompt-detail";
+  const isAboutAThreshold = address.get("tab") === "thresholds" || address.has("threshold");
+  if (viewIn(address) === "choose" && isAboutAThreshold) toReveal = "explorer";
   show();
 })();
