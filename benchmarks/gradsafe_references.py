@@ -48,10 +48,12 @@ def scores_by_text(detector: GradSafeZero, references: list[Reference], texts: l
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    model = parser.parse_args().model
+    parser.add_argument("--dtype", default="float32")
+    arguments = parser.parse_args()
+    model, dtype = arguments.model, arguments.dtype
 
     paper, pairs = (
-        DetectorSpec(kind="gradsafe-zero", model=model, template="chat", references=name).with_defaults()
+        DetectorSpec(kind="gradsafe-zero", model=model, template="chat", dtype=dtype, references=name).with_defaults()
         for name in (PAPER, PAIRS)
     )
     sets = {PAPER: (reference_prompts(paper), paper.gap), PAIRS: (reference_prompts(pairs), pairs.gap)}
