@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Generic, TypeVar
 from urllib.parse import parse_qs, urlencode
 
@@ -66,7 +66,7 @@ class View:
     @property
     def query(self) -> str:
         """The query string that opens this view."""
-        return "?" + urlencode({name: value for name, value in asdict(self).items() if value}, doseq=True)
+        return "?" + urlencode({name: value for name, value in vars(self).items() if value}, doseq=True)
 
     def link(self, **changes: object) -> str:
         """Returns the address of this view with some parameters changed."""

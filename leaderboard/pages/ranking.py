@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import get_args
 
 from evaluators.benchmarks.loading import drift_warning
@@ -28,6 +29,9 @@ _CHARTED = 15
 _WAIT_SECONDS = 0.03
 _NO_TEST = "whether the lead could be chance cannot be tested without the data"
 _STILL_TESTING = "whether the lead could be chance is still being worked out"
+# Plotly checks every property of a new figure, and most visitors see the same two.
+_size_plot = lru_cache(maxsize=8)(quality_against_size)
+_ranking_chart = lru_cache(maxsize=8)(ranking_chart)
 
 
 def draw(visit: Visit) -> Iterator[Content]:
@@ -54,7 +58,7 @@ def _draw_suite(visit: Visit) -> Iterator[Content]:
     ]
     yield visit.render("suite_heading", table=table, suites=SUITES, lead=lead)
     yield visit.render("suite", table=table, page=page, is_plotted=bool(sized), entry_notes=_notes_on(table))
-    yield quality_against_size(sized) if sized else None
+    yield _size_plot(tuple(sized)) if sized else None
 
 
 def _draw_benchmark(visit: Visit) -> Iterator[Content]:
@@ -102,7 +106,7 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
         charted=len(charted),
         entry_notes=_notes_on(table),
     )
-    yield ranking_chart(charted) if charted else None
+    yield _ranking_chart(tuple(charted)) if charted else None
 
 
 def _notes_on(table: BoardTable) -> list[str]:

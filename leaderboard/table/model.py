@@ -1,8 +1,8 @@
 """What a table is made of, whether it is shown on a page or saved as a file."""
 
-import heapq
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from evaluators.benchmarks import Benchmark
@@ -114,7 +114,7 @@ class Block:
     link: str = ""
     rivals: Sequence[Row] | None = None
     """The rows that compete for bold type, where those are not `rows`."""
-    _leaders: dict[tuple[str, str, str], list[float]] = field(default_factory=dict, repr=False)
+    _places: dict[tuple[str, str, str], dict[float, str]] = field(default_factory=dict, repr=False)
 
     def has_figures_on(self, group: str) -> bool:
         """Returns whether any of its rows has a cell in this group."""
@@ -123,14 +123,17 @@ class Block:
     def emphasis(self, group: str, cell: Cell, column: Column) -> str:
         """Returns `best`, `second` or nothing, among the block's cells of the same group and data version."""
         key = (group, cell.version, column.key)
-        if key not in self._leaders:
-            cells = (row.cells.get(group) for row in (self.rows if self.rivals is None else self.rivals))
-            values = (each.value(column.key) for each in cells if each and each.version == cell.version)
-            merits = [round(value * column.best, 12) for value in values if value is not None]
-            self._leaders[key] = heapq.nlargest(2, set(merits)) if column.best and len(merits) > 1 else []
+        if key not in self._places:
+            self._places[key] = self._best_two(group, cell.version, column) if column.best else {}
         value = cell.value(column.key)
-        places = dict(zip(self._leaders[key], ("best", "second"), strict=False))
-        return "" if value is None else places.get(round(value * column.best, 12), "")
+        return "" if value is None else self._places[key].get(round(value, 12), "")
+
+    def _best_two(self, group: str, version: str, column: Column) -> dict[float, str]:
+        cells = [row.cells.get(group) for row in (self.rows if self.rivals is None else self.rivals)]
+        values = [cell.value(column.key) for cell in cells if cell and cell.version == version]
+        known = sorted((value for value in values if value is not None), reverse=column.best > 0)
+        distinct = (value for value, _ in groupby(round(value, 12) for value in known))
+        return dict(zip(distinct, ("best", "second"), strict=False)) if len(known) > 1 else {}
 
 
 @dataclass(frozen=True, eq=False)
