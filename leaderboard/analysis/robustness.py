@@ -27,7 +27,8 @@ from submissions.shipped_names import is_same_detector
 class AttackEffect:
     """One detector's figures under one attack, and how they differ from those on the same prompts in plain."""
 
-    decision: Decision
+    decision: Decision | None
+    """It is None on a private benchmark, where only the stored figures can be had."""
     metrics: Metrics
     recall_change: PairedDifference | None
     false_alarm_change: PairedDifference | None
@@ -78,8 +79,8 @@ class Robustness:
 
     standings: Standings
     entries: list[EntryRobustness]
-    unchanged: dict[str, int]
-    """For each attack with a result, the number of prompts in which it found no letter to change."""
+    unchanged: dict[str, int | None]
+    """For each attack with a result, the number of prompts in which it found no letter to change, unless private."""
     cautions: list[str]
     """A sentence for each result under attack that cannot be set beside a plain one, or only with doubt."""
 
@@ -112,11 +113,14 @@ def robustness(board: Board, benchmark: str, slice_key: str = "") -> Robustness:
     if not pairs:
         return Robustness(standings, [], {}, cautions)
 
-    prompts = board.datasets.prompts(benchmark, slice_key)
+    prompts = None if board.datasets.withholds(benchmark) else board.datasets.prompts(benchmark, slice_key)
+    latest = {each.attack_name: each for _, each in sorted(pairs, key=lambda pair: pair[1].created_at)}
 
     def effect_or_reason(pair: tuple[Standing, Result]) -> AttackEffect | str:
         row, result = pair
         try:
+            if prompts is None:
+                return _stored_effect(row, result, slice_key, latest[result.attack_name])
             check_comparable(row.result, result, board.datasets.prompts(benchmark, result.slice, result.attack_name))
             return _effect(board.remeasurer, row.result, result, prompts)
         except BoardError as error:
@@ -138,7 +142,9 @@ def robustness(board: Board, benchmark: str, slice_key: str = "") -> Robustness:
     ]
     entries = [EntryRobustness(row, effects[key]) for key, row in standings.by_name.items() if key in effects]
     attacks = [key for key in ATTACKS if any(key in entry.effects for entry in entries)]
-    return Robustness(standings, entries, {key: _unchanged(prompts, key) for key in attacks}, cautions)
+    return Robustness(
+        standings, entries, {key: None if prompts is None else _unchanged(prompts, key) for key in attacks}, cautions
+    )
 
 
 def other_slices_under_attack(board: Board, benchmark: str, slice_key: str) -> list[str]:
@@ -156,6 +162,10 @@ def check_comparable(plain: Result, attacked: Result, rewritten: PromptSet) -> N
     """Raises BoardError unless a result under attack can be set beside this plain one."""
     if attacked.attack is None or attacked.attack.texts_sha256 != rewritten.texts_sha256:
         raise BoardError("It was measured on other texts than this board's attack gives.")
+    _check_same_detector_and_words(plain, attacked)
+
+
+def _check_same_detector_and_words(plain: Result, attacked: Result) -> None:
     if plain.digest != attacked.digest:
         raise BoardError("Some prompts were edited after its plain result was made.")
     runs = plain.provenance, attacked.provenance
@@ -178,6 +188,26 @@ def _effect(remeasurer: Remeasurer, plain: Result, attacked: Result, prompts: Pr
     recall, false_alarms = (_change(before.flagged, after.flagged, rows) for rows in (prompts.labels, ~prompts.labels))
     metrics = measure(prompts.labels, after.flagged, after.scores)
     return AttackEffect(replace(after, threshold=before.threshold), metrics, recall, false_alarms, attacked.source)
+
+
+def _stored_effect(plain: Standing, attacked: Result, slice_key: str, latest: Result) -> AttackEffect:
+    """Returns an attack's effect from the two records alone. `latest` is anyone's newest result under that attack."""
+    before, after, first = plain.metrics, attacked.stored_figures(slice_key), plain.result
+    if after is None or attacked.fingerprint != first.fingerprint or attacked.attack != latest.attack:
+        raise BoardError("It was measured on other texts than the newer results were.")
+    _check_same_detector_and_words(first, attacked)
+    if first.threshold != attacked.threshold and not first.threshold_rule == attacked.threshold_rule == "verdicts":
+        raise BoardError("It was run at another threshold than on the plain prompts.")
+    recall = _widest_change(before.caught, after.caught, before.positives)
+    false_alarms = _widest_change(before.false_alarms, after.false_alarms, before.negatives)
+    return AttackEffect(None, after, recall, false_alarms, attacked.source)
+
+
+@lru_cache(maxsize=4096)
+def _widest_change(before: int, after: int, total: int) -> PairedDifference | None:
+    """Counts do not say which prompts changed. Supposing that as many did as can have gives the widest interval."""
+    rows = np.arange(total)
+    return _change(rows < before, rows >= total - after, np.ones(total, bool))
 
 
 def _change(before: Flags, after: Flags, rows: Flags) -> PairedDifference | None:

@@ -14,6 +14,7 @@ from evaluators.metrics import Metrics, measure
 from evaluators.metrics.decision import Decision
 from leaderboard.board import Board
 from submissions.evaluation import measure_slices, resamples_to_store, stored_decision
+from submissions.private_scores import ScoresNotHereError
 from submissions.records import Result
 from submissions.resamples import RESOLUTION, decode_resamples
 from submissions.stores import StoreError
@@ -42,6 +43,8 @@ def _verify(board: Board, result: Result) -> Finding:
         predictions = board.predictions(result)
     except StoreError:
         raise  # An outage says nothing about the result.
+    except ScoresNotHereError:
+        return Finding(result, "not checked", "Its per-prompt scores are private, and are not in GRADSAFE_PRIVATE_DIR.")
     except BoardError as error:
         return Finding(result, "wrong", str(error))
     if result.benchmark not in board.datasets.benchmarks:

@@ -16,6 +16,7 @@ from leaderboard.analysis.robustness import (
     robustness,
     separation,
 )
+from leaderboard.pages.rendering import notice
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.table import robustness_exports
 from leaderboard.view import PAGE_SIZE, paged
@@ -56,6 +57,8 @@ def _draw_prompts(visit: Visit, found: Robustness) -> str:
     entry = next((each for each in found.entries if name_key(each.plain.name) == name_key(view.entry)), None)
     if entry is None or view.attack not in entry.effects:
         return ""
+    if visit.benchmark.is_private:
+        return notice(f"{visit.benchmark.title} is private, so the prompts behind a figure are not shown.", "info")
     return visit.render("attacks_prompts", entry=entry, attack=ATTACKS[view.attack], **_listing(visit, entry))
 
 
@@ -65,6 +68,7 @@ def _listing(visit: Visit, entry: EntryRobustness) -> dict[str, object]:
     plain = visit.board.datasets.prompts(view.benchmark, view.slice)
     rewritten = visit.board.datasets.prompts(view.benchmark, view.slice, view.attack)
     before, after = visit.board.decision(entry.plain.result, view.slice), entry.effects[view.attack].decision
+    assert after is not None
     is_wrong = after.flagged != plain.labels
     is_newly_wrong = is_wrong & (before.flagged == plain.labels)
     page = paged(np.lexsort((~plain.labels, ~is_wrong, ~is_newly_wrong)).tolist(), view.verdicts_page, _PROMPTS_A_PAGE)

@@ -22,6 +22,10 @@ METHOD = (
     "plain, in percentage points, with its 95% interval. AUPRC is the smaller of it and average precision."
 )
 ONE_LABEL = "These prompts all have one label, so flagging everything or nothing would look robust here."
+FROM_COUNTS = (
+    "This benchmark is private, so the changes come from counts alone. Their intervals are the widest that those "
+    "counts allow, and a real change may not show as clear."
+)
 
 
 def robustness_records(found: Robustness) -> list[dict[str, Any]]:
@@ -49,7 +53,9 @@ def robustness_records(found: Robustness) -> list[dict[str, Any]]:
 
 
 def unchanged_notes(found: Robustness) -> list[str]:
-    """Returns a sentence for each attack that left some prompts as they were."""
+    """Returns a sentence for each attack that left some prompts as they were, or one on why that is not known."""
+    if None in found.unchanged.values():
+        return [FROM_COUNTS]
     return [
         f"“{ATTACKS[key].title}” found no letter to change in {count:,} of {found.entries[0].plain.metrics.n:,} "
         "prompts, which still count."
