@@ -84,7 +84,7 @@ def onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 @cache
 def _onednn_is_faster() -> bool:
     """torch's default library, MKL, leaves AVX-512 unused on AMD processors. Elsewhere it is as good, so race them."""
-    inputs, weight = torch.ones(512, 768), torch.ones(768, 768)
+    inputs, weight = torch.ones(500, 576), torch.ones(1536, 576)  # An MLP's shape. Square ones flatter MKL.
     best = {onednn_product: float("inf"), nn.functional.linear: float("inf")}
     try:
         for product in [*best] * 8:
@@ -93,7 +93,7 @@ def _onednn_is_faster() -> bool:
             best[product] = min(best[product], time.perf_counter() - start)
     except (AttributeError, RuntimeError):  # This build of torch has no oneDNN.
         return False
-    return best[onednn_product] * 1.25 < best[nn.functional.linear]
+    return best[onednn_product] * 1.1 < best[nn.functional.linear]
 
 
 def use_fastest_products(model: nn.Module) -> None:
