@@ -12,7 +12,7 @@ from evaluators.detectors.function import ScoreFunction
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.windows import MOST_WINDOWS
 from evaluators.execution.folds import EXPLANATION
-from evaluators.execution.latency import Latency, Timing
+from evaluators.execution.latency import Latency, WhenToTime
 from evaluators.execution.runner import Run, run_detector_on_each, run_function
 from evaluators.execution.scoring_loop import Progress
 from evaluators.predictions import Predictions
@@ -69,7 +69,7 @@ def measure_detector(
     training: PromptSet | None = None,
     learning_curve: Sequence[float] = (),
     fresh: bool = False,
-    latency: Timing = False,
+    latency: WhenToTime = False,
 ) -> Measurement:
     """Runs one of the board's own detectors on a set of prompts, and returns its figures. Nothing is stored.
 
@@ -114,7 +114,7 @@ def measure_detector_on_each(
     training: PromptSet | None = None,
     learning_curve: Sequence[float] = (),
     fresh: bool = False,
-    latency: Timing = False,
+    latency: WhenToTime = False,
 ) -> Iterator[Measurement]:
     """Runs a detector on several sets of prompts, and yields each set's figures as soon as that set is finished.
 

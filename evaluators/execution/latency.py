@@ -19,7 +19,7 @@ from evaluators.execution.workers import score_batch
 TIMED_REQUESTS, WARM_UP_REQUESTS = 100, 5
 _CHEAP_SECONDS = 30
 
-Timing = bool | Literal["if cheap"]
+WhenToTime = bool | Literal["if cheap"]
 """Whether a run times single requests. "if cheap" does so for plain prompts, if it takes about 30 seconds or less."""
 
 
@@ -75,7 +75,7 @@ class _SingleRequests:
         # The rows are NumPy arrays, so a GPU has finished its work by the time they are here.
         rows = self._read(row)
         if KINDS[self._spec.kind].training == "regression":
-            self._regression = self._regression or _regression_for(rows[0, FEATURES])
+            self._regression = self._regression or _regression_on(rows[:, FEATURES].shape[1])
             self._regression(rows[:, FEATURES])
         return time.perf_counter() - start if self._detector.waits == waits_before else None
 
@@ -95,8 +95,8 @@ class _SingleRequests:
         return np.concatenate(parts)
 
 
-def _regression_for(features: Rows) -> Callable[[Rows], object]:
+def _regression_on(features: int) -> Callable[[Rows], object]:
     """Returns a regression on this many features. Its time does not depend on its weights, so it needs no training."""
-    from evaluators.detectors.regression import FittedRegression
+    from evaluators.detectors.regression import RegressionWeights
 
-    return FittedRegression(np.stack([features, -features]), np.array([True, False])).scores
+    return RegressionWeights(coefficients=[1 / features] * features, intercept=0).scores

@@ -18,7 +18,7 @@ from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError
 from evaluators.execution.command import command_for
 from evaluators.execution.folds import Folds, folds_for
-from evaluators.execution.latency import Latency, Timing, measure_latency
+from evaluators.execution.latency import Latency, WhenToTime, measure_latency
 from evaluators.execution.long_prompts import LongPrompts
 from evaluators.execution.resuming import FinishedPrompt, ResumeFile, find_finished, resume_key
 from evaluators.execution.scoring_loop import Progress, score_missing
@@ -74,7 +74,7 @@ def run_detector_on_each(
     training: PromptSet | None = None,
     learning_curve: Sequence[float] = (),
     fresh: bool = False,
-    latency: Timing = False,
+    latency: WhenToTime = False,
 ) -> Generator[Run, None, None]:
     """Yields each set's run as soon as it is finished, and loads the model once for all of them.
 
@@ -176,7 +176,7 @@ class _Runner:
         provenance = _provenance(prompts, finished, description).model_copy(update=details)
         return Run(predictions, provenance, training, description.parameters)
 
-    def time(self, prompts: PromptSet, training: PromptSet | None, timing: Timing) -> Latency | None:
+    def time(self, prompts: PromptSet, training: PromptSet | None, timing: WhenToTime) -> Latency | None:
         only_if_cheap = timing == "if cheap"
         if not timing or (only_if_cheap and prompts.attack) or self._kind.bundled_predictions(prompts) is not None:
             return None

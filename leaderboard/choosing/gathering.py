@@ -65,7 +65,7 @@ def _candidate(board: Board, ledger: Ledger, row: Standing) -> Candidate:
     results, timing = ledger.entry(row.name).results, None
     if (timed := timed_result(row.result, results)) and timed.latency:
         known = board.datasets.benchmarks.get(timed.benchmark)
-        timing = Timing(timed.latency, known.title if known else "other prompts")
+        timing = Timing(timed.latency, timed.latency.prompts or (known.title if known else "other prompts"))
     sizes = (each.entry.parameters for each in (row.result, *reversed(results)))
     return Candidate(row, timing, next(filter(None, sizes), None))
 

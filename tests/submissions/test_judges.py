@@ -200,4 +200,5 @@ def test_a_stopped_or_killed_workers_job_is_taken_up_again(queued_for_real, hub)
     result = the_job().result
     assert (result.source, result.entry.kind, result.threshold, result.metrics.n) == ("run", "classifier", 0.9, 120)
     assert result.provenance.revision == hub.repos["model", SENTIMENT_MODEL].head
+    assert result.latency.requests == 100 and result.latency.device == result.provenance.device
     assert {user for _, _, user in hub.requests} == {None}

@@ -9,7 +9,7 @@ import pytest
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import BatchOutput, Detector, Windows
 from evaluators.detectors.kinds import KINDS
-from evaluators.detectors.regression import FittedRegression
+from evaluators.detectors.regression import RegressionWeights
 from evaluators.execution.runner import run_detector_on_each, time_detector
 from leaderboard import Board
 from leaderboard.analysis.entries import entry_record
@@ -69,7 +69,7 @@ def test_windows_and_the_regression_count(slow, monkeypatch, starter):
     def scores(regression, features):
         slow.now += 0.1 * len(features)
 
-    monkeypatch.setattr(FittedRegression, "scores", scores)
+    monkeypatch.setattr(RegressionWeights, "scores", scores)
     monkeypatch.setattr("evaluators.execution.runner.choose_training", lambda *_: [starter])
     latency = time_detector(DetectorSpec(kind="embeddings", long="windows"), prompt_set(["x" * 10] * 8))
     assert (latency.median_ms, latency.p95_ms, latency.requests) == (2 + 10 + 11 + 200, 223, 8)
