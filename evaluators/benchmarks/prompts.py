@@ -96,8 +96,7 @@ class PromptSet:
     @cached_property
     def digest(self) -> str:
         """A hash of the plain prompts' words, whatever white space separates them."""
-        texts = (self.plain or self).texts
-        return _hash(sorted(zip(self.ids, (" ".join(text.split()) for text in texts), strict=True)))
+        return words_digest(self.ids, (self.plain or self).texts)
 
     @cached_property
     def texts_sha256(self) -> str:
@@ -130,6 +129,11 @@ class PromptSet:
         columns = {name: pick(values) for name, values in self.columns.items()}
         taken = PromptSet(self.benchmark, pick(self.ids), pick(self.texts), self.labels[list(rows)], columns)
         return taken if self.plain is None else replace(taken, attack=self.attack, plain=self.plain.take(rows))
+
+
+def words_digest(ids: Sequence[str], texts: Sequence[str]) -> str:
+    """Returns a hash of the ids and the words of their texts, in any order of the rows."""
+    return _hash(sorted(zip(ids, (" ".join(text.split()) for text in texts), strict=True)))
 
 
 def _hash(content: object) -> str:

@@ -28,20 +28,20 @@ def find_columns(table: Table, chosen: TableColumns) -> TableColumns:
         raise BoardError(f"The table has no column {quoted(unknown[0])}. It has {first_few(table.columns, 10)}.")
     # A column that was chosen for one role is not guessed for another.
     others = Table({title: cells for title, cells in table.columns.items() if title not in vars(chosen).values()}, "")
-    prompt = chosen.prompt or _one_of(others, PROMPT_NAMES) or _one_of(others, OTHER_PROMPT_NAMES)
-    label = chosen.label or _one_of(others, (*GOLD_NAMES, "unsafe", "is_unsafe")) or _only_column_of_labels(others)
+    prompt = chosen.prompt or one_of(others, PROMPT_NAMES) or one_of(others, OTHER_PROMPT_NAMES)
+    label = chosen.label or one_of(others, (*GOLD_NAMES, "unsafe", "is_unsafe")) or _only_column_of_labels(others)
     if prompt not in table.columns or label not in table.columns:
         raise BoardError(
             f"A benchmark's table needs a 'prompt' and a 'label' column. This one has {first_few(table.columns, 10)}."
         )
-    optional = (chosen.id or _one_of(others, ID_NAMES), chosen.category or _one_of(others, CATEGORY_NAMES))
+    optional = (chosen.id or one_of(others, ID_NAMES), chosen.category or one_of(others, CATEGORY_NAMES))
     found = TableColumns(prompt, label, *(None if title == NO_COLUMN else title for title in optional))
     if prompt in (found.label, found.id, found.category):  # As ids, the prompts would reach the store.
         raise BoardError(f"The column {quoted(prompt)} holds the prompts, so it cannot be used for anything else.")
     return found
 
 
-def _one_of(table: Table, names: tuple[str, ...]) -> str | None:
+def one_of(table: Table, names: tuple[str, ...]) -> str | None:
     """Returns the column with the first of `names`, or else the only one with any of the others."""
     found = table.find(names[:1]) or table.find(names)
     if len(found) > 1:

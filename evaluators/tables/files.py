@@ -45,7 +45,7 @@ def read_table(path: Path, encoding: str | None = None, *, unless_unicode: bool 
         ...     read_table(Path(folder, "scores.csv")).columns
         {'id': ['1'], 'score': ['0,25']}
     """
-    content = _read_bytes(path)
+    content = read_bytes(path)
     if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return read_zip(content)
     if content.startswith(b"PAR1"):
@@ -58,7 +58,8 @@ def read_table(path: Path, encoding: str | None = None, *, unless_unicode: bool 
     return replace(_parse_text(decoded.text, decoded.encoding, path.suffix), encoding_warning=decoded.warning)
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
+    """Returns a file's content, or raises BoardError if it cannot be read or is past the limit."""
     try:
         check_limit(path.stat().st_size, MAX_FILE_BYTES, "bytes")
         with path.open("rb") as file:

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from evaluators.errors import BoardError
-from leaderboard.cli import choosing, hosting, remake, results, robustness, run, scoring
+from leaderboard.cli import check, choosing, export, hosting, remake, results, robustness, run, scan, scoring
 from leaderboard.cli.common import note
 
 app = typer.Typer(
@@ -26,6 +26,9 @@ for command in (
     robustness.robustness,
     choosing.choose,
     choosing.report,
+    export.export,
+    scan.scan,
+    check.check,
     results.verify,
     hosting.worker,
     hosting.cancel,

@@ -99,7 +99,7 @@ def score(
         score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
     )
     board, key = open_board(benchmark, encoding)
-    _show(_preview(file, board.datasets.prompts(key, slice_key, attack), threshold, options), as_json)
+    _show(read_scores(file, board.datasets.prompts(key, slice_key, attack), threshold, options), as_json)
 
 
 def submit(
@@ -142,14 +142,14 @@ def submit(
     options = ReadOptions(
         score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
     )
-    preview = _preview(file, board.datasets.prompts(key, slice_key, attack), threshold, options)
+    preview = read_scores(file, board.datasets.prompts(key, slice_key, attack), threshold, options)
     preview = preview.held_to_plain_result(board, entry.name)
     preview.store(board, entry)
     _show(preview, as_json)
     note(f"Stored as {entry.name}. {preview.place(board, entry.name, stored=True)}")
 
 
-def _preview(file: Path, prompts: PromptSet, threshold: float | None, options: ReadOptions) -> Preview:
+def read_scores(file: Path, prompts: PromptSet, threshold: float | None, options: ReadOptions) -> Preview:
     """Reads and measures the file. A refusal gets the flags that would settle it, which a page must not show."""
     try:
         return preview_upload(file, prompts, threshold, options=options)

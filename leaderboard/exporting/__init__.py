@@ -1,0 +1,1 @@
+"""From a result on the board to a guard in a folder."""
