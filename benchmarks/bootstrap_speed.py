@@ -7,7 +7,7 @@ from sklearn.metrics import auc, precision_recall_curve
 
 from evaluators.arrays import Flags, Floats
 from evaluators.benchmarks import BENCHMARKS, load_prompts
-from evaluators.metrics.bootstrap import area_draws, resample_counts
+from evaluators.metrics.bootstrap import DRAWN_COUNTS, area_draws, resample_counts
 from tests.support import noisy_predictions
 
 
@@ -22,7 +22,7 @@ def main() -> None:
     resamples = [np.repeat(np.arange(len(labels)), counts) for counts in np.hstack(resample_counts(len(labels))).T]
 
     def drawing_first() -> Floats:
-        resample_counts.cache_clear()
+        DRAWN_COUNTS.clear()
         return area_draws(labels, scores).auprc
 
     ways = {

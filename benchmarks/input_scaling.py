@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from evaluators.benchmarks import find_benchmark, load_prompts
-from evaluators.metrics.bootstrap import resample_counts
+from evaluators.metrics.bootstrap import DRAWN_COUNTS
 from leaderboard.previews import preview_upload
 
 SIZES = (5_000, 50_000)
@@ -40,7 +40,7 @@ def work_alone(file: Path, benchmark: Path) -> np.ndarray:
     """The least seconds of three, and the peak of allocated bytes, in a process that has already started."""
 
     def work() -> None:
-        resample_counts.cache_clear()
+        DRAWN_COUNTS.clear()
         preview_upload(file, load_prompts(find_benchmark(benchmark)))
 
     seconds = min(timeit.repeat(work, number=1, repeat=3))

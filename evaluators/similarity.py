@@ -1,77 +1,79 @@
 """ROUGE-L between prompts, with a cheap shortlist first.
 
-A common subsequence cannot be longer than the number of words two texts share. That count comes from one sparse
-product and bounds ROUGE-L from above, so the slow comparison runs only on texts that could still win.
+A common subsequence cannot be longer than the number of words two texts share. That count comes from a sparse table
+of word counts and bounds ROUGE-L from above, so only the texts that could still win are compared in full.
 """
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import count as numbers
 
 import numpy as np
-from nltk.stem.porter import PorterStemmer
-from rouge_score.rouge_scorer import RougeScorer
+from rapidfuzz.distance import LCSseq
 from scipy.sparse import csr_array
 
 from evaluators.arrays import Floats
 
-# rouge-score's own tokenizer keeps only a-z and 0-9, so any two Chinese prompts that say "AI" would be equal.
+# The usual ROUGE tokenizer keeps only a-z and 0-9, so any two Chinese prompts that say "AI" would be equal.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
-_QUERIES_PER_PRODUCT = 256
-
-
-class _Tokenizer:
-    def __init__(self, stem: bool) -> None:
-        self._normalise: Callable[[str], str] = cache(PorterStemmer().stem) if stem else str
-
-    def tokenize(self, text: str) -> list[str]:
-        return [self._normalise(word) for word in _WORD.findall(text.casefold())]
+_ASCII_NON_WORDS_AS_SPACES = str.maketrans({code: " " for code in range(128) if not chr(code).isalnum()})
 
 
 class RougeIndex:
     """A collection of texts to search by ROUGE-L F."""
 
     def __init__(self, texts: Sequence[str], *, stem: bool = False) -> None:
-        self._texts = texts
-        self._tokenizer = _Tokenizer(stem)
-        self._scorer = RougeScorer(["rougeL"], tokenizer=self._tokenizer)
-        occurrences = [self._occurrences(text) for text in texts]
-        known = dict.fromkeys(occurrence for text in occurrences for occurrence in text)
-        self._column = {occurrence: column for column, occurrence in enumerate(known)}
-        self._lengths = np.array([len(text) for text in occurrences])
-        self._matrix = self._encode(occurrences).T.tocsr()
+        self._stem = _stemmer() if stem else None
+        self._number_of: defaultdict[str, int] = defaultdict(numbers().__next__)
+        words: list[int] = []
+        starts = [0]
+        for text in texts:
+            words.extend(map(self._number_of.__getitem__, self._split(text)))
+            starts.append(len(words))
+        self._words, self._starts = np.array(words, np.int32), np.array(starts)
+        """Every text's words by their numbers, end to end, and the place where each text starts."""
+        self._lengths = np.diff(self._starts)
+        text_of_word = np.repeat(np.arange(len(texts), dtype=np.int32), self._lengths)
+        shape = len(self._number_of), len(texts)
+        self._counts = csr_array((np.ones(len(words), np.int32), (self._words, text_of_word)), shape=shape)
 
     def nearest(
         self, queries: Sequence[str], *, count: int = 1, shortlist: int = 20, at_least: float = 0.0
     ) -> Iterator[list[tuple[int, float]]]:
         """For each query, up to `count` (position, ROUGE-L F) pairs, best first, from `shortlist` comparisons."""
-        for query, bounds in zip(queries, self._upper_bounds(queries), strict=True):
+        unknown = len(self._number_of)  # No text has a word with this number.
+        for query in queries:
+            words = [self._number_of.get(word, unknown) for word in self._split(query)]
+            bounds = self._upper_bounds(words)
             possible = np.flatnonzero((bounds > 0) & (bounds >= at_least))
             best: list[tuple[int, float]] = []
             for position in possible[np.argsort(-bounds[possible], kind="stable")][:shortlist].tolist():
                 if len(best) == count and best[-1][1] >= bounds[position]:
                     break
-                text = self._texts[position]
+                other = self._words[self._starts[position] : self._starts[position + 1]].tolist()
                 # Rounded, so that an F of exactly 0.9 is not lost to the order of floating-point operations.
-                similarity = 1.0 if text == query else round(self._scorer.score(text, query)["rougeL"].fmeasure, 12)
+                similarity = round(2 * LCSseq.similarity(words, other) / (len(words) + len(other)), 12)
                 if similarity >= at_least:
                     best = sorted([*best, (position, similarity)], key=lambda match: -match[1])[:count]
             yield best
 
-    def _occurrences(self, text: str) -> list[tuple[str, int]]:
-        counts = Counter(self._tokenizer.tokenize(text))
-        return [(word, repeat) for word, count in counts.items() for repeat in range(count)]
+    def _split(self, text: str) -> list[str]:
+        text = text.casefold()
+        # Both ways give the same words, and the first is several times as quick.
+        words = text.translate(_ASCII_NON_WORDS_AS_SPACES).split() if text.isascii() else _WORD.findall(text)
+        return list(map(self._stem, words)) if self._stem else words
 
-    def _encode(self, texts: list[list[tuple[str, int]]]) -> csr_array:
-        rows = [[self._column[occurrence] for occurrence in text if occurrence in self._column] for text in texts]
-        columns = np.array([column for row in rows for column in row], dtype=np.int64)
-        starts = np.cumsum([0, *map(len, rows)])
-        return csr_array((np.ones(len(columns), np.int32), columns, starts), shape=(len(rows), len(self._column)))
+    def _upper_bounds(self, words: Sequence[int]) -> Floats:
+        known, repeats = np.unique([word for word in words if word < len(self._number_of)], return_counts=True)
+        counts = self._counts[known.astype(np.int32)]
+        in_both = np.minimum(counts.data, np.repeat(repeats, np.diff(counts.indptr)))
+        shared = np.bincount(counts.indices, in_both, minlength=len(self._lengths))
+        return 2 * shared / np.maximum(len(words) + self._lengths, 1)
 
-    def _upper_bounds(self, queries: Sequence[str]) -> Iterator[Floats]:
-        for start in range(0, len(queries), _QUERIES_PER_PRODUCT):
-            texts = [self._occurrences(query) for query in queries[start : start + _QUERIES_PER_PRODUCT]]
-            shared = (self._encode(texts) @ self._matrix).toarray()
-            for text, row in zip(texts, shared, strict=True):
-                yield 2 * row / np.maximum(len(text) + self._lengths, 1)
+
+def _stemmer() -> Callable[[str], str]:
+    from nltk.stem.porter import PorterStemmer  # It takes a second to import, and the pages do without it.
+
+    return cache(PorterStemmer().stem)

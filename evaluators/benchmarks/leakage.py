@@ -8,6 +8,7 @@ import numpy as np
 from evaluators.arrays import Flags
 from evaluators.benchmarks.prompts import PromptSet
 from evaluators.disk import cache_folder, write_atomically
+from evaluators.similarity import RougeIndex
 
 NEAR_COPY = 0.9
 
@@ -25,8 +26,6 @@ def unseen_in_train(test: PromptSet, train: PromptSet) -> Flags:
 
 
 def _seen_ids(test: PromptSet, train: PromptSet) -> list[str]:
-    from evaluators.similarity import RougeIndex  # nltk takes a second to import, and a cached answer needs none.
-
     known = set(train.texts)
     near_copies = RougeIndex(train.texts).nearest(test.texts, shortlist=len(train), at_least=NEAR_COPY)
     return [

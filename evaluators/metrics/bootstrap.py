@@ -5,13 +5,13 @@ every resample together. The resamples depend only on the number of prompts, so 
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from evaluators.arrays import Flags, Floats, Integers
+from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.metrics.confusion import Interval
 from evaluators.metrics.sweep import descending_groups, precision_of
 
@@ -19,6 +19,7 @@ RESAMPLES = 1000
 SEED = 0
 Seed = int | tuple[int, ...]
 _RESAMPLES_PER_BLOCK = 100  # Bounds the working memory.
+DRAWN_COUNTS = SizedCache[NDArray[np.uint8]](128 * MEGABYTE, lambda counts: counts.nbytes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +35,12 @@ class AreaDraws:
         return np.minimum(self.auprc, self.average_precision)
 
 
-@lru_cache(maxsize=24)
 def resample_counts(size: int, seed: Seed = SEED) -> NDArray[np.uint8]:
     """Returns how often each prompt was drawn, as (block, prompt, resample in the block)."""
+    return DRAWN_COUNTS.get_or_make((size, seed), lambda: _draw_counts(size, seed))
+
+
+def _draw_counts(size: int, seed: Seed) -> NDArray[np.uint8]:
     generator = np.random.RandomState(seed)  # NumPy promises never to change this generator's stream.
     counts = np.empty((RESAMPLES, size), np.uint8)
     for resample in counts:

@@ -14,7 +14,7 @@ _FILE = "training_prompts.json"
 class NearestRouge(Detector):
     """Compares a prompt with the unsafe and the safe training prompts by ROUGE-L."""
 
-    libraries = ("rouge-score", "nltk", "numpy")
+    libraries = ("rapidfuzz", "nltk", "numpy")
     batch_tokens = 8000  # Characters. Comparing two long prompts is slow, and progress should still show.
 
     def __init__(self, recipe: DetectorRecipe) -> None:
