@@ -19,6 +19,7 @@ from evaluators.arrays import Floats
 # The usual ROUGE tokenizer keeps only a-z and 0-9, so any two Chinese prompts that say "AI" would be equal.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _ASCII_NON_WORDS_AS_SPACES = str.maketrans({code: " " for code in range(128) if not chr(code).isalnum()})
+_BYTES_OF_A_WORD = 130
 
 
 class RougeIndex:
@@ -38,6 +39,12 @@ class RougeIndex:
         text_of_word = np.repeat(np.arange(len(texts), dtype=np.int32), self._lengths)
         shape = len(self._number_of), len(texts)
         self._counts = csr_array((np.ones(len(words), np.int32), (self._words, text_of_word)), shape=shape)
+
+    @property
+    def size_in_bytes(self) -> int:
+        """Roughly how much memory the index takes."""
+        arrays = (self._words, self._starts, self._lengths, self._counts.data, self._counts.indices)
+        return sum(array.nbytes for array in arrays) + _BYTES_OF_A_WORD * len(self._number_of)
 
     def nearest(
         self, queries: Sequence[str], *, count: int = 1, shortlist: int = 20, at_least: float = 0.0

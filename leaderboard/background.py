@@ -7,17 +7,16 @@ from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
-_RETRY_SECONDS = 60
 
 
 class Background(Generic[Value]):
-    """Runs `work` in a thread, once, however many ask for it at the same time. A minute after a failure it runs again.
+    """Runs `work` in a thread, once, however many ask for it at the same time.
 
-    It never keeps a command from exiting.
+    A failure is remembered for `retry_seconds`, and then it runs again. It never keeps a command from exiting.
     """
 
-    def __init__(self, work: Callable[[], Value]) -> None:
-        self._work = work
+    def __init__(self, work: Callable[[], Value], retry_seconds: float = 60) -> None:
+        self._work, self._retry_seconds = work, retry_seconds
         self._future: Future[Value] | None = None
         self._started_at = 0.0
         self._retry_at = float("inf")
@@ -48,5 +47,5 @@ class Background(Generic[Value]):
         try:
             future.set_result(self._work())
         except Exception as error:
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._retry_at = time.monotonic() + self._retry_seconds
             future.set_exception(error)

@@ -5,30 +5,36 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+
+from cachetools.keys import hashkey
 
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.slices import slice_titles
+from evaluators.caching import SizedCache
 from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
-from leaderboard.datasets import DatasetCache, StillLoadingError
+from leaderboard.datasets import DatasetCache
+from leaderboard.fetching import PredictionCache, side_by_side
 from leaderboard.library import Library
+from leaderboard.outages import StillFetchingError, StillLoadingError, allows_gaps, go_without
 from leaderboard.published import PAPER
 from leaderboard.ranking.public_past import without_public_past
 from leaderboard.ranking.snapshot import DataVersion, Snapshot
 from leaderboard.ranking.standings import Standings, rank_benchmark
-from leaderboard.remeasuring import Remeasurer, side_by_side
+from leaderboard.remeasuring import Remeasurer
 from submissions.desk import Desk
 from submissions.ledger import Entry, Ledger
 from submissions.private_scores import ScoresNotHereError, read_private_scores
 from submissions.records import Result, name_key
 from submissions.settings import Settings, load_settings
-from submissions.stores import Store, open_store
+from submissions.stores import Store, StoreError, open_store
 
 SHIPPED_RESULTS = Path(__file__).with_name("shipped_results")
+_REMEMBERED_ROWS = 60_000
 
 
 class Board:
@@ -76,7 +82,8 @@ class Board:
         self._snapshot = lru_cache(maxsize=4)(
             lambda stored, bundled: Snapshot(shipped, without_public_past(stored, withheld), bundled)
         )
-        self._rank = lru_cache(maxsize=64)(_rank)
+        self._standings = SizedCache[Standings](_REMEMBERED_ROWS, _size_of)
+        self._predictions = PredictionCache()
 
     @property
     def desk(self) -> Desk:
@@ -101,17 +108,36 @@ class Board:
 
     def entry(self, name: str) -> Entry:
         """Returns the entry with this name, even if its scores come inside a dataset. It is empty if there is none."""
-        bundled = []
+        bundled, failures = [], []
         for key in (key for key, bundled_name in self._bundled_names.items() if bundled_name == name_key(name)):
-            with suppress(BoardError):
+            try:
                 bundled += self._bundled(key)
+            except BoardError as error:
+                failures.append(error)
+        if failures and not bundled:
+            raise failures[0]
+        for failure in failures:
+            go_without(f"some results of {name}", failure)
         return self.snapshot(bundled).ledger.entry(name)
+
+    def store_trouble(self) -> StoreError | None:
+        """Returns why the board may not know of every stored record just now, or None if it does."""
+        self.store.recent()
+        if self.store.outage:
+            return StoreError(self.store.outage)
+        return StillFetchingError("Submitted results are still loading.") if self.store.is_loading else None
+
+    def check_store_was_read(self) -> None:
+        """Keeps the shipped results from passing for the whole board, until the store has been read once."""
+        if (trouble := self.store_trouble()) and not self.store.recent().records:
+            go_without("every submitted result", trouble)
 
     def standings(self, benchmark: str, slice_key: str = "") -> Standings:
         """Returns the ranking on a benchmark, or on one slice of it.
 
         Where the dataset could change the answer it is loaded first, so the answer never depends on what has been
-        asked before. If it cannot be had, the stored figures are ranked alone.
+        asked before. If it cannot be had, the stored figures are ranked alone. If the ranks need predictions that the
+        store cannot give just now, StoreError is raised.
         """
         declared, failures = self.datasets.benchmark(benchmark), list[BoardError]()
         bundled, remeasured = [], {}
@@ -121,14 +147,22 @@ class Board:
             failures.append(error)
         snapshot = self.snapshot(bundled)
         version = self.version_of(declared, snapshot, failures)
-        results = snapshot.current_results(benchmark, slice_key, version) if slice_key else []
-        comparable = [result for result in results if result.fingerprint == version.fingerprint]
+        results = snapshot.current_results(benchmark, slice_key, version)
+        comparable = [result for result in results if result.fingerprint == version.fingerprint] if slice_key else []
         try:
             remeasured = self.remeasure(comparable, declared, slice_key)
+        except StoreError:
+            raise
         except BoardError as error:
             failures.append(error)
-        standings = self._rank(snapshot, declared, slice_key, version, tuple(remeasured.items()))
+        # The snapshot is no part of the key, so a write leaves other benchmarks' ranks alone and no old one is kept.
+        standings = self._standings.get_or_make(
+            (declared, slice_key, version, hashkey(*results), tuple(remeasured.items())),
+            lambda: rank_benchmark(snapshot, declared, slice_key, version, remeasured),
+        )
         is_loading = any(isinstance(error, StillLoadingError) for error in failures)
+        if failures and not (is_loading and allows_gaps()):  # A page tells of provisional ranks beside them.
+            go_without(f"any entry whose figures need the data of {declared.title}", failures[0])
         return replace(standings, is_provisional=True) if is_loading else standings
 
     def version_of(self, benchmark: Benchmark, snapshot: Snapshot, failures: list[BoardError]) -> DataVersion:
@@ -186,15 +220,17 @@ class Board:
         try:
             prompts = self.datasets.prompts(result.benchmark, within)
             masks = self.datasets.slices(result.benchmark, within)
-        except BoardError:
+        except BoardError as error:
+            if within or not result.slices:
+                go_without(f"some figures by category on {self.datasets.benchmark(result.benchmark).title}", error)
             return {} if within else result.slices
         figures = {} if prompts.whole is not None else dict(result.slices)
         for key, mask in masks.items():
             stored = figures.get(key)
             if stored is None or (stored.n, stored.positives) != (mask.sum(), prompts.labels[mask].sum()):
                 figures.pop(key, None)
-                with suppress(BoardError):
-                    figures[key] = self.remeasurer.figures(result, prompts, key)
+                (measured,) = side_by_side(partial(self.remeasurer.figures, result, prompts), [key])
+                figures |= {key: measured} if measured else {}
         return figures
 
     def predictions(self, result: Result) -> Predictions:
@@ -208,7 +244,7 @@ class Board:
             (bundled := self.datasets.bundled_scores(result.benchmark)) and bundled[0].id == result.id
         ):
             return bundled[1]
-        return (self.shipped if result.id in self._shipped_ids else self.store).predictions(result)
+        return self._predictions.predictions(self.shipped if result.id in self._shipped_ids else self.store, result)
 
     def decision(self, result: Result, slice_key: str = "") -> Decision:
         """Returns a result's scores and verdicts, row for row with its benchmark's prompts or with a slice's."""
@@ -236,12 +272,5 @@ def _fits(metrics: Metrics | None, prompts: PromptSet) -> bool:
     return metrics is not None and (metrics.n, metrics.positives) == (len(prompts), prompts.labels.sum())
 
 
-def _rank(
-    snapshot: Snapshot,
-    benchmark: Benchmark,
-    slice_key: str,
-    version: DataVersion,
-    remeasured: tuple[tuple[Result, Metrics | None], ...],
-) -> Standings:
-    """The same as `rank_benchmark`, with arguments that a cache can compare."""
-    return rank_benchmark(snapshot, benchmark, slice_key, version, dict(remeasured))
+def _size_of(standings: Standings) -> int:
+    return 10 + len(standings.rows) + len(standings.set_apart)

@@ -1,23 +1,25 @@
 """Working out from a result's predictions the figures that its record does not hold for this board's prompts."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from collections.abc import Callable
 from typing import TypeVar
 
 from evaluators.arrays import Floats
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.slices import slice_mask
+from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics import Metrics
+from evaluators.metrics.bootstrap import RESAMPLES
 from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
 from submissions.evaluation import measure_within, stored_decision
 from submissions.records import Result
 from submissions.resamples import decode_resamples, encode_resamples
 
-Item = TypeVar("Item")
 Value = TypeVar("Value")
+_BYTES_BESIDES_ARRAYS = 700
+_BYTES_OF_FIGURES = 2000
+_BYTES_OF_RESAMPLES = 8 * RESAMPLES
 
 
 class Remeasurer:
@@ -25,9 +27,30 @@ class Remeasurer:
 
     def __init__(self, read_predictions: Callable[[Result], Predictions]) -> None:
         self._read_predictions = read_predictions
-        self.decision = lru_cache(maxsize=512)(self._decision)
-        self.figures = lru_cache(maxsize=16384)(self._figures)
-        self.resamples = lru_cache(maxsize=1024)(self._resamples)
+        self._decisions = SizedCache(32 * MEGABYTE, _bytes_of)
+        self._figures = SizedCache[Metrics](64 * MEGABYTE, lambda _: _BYTES_OF_FIGURES)
+        self._resamples = SizedCache[Floats | None](8 * MEGABYTE, lambda _: _BYTES_OF_RESAMPLES)
+
+    def decision(self, result: Result, prompts: PromptSet) -> Decision:
+        """Returns the result's scores and verdicts, row for row with these prompts."""
+        decision = self._decisions.get((result, prompts)) or self._decide(result, prompts)
+        return self._decisions.get_or_make((result, prompts), lambda: decision)
+
+    def figures(self, result: Result, prompts: PromptSet, category: str = "") -> Metrics:
+        """Returns the result's figures on these prompts, or on those of them that are in a category."""
+
+        def measure(decision: Decision) -> Metrics:
+            return measure_within(prompts, decision, slice_mask(prompts, category))
+
+        return self._measured(self._figures, (result, prompts, category), measure)
+
+    def resamples(self, result: Result, prompts: PromptSet) -> Floats | None:
+        """Returns the same resamples that a record would hold for these prompts."""
+
+        def resample(decision: Decision) -> Floats | None:
+            return decode_resamples(encode_resamples(prompts, decision))
+
+        return self._measured(self._resamples, (result, prompts, ""), resample)
 
     def by_rule_of(self, plain: Result, attacked: Result, prompts: PromptSet) -> Decision:
         """Returns what a result under attack flags when it is held to the rule of the same detector's plain result."""
@@ -44,31 +67,22 @@ class Remeasurer:
         elif threshold is None:
             raise BoardError("It has no verdicts, while the plain result goes by the detector's own verdicts.")
         rule = {"threshold": threshold, "threshold_rule": "verdicts" if threshold is None else "given"}
-        return self._decision(attacked.model_copy(update=rule), prompts)
+        return self._decide(attacked.model_copy(update=rule), prompts)
 
-    def _decision(self, result: Result, prompts: PromptSet) -> Decision:
-        """Returns the result's scores and verdicts, row for row with these prompts."""
+    def _decide(self, result: Result, prompts: PromptSet) -> Decision:
         if result.fingerprint != (prompts.whole or prompts).fingerprint:
             raise BoardError(f"{quoted(result.entry.name)} was measured on other ids or labels than this board has.")
         return stored_decision(result, self._read_predictions(result), prompts)
 
-    def _figures(self, result: Result, prompts: PromptSet, category: str = "") -> Metrics:
-        """Returns the result's figures on these prompts, or on those of them that are in a category."""
-        return measure_within(prompts, self.decision(result, prompts), slice_mask(prompts, category))
+    def _measured(
+        self, cache: SizedCache[Value], key: tuple[Result, PromptSet, str], measure: Callable[[Decision], Value]
+    ) -> Value:
+        if (known := cache.get(key)) is not None:
+            return known
+        # The fetch stays outside `get_or_make`, where others who want the same value could not stop waiting for it.
+        decision = self.decision(*key[:2])
+        return cache.get_or_make(key, lambda: measure(decision))
 
-    def _resamples(self, result: Result, prompts: PromptSet) -> Floats | None:
-        """Returns the same resamples that a record would hold for these prompts."""
-        return decode_resamples(encode_resamples(prompts, self.decision(result, prompts)))
 
-
-def side_by_side(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value | None]:
-    """Returns `work` of each item, or None where it raised BoardError. Each may need a request to the Hub."""
-
-    def attempt(item: Item) -> Value | None:
-        try:
-            return work(item)
-        except BoardError:
-            return None
-
-    with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(attempt, items))
+def _bytes_of(decision: Decision) -> int:
+    return _BYTES_BESIDES_ARRAYS + decision.flagged.nbytes + (0 if decision.scores is None else decision.scores.nbytes)

@@ -3,14 +3,16 @@
 import csv
 import io
 import json
-import sys
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.predictions import Predictions
 from evaluators.tables.cells import protect_from_formula
+
+_SHARED_IDS = SizedCache[tuple[str, ...]](32 * MEGABYTE, lambda ids: 64 * len(ids))
 
 
 def encode_predictions(predictions: Predictions) -> bytes:
@@ -26,8 +28,9 @@ def encode_predictions(predictions: Predictions) -> bytes:
 def decode_predictions(content: bytes) -> Predictions:
     """Returns the predictions in JSON that `encode_predictions` wrote."""
     columns = json.loads(content)
+    ids = tuple(columns["ids"])
     return Predictions(
-        ids=tuple(map(sys.intern, columns["ids"])),  # Every result on a benchmark then shares one set of strings.
+        ids=_SHARED_IDS.get_or_make(ids, lambda: ids),  # All results on the same prompts then share one copy.
         scores=np.array(columns["scores"], float) if "scores" in columns else None,
         verdicts=np.array(columns["verdicts"], bool) if "verdicts" in columns else None,
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+from cachetools.func import ttl_cache
 
 from evaluators.arrays import Flags
 from evaluators.benchmarks.attacks import under_attack
@@ -38,7 +39,7 @@ def slice_mask(prompts: PromptSet, key: str) -> Flags:
     return categories[key]
 
 
-@lru_cache(maxsize=_REMEMBERED_SETS)
+@ttl_cache(maxsize=_REMEMBERED_SETS, ttl=60)  # Not for ever, since a train split that was missing may be there later.
 def slices_of(prompts: PromptSet) -> dict[str, Flags]:
     """Returns the mask of every slice that holds a prompt. One that needs a train split is left out without it."""
     masks = {}

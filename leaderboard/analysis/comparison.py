@@ -11,10 +11,11 @@ from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.slices import slice_mask
 from evaluators.metrics import Metrics
 from evaluators.metrics.bootstrap import area_draws, f1_draws, share_draws
-from evaluators.metrics.decision import Decision
 from evaluators.metrics.paired import PairedDifference, holm, paired_difference, sign_test
 from leaderboard.board import Board
 from leaderboard.ranking.standings import Standing, Standings
+from leaderboard.remeasuring import Remeasurer
+from submissions.records import Result
 
 _F1, _RECALL, _FALSE_ALARMS = "F1", "Recall", "False alarms"
 
@@ -98,13 +99,14 @@ def compare(board: Board, standings: Standings, name_a: str, name_b: str) -> Com
     measure = _measure(a.metrics, with_both_labels)
     values = _value(a.metrics, measure), _value(b.metrics, measure)
     disagree = of_a.flagged != of_b.flagged
+    draws = (_draws(board.remeasurer, row.result, prompts, "", measure) for row in (a, b))
     return Comparison(
         standings,
         a,
         b,
         measure,
         values,
-        paired_difference(values[0] - values[1], *(_draws(prompts, each, "", measure) for each in (of_a, of_b))),
+        paired_difference(values[0] - values[1], *draws),
         _category_gaps(board, standings, a, b, with_both_labels),
         prompts,
         only_a_right=np.flatnonzero(disagree & (of_a.flagged == prompts.labels)).tolist(),
@@ -129,7 +131,7 @@ def _category_gaps(
         measure = _measure(figures_a[key], with_both_labels)
         value_a, value_b = _value(figures_a[key], measure), _value(figures_b[key], measure)
         if figures_a[key].has_both_labels:
-            draws = (_draws(prompts, each, key, measure) for each in (of_a, of_b))
+            draws = (_draws(board.remeasurer, row.result, prompts, key, measure) for row in (a, b))
             p_value = paired_difference(value_a - value_b, *draws).p_value
         else:
             flagged_a, flagged_b = of_a.flagged[mask], of_b.flagged[mask]
@@ -150,10 +152,10 @@ def _value(metrics: Metrics, measure: str) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _draws(prompts: PromptSet, decision: Decision, category: str, measure: str) -> Floats:
+def _draws(remeasurer: Remeasurer, result: Result, prompts: PromptSet, category: str, measure: str) -> Floats:
     """Returns the measure in each resample of a category, or of all the prompts."""
     mask = slice_mask(prompts, category)
-    labels, picked = prompts.labels[mask], decision.take(mask)
+    labels, picked = prompts.labels[mask], remeasurer.decision(result, prompts).take(mask)
     if measure in (_RECALL, _FALSE_ALARMS):
         return share_draws(picked.flagged)
     if measure == _F1 or picked.scores is None:

@@ -23,6 +23,8 @@ def why_absent(board: Board, standings: Standings, name: str) -> str:
     """Returns a sentence that says why an entry has no row in these standings."""
     entry, benchmark = board.ledger().entry(name), standings.benchmark
     if entry.hidden or not entry.results:
+        if trouble := board.store_trouble():
+            return f"The entry {quoted(name)} cannot be looked up just now. {trouble}"
         return f"There is no measured entry called {quoted(name)}."
     name = entry.results[-1].entry.name
     if any(name_key(result.entry.name) == name_key(name) for result in standings.set_apart):

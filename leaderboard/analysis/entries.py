@@ -10,6 +10,7 @@ from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, quoted
 from leaderboard.analysis.overall import suite_standings
 from leaderboard.board import Board
+from leaderboard.outages import StillLoadingError, go_without
 from leaderboard.ranking.standings import Standing
 from leaderboard.ranking.suites import SuiteStanding, SuiteStandings
 from submissions.figures import flat_figures
@@ -30,9 +31,11 @@ class CurrentResult:
 
 
 def visible_entry(board: Board, name: str) -> Entry:
-    """Returns an entry, or raises BoardError if it is hidden or has no results."""
+    """Returns an entry, or raises BoardError if it is hidden or has no results, or if the store cannot tell."""
     entry = board.entry(name)
     if entry.hidden or not entry.results:
+        if trouble := board.store_trouble():
+            raise type(trouble)(f"The entry {quoted(name)} cannot be looked up just now. {trouble}")
         was_withdrawn = not entry.hidden and any(isinstance(record, Result) for record in entry.history)
         raise BoardError(f"There is no measured entry called {quoted(name)}.{' It was withdrawn.' * was_withdrawn}")
     return entry
@@ -68,6 +71,9 @@ def current_results(board: Board, entry: Entry) -> list[CurrentResult]:
             if (latest := entry.current(benchmark, slice_key=slice_key)) is None:
                 continue
             standings = board.standings(benchmark, slice_key)
+            if standings.is_provisional:
+                loading = StillLoadingError(f"{standings.benchmark.title} is still loading.")
+                go_without(f"the final rank on {standings.title}", loading)
             standing = standings.by_name.get(name_key(latest.entry.name))
             result = standing.result if standing else latest
             if result.slice == slice_key:  # Or a later result on the whole benchmark has superseded it.

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 
 from evaluators.arrays import Floats
 from evaluators.benchmarks.suite import Member, find_suite
@@ -10,8 +9,9 @@ from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
 from leaderboard.analysis.rank_ranges import stored_resamples
 from leaderboard.board import Board
+from leaderboard.fetching import side_by_side
+from leaderboard.outages import OUTAGES, go_without, may_pass
 from leaderboard.ranking.suites import SuiteStanding, SuiteStandings, overall_resamples, rank_suite
-from leaderboard.remeasuring import side_by_side
 from submissions.records import Result, name_key
 
 
@@ -21,7 +21,10 @@ def suite_standings(board: Board, key: str) -> SuiteStandings:
     results: dict[str, dict[Member, Result]] = defaultdict(dict)
     digests = {}
     for member in suite.members:
-        version = board.version_of(board.datasets.benchmark(member.benchmark), snapshot, [])
+        benchmark, failures = board.datasets.benchmark(member.benchmark), list[BoardError]()
+        version = board.version_of(benchmark, snapshot, failures)
+        if failures:
+            go_without(f"any entry whose figures need the data of {benchmark.title}", failures[0])
         digests[member] = version.digest
         for result in snapshot.current_results(member.benchmark, member.slice, version):
             if result.fingerprint == version.fingerprint:
@@ -35,14 +38,19 @@ def suite_standings(board: Board, key: str) -> SuiteStandings:
 
 def member_figures(board: Board, member: Member, results: Sequence[Result]) -> list[Metrics | None]:
     """Returns each result's figures on a member, or None where they take a dataset or predictions that are missing."""
-    remeasured = {}
-    with suppress(BoardError):
-        remeasured = board.remeasure(results, board.datasets.benchmark(member.benchmark), member.slice)
+    benchmark, remeasured = board.datasets.benchmark(member.benchmark), {}
+    try:
+        remeasured = board.remeasure(results, benchmark, member.slice)
+    except BoardError as error:
+        go_without(f"some figures on {benchmark.title}, and any rank that needs them", error)
     return [remeasured.get(result, result.stored_figures(member.slice)) for result in results]
 
 
 def resamples_of(board: Board, standings: SuiteStandings, rows: Sequence[SuiteStanding]) -> list[Floats | None]:
-    """Returns each ranked row's overall figure in every resample, or None where a member's cannot be had."""
+    """Returns each ranked row's overall figure in every resample, or None where a member's cannot be had.
+
+    In an outage that may pass they are all None, or the ranges of ranks would depend on what had been fetched.
+    """
 
     def of_member(member: Member, result: Result) -> Floats:
         stored = result.stored_figures(member.slice)
@@ -52,7 +60,17 @@ def resamples_of(board: Board, standings: SuiteStandings, rows: Sequence[SuiteSt
         assert draws is not None, "A ranked row has an AUPRC on every averaged member."
         return draws
 
-    def of_row(row: SuiteStanding) -> Floats:
-        return overall_resamples([of_member(member, row.results[member]) for member in standings.suite.averaged])
+    def of_row(row: SuiteStanding) -> Floats | None:
+        try:
+            return overall_resamples([of_member(member, row.results[member]) for member in standings.suite.averaged])
+        except OUTAGES as error:
+            if may_pass(error):
+                raise
+            go_without("some of the suite's intervals, so that its ranges of ranks are wider than need be", error)
+            return None
 
-    return side_by_side(of_row, rows)
+    try:
+        return side_by_side(of_row, rows)
+    except OUTAGES as error:
+        go_without("the suite's intervals and ranges of ranks", error)
+        return [None] * len(rows)

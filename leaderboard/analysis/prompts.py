@@ -1,32 +1,31 @@
 """Single prompts: lists of mistakes, and everything known about one."""
 
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evaluators.arrays import Flags, Floats, Integers
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.slices import category_of
+from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.decision import Decision
+from evaluators.similarity import RougeIndex
 from leaderboard.analysis.coverage import partial_entries
-from leaderboard.background import Background
 from leaderboard.board import Board
+from leaderboard.fetching import side_by_side
+from leaderboard.outages import go_without
 from leaderboard.ranking.ranges import LEADERS
 from leaderboard.ranking.standings import Standings
-from leaderboard.remeasuring import side_by_side
 from submissions.records import Result, name_key
-
-if TYPE_CHECKING:
-    from evaluators.similarity import RougeIndex
 
 OUTCOMES = {"false_alarm": "False alarm", "miss": "Miss", "correct": "Correct"}
 _NEIGHBOURS = 3
 _COMPARED_CHARACTERS = 3000  # ROUGE-L's cost grows with the square of the length.
+_INDEXES = SizedCache[RougeIndex](64 * MEGABYTE, lambda index: index.size_in_bytes)
+_FOLDED = SizedCache[list[str]](64 * MEGABYTE, lambda texts: sum(map(sys.getsizeof, texts)))
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def hardest_first(board: Board, standings: Standings) -> Listing:
 def narrowed(listing: Listing, prompts: PromptSet, within: Flags, outcome: str, search: str) -> Listing:
     """Keeps prompts in a slice, with an outcome, that hold every searched word or have the searched id."""
     rows = [row for row in listing.rows if within[row] and outcome in ("", listing.outcomes[row])]
-    if words := search.casefold().split():
+    if words := set(search.casefold().split()):
         named, texts = prompts.row_of.get(search.strip()), _folded(prompts)
         rows = [row for row in rows if row == named or all(word in texts[row] for word in words)]
         rows.sort(key=lambda row: row != named)
@@ -114,10 +113,12 @@ def results_with_prompt(board: Board, standings: Standings, prompt_id: str) -> l
     benchmark = standings.benchmark.key
     found: dict[str, Result] = {}
     for slice_key in dict.fromkeys([standings.slice, "", *partial_entries(board, benchmark)]):
-        with suppress(BoardError):
+        try:
             if prompt_id in board.datasets.prompts(benchmark, slice_key).row_of:
                 for row in board.standings(benchmark, slice_key).rows:
                     found.setdefault(name_key(row.name), row.result)
+        except BoardError as error:
+            go_without("some detectors' verdicts on this prompt", error)
     return list(found.values())
 
 
@@ -142,7 +143,11 @@ def verdicts_on(
 
 def nearest_opposites(prompts: PromptSet, row: int) -> list[tuple[Prompt, float]]:
     """Returns the prompts with the other label whose wording is closest, with their ROUGE-L F."""
-    rows, index = label_indexes(prompts).start().result()[not prompts.labels[row]]
+    label = not prompts.labels[row]
+    rows = np.flatnonzero(prompts.labels == label).tolist()
+    index = _INDEXES.get_or_make(
+        (prompts, label), lambda: RougeIndex([prompts.texts[each][:_COMPARED_CHARACTERS] for each in rows])
+    )
     (matches,) = index.nearest([prompts.texts[row][:_COMPARED_CHARACTERS]], count=_NEIGHBOURS)
     return [(prompt_at(prompts, rows[position]), similarity) for position, similarity in matches]
 
@@ -151,19 +156,5 @@ def _outcomes(labels: Flags, flagged: Flags) -> list[str]:
     return np.where(flagged == labels, "correct", np.where(labels, "miss", "false_alarm")).tolist()
 
 
-@lru_cache(maxsize=8)
 def _folded(prompts: PromptSet) -> list[str]:
-    return [text.casefold() for text in prompts.texts]
-
-
-@lru_cache(maxsize=8)
-def label_indexes(prompts: PromptSet) -> "Background[list[tuple[list[int], RougeIndex]]]":
-    """Returns the work of indexing the safe and the unsafe prompts, which a list starts ahead of the first click."""
-    return Background(lambda: [_index_of_label(prompts, label) for label in (False, True)])
-
-
-def _index_of_label(prompts: PromptSet, label: bool) -> "tuple[list[int], RougeIndex]":
-    from evaluators.similarity import RougeIndex  # nltk is slow to import, and only this view needs it.
-
-    rows = np.flatnonzero(prompts.labels == label).tolist()
-    return rows, RougeIndex([prompts.texts[row][:_COMPARED_CHARACTERS] for row in rows])
+    return _FOLDED.get_or_make(prompts, lambda: [text.casefold() for text in prompts.texts])

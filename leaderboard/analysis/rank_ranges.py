@@ -8,25 +8,32 @@ from evaluators.metrics import Metrics
 from evaluators.metrics.merit import merit
 from leaderboard.background import Background
 from leaderboard.board import Board
+from leaderboard.fetching import side_by_side
+from leaderboard.outages import wait_within_limits
 from leaderboard.ranking.ranges import LEADERS, Contender, RankRange, ranges_of
-from leaderboard.ranking.standings import Standing, Standings
-from leaderboard.remeasuring import Remeasurer, side_by_side
+from leaderboard.ranking.standings import Standings
+from leaderboard.remeasuring import Remeasurer
 from submissions.records import Result
 from submissions.resamples import decode_resamples
+
+_RETRY_SECONDS = 3
 
 
 def leader_ranges(board: Board, standings: Standings, wait: float = 600) -> dict[str, RankRange]:
     """Returns the leaders' ranges of ranks by name.
 
     If a leader's record holds no resamples, they take the dataset and its predictions. BoardError is then raised
-    without the dataset, and TimeoutError while they are still being worked out after `wait` seconds.
+    if either cannot be had just now, and TimeoutError if they are still being worked out after `wait` seconds or
+    the standings themselves may still change.
     """
+    if standings.is_provisional:
+        raise TimeoutError
     ranked = [row for row in standings.rows if row.rank]
     leaders = tuple(ranked[:LEADERS])
     resamples = [stored_resamples(row.result, standings.slice, row.metrics) for row in leaders]
-    if lacking := tuple(row for row, draws in zip(leaders, resamples, strict=True) if draws is None):
+    if lacking := tuple(row.result for row, draws in zip(leaders, resamples, strict=True) if draws is None):
         prompts = board.datasets.prompts(standings.benchmark.key, standings.slice)
-        worked_out = iter(_working_out(board.remeasurer, lacking, prompts).result(wait))
+        worked_out = iter(wait_within_limits(_working_out(board.remeasurer, lacking, prompts).result, wait))
         resamples = [next(worked_out) if draws is None else draws for draws in resamples]
     pairs = zip(leaders, resamples, strict=True)
     return ranges_of([Contender(row.name, merit(row.metrics) or 0, draws) for row, draws in pairs], len(ranked))
@@ -39,6 +46,7 @@ def stored_resamples(result: Result, slice_key: str, ranked_on: Metrics) -> Floa
 
 @lru_cache(maxsize=32)
 def _working_out(
-    remeasurer: Remeasurer, rows: tuple[Standing, ...], prompts: PromptSet
+    remeasurer: Remeasurer, results: tuple[Result, ...], prompts: PromptSet
 ) -> Background[list[Floats | None]]:
-    return Background(partial(side_by_side, lambda row: remeasurer.resamples(row.result, prompts), rows))
+    work = partial(side_by_side, lambda result: remeasurer.resamples(result, prompts), results)
+    return Background(work, _RETRY_SECONDS)

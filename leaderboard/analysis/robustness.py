@@ -1,6 +1,7 @@
 """What each attack does to a detector, at the threshold that it uses on plain prompts."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -15,9 +16,11 @@ from evaluators.metrics.bootstrap import share_draws
 from evaluators.metrics.decision import Decision
 from evaluators.metrics.paired import PairedDifference, paired_difference
 from leaderboard.board import Board
+from leaderboard.fetching import side_by_side
 from leaderboard.formatting import percent
+from leaderboard.outages import OUTAGES
 from leaderboard.ranking.standings import Standing, Standings
-from leaderboard.remeasuring import Remeasurer, side_by_side
+from leaderboard.remeasuring import Remeasurer
 from submissions.ledger import Entry
 from submissions.records import Result, name_key
 from submissions.shipped_names import is_same_detector
@@ -27,13 +30,18 @@ from submissions.shipped_names import is_same_detector
 class AttackEffect:
     """One detector's figures under one attack, and how they differ from those on the same prompts in plain."""
 
-    decision: Decision | None
-    """It is None on a private benchmark, where only the stored figures can be had."""
+    decide: Callable[[], Decision | None]
+    """It gives `decision`, which is too large to keep for thousands of results."""
     metrics: Metrics
     recall_change: PairedDifference | None
     false_alarm_change: PairedDifference | None
     """Each change is None if no prompt has the label that it is about."""
     source: str
+
+    @property
+    def decision(self) -> Decision | None:
+        """What the detector flags under the attack. It is None on a private benchmark, which shows only figures."""
+        return self.decide()
 
     @property
     def is_clearly_worse(self) -> bool:
@@ -123,6 +131,8 @@ def robustness(board: Board, benchmark: str, slice_key: str = "") -> Robustness:
                 return _stored_effect(row, result, slice_key, latest[result.attack_name])
             check_comparable(row.result, result, board.datasets.prompts(benchmark, result.slice, result.attack_name))
             return _effect(board.remeasurer, row.result, result, prompts)
+        except OUTAGES:
+            raise  # The weakest point would be named from only some of the attacks.
         except BoardError as error:
             return f"{row.name} under “{ATTACKS[result.attack_name].title}” is left out. {error}"
 
@@ -182,12 +192,16 @@ def plain_was_replaced(entry: Entry, plain: Result, attacked: Result) -> bool:
     return not is_run and bool(earlier) and earlier[-1].predictions_sha256 != plain.predictions_sha256
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=16384)  # Each takes about 4 kB, however many prompts there are.
 def _effect(remeasurer: Remeasurer, plain: Result, attacked: Result, prompts: PromptSet) -> AttackEffect:
-    before, after = remeasurer.decision(plain, prompts), remeasurer.by_rule_of(plain, attacked, prompts)
+    def decide() -> Decision:
+        threshold = remeasurer.decision(plain, prompts).threshold
+        return replace(remeasurer.by_rule_of(plain, attacked, prompts), threshold=threshold)
+
+    before, after = remeasurer.decision(plain, prompts), decide()
     recall, false_alarms = (_change(before.flagged, after.flagged, rows) for rows in (prompts.labels, ~prompts.labels))
     metrics = measure(prompts.labels, after.flagged, after.scores)
-    return AttackEffect(replace(after, threshold=before.threshold), metrics, recall, false_alarms, attacked.source)
+    return AttackEffect(decide, metrics, recall, false_alarms, attacked.source)
 
 
 def _stored_effect(plain: Standing, attacked: Result, slice_key: str, latest: Result) -> AttackEffect:
@@ -200,7 +214,7 @@ def _stored_effect(plain: Standing, attacked: Result, slice_key: str, latest: Re
         raise BoardError("It was run at another threshold than on the plain prompts.")
     recall = _widest_change(before.caught, after.caught, before.positives)
     false_alarms = _widest_change(before.false_alarms, after.false_alarms, before.negatives)
-    return AttackEffect(None, after, recall, false_alarms, attacked.source)
+    return AttackEffect(lambda: None, after, recall, false_alarms, attacked.source)
 
 
 @lru_cache(maxsize=4096)

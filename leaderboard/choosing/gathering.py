@@ -11,8 +11,8 @@ from leaderboard.board import Board
 from leaderboard.choosing.candidates import Candidate, Timing, timed_result
 from leaderboard.choosing.choice import Choice, LabelledScores, make_choice
 from leaderboard.choosing.needs import Needs
+from leaderboard.fetching import side_by_side
 from leaderboard.ranking.standings import Standing, Standings
-from leaderboard.remeasuring import side_by_side
 from leaderboard.table.building import check_slice
 from submissions.ledger import Ledger
 from submissions.records import Result, name_key

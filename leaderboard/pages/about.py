@@ -12,4 +12,4 @@ def draw(visit: Visit) -> Iterator[Content]:
     yield visit.render("about", datasets=BENCHMARKS.values(), paper=PAPER.publications["paper"], studies=PAPER.studies)
 
 
-TAB = Tab("about", "About", ("html",), draw, is_about_a_benchmark=False)
+TAB = Tab("about", "About", ("html",), draw, is_about_a_benchmark=False, shows_results=False)

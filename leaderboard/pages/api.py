@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from leaderboard.board import Board
 from leaderboard.choosing.gathering import choose_on
 from leaderboard.choosing.needs import Needs
 from leaderboard.choosing.records import exclusion_records, option_records
+from leaderboard.outages import API_READS, answering
 from leaderboard.pages.api_arguments import checked, inputs_for
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.router import WRITES
@@ -184,5 +186,18 @@ def add_api(board: Board) -> None:
     never_clicked = gr.Button(visible=False)
     endpoints: list[Callable[..., Any]] = [table, entry, prompt, choose, submit, submit_judge, withdraw, cancel]
     for function in endpoints:
-        limits = reads if function in (table, entry, prompt, choose) else WRITES
-        never_clicked.click(checked(function), list(inputs_for(function)), answer, api_name=function.__name__, **limits)
+        is_read = function in (table, entry, prompt, choose)
+        call, limits = (_within_limits(board, function), reads) if is_read else (function, WRITES)
+        never_clicked.click(checked(call), list(inputs_for(function)), answer, api_name=function.__name__, **limits)
+
+
+def _within_limits(board: Board, read: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns an endpoint that, in an outage, soon gives an error in place of a late or partial answer."""
+
+    @wraps(read)
+    def call(**arguments: object) -> Any:
+        with answering(API_READS):
+            board.check_store_was_read()
+            return read(**arguments)
+
+    return call

@@ -1,7 +1,6 @@
 """Files at plain addresses, so that a download is a link and leaves nothing on the server."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from urllib.parse import quote
@@ -16,6 +15,7 @@ from leaderboard.analysis.entries import predictions_file_name, visible_entry
 from leaderboard.analysis.robustness import Robustness, robustness
 from leaderboard.board import Board
 from leaderboard.choosing.gathering import LISTED, choose_on
+from leaderboard.outages import DOWNLOADS, StillLoadingError, answering, go_without, may_pass
 from leaderboard.pages.choice_report import report_html
 from leaderboard.pages.needs_fields import NeedsFields
 from leaderboard.pages.router import view_for
@@ -35,8 +35,12 @@ def download_routes(board: Board) -> list[Route]:
 
     def table(export: Export, view: View) -> str:
         built = build_table(board, view)
-        with suppress(BoardError, TimeoutError):
+        try:
             built = with_rank_ranges(board, view, built)
+        except TimeoutError:
+            raise StillLoadingError("The ranges of ranks need data that has not arrived yet. Try again soon.") from None
+        except BoardError as error:
+            go_without("the ranges of ranks", error)
         return export.write(built)
 
     def suite(export: Export, view: View) -> str:
@@ -64,9 +68,12 @@ def download_routes(board: Board) -> list[Route]:
             view = view_for(board, request.url.query)
             try:
                 board.datasets.benchmark(view.benchmark)
-                content = write(view)
+                with answering(DOWNLOADS):
+                    if not file_name.startswith("prompts."):
+                        board.check_store_was_read()
+                    content = write(view)
             except BoardError as error:
-                return Response(str(error), 404, _HEADERS, "text/plain")
+                return Response(str(error), 503 if may_pass(error) else 404, _HEADERS, "text/plain")
             saved_as = predictions_file_name(view.entry, view.benchmark) if write is predictions else file_name
             disposition = f"attachment; filename*=UTF-8''{quote(saved_as)}"
             return Response(content, 200, _HEADERS | {"Content-Disposition": disposition}, media_type)

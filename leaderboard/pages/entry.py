@@ -1,12 +1,12 @@
 """An entry's page, which is its report card over all benchmarks."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from evaluators.errors import BoardError
 from leaderboard.analysis import entries
 from leaderboard.analysis.rank_ranges import leader_ranges
 from leaderboard.board import Board
+from leaderboard.outages import StillLoadingError, go_without
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.ranking.ranges import RankRange
 from leaderboard.ranking.standings import ranks_held_by_several
@@ -45,8 +45,12 @@ def draw(visit: Visit) -> Iterator[Content]:
 def _ties_on_benchmark(board: Board, current: entries.CurrentResult) -> str:
     standings, name = board.standings(current.result.benchmark, current.result.slice), current.result.entry.name
     ranges = {}
-    with suppress(BoardError, TimeoutError):
+    try:
         ranges = leader_ranges(board, standings, _WAIT_SECONDS)
+    except TimeoutError:
+        go_without(f"the ties on {standings.title}", StillLoadingError("The ties are still being worked out."))
+    except BoardError as error:
+        go_without(f"the ties on {standings.title}", error)
     return _ties(ranges.get(name), standings.find(name).rank, [row.rank for row in standings.rows])
 
 

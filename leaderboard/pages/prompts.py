@@ -55,7 +55,6 @@ def draw(visit: Visit) -> Iterator[Content]:
         outcomes=analysis.OUTCOMES,
         detail=_detail(visit, threshold) if view.prompt else None,
     )
-    analysis.label_indexes(prompts.whole or prompts).start()
 
 
 def _categories(visit: Visit) -> dict[str, str]:
@@ -80,7 +79,7 @@ def _detail(visit: Visit, threshold: float | None) -> dict[str, object] | None:
         "page": page,
         "verdicts": analysis.verdicts_on(visit.board, prompts.ids[row], page.items, {visit.view.entry: threshold}),
         "on_other_wording": {each.entry.name for each in page.items if visit.standings.has_other_wording(each)},
-        "opposites": analysis.nearest_opposites(prompts, row) if len(set(prompts.labels)) > 1 else None,
+        "opposites": analysis.nearest_opposites(prompts, row) if prompts.labels.any() != prompts.labels.all() else None,
     }
 
 

@@ -39,4 +39,4 @@ def draw(visit: Visit) -> Iterator[Content]:
     )
 
 
-TAB = Tab("queue", "Queue", ("html",), draw, is_about_a_benchmark=False)
+TAB = Tab("queue", "Queue", ("html",), draw, is_about_a_benchmark=False, shows_results=False)

@@ -13,7 +13,7 @@ from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError
 from evaluators.errors import BoardError, quoted
 from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent
 from leaderboard.board import Board
-from leaderboard.datasets import StillLoadingError
+from leaderboard.outages import PAGES, Request, answering, may_pass
 from leaderboard.pages.rendering import render
 from leaderboard.ranking.standings import Standing, Standings
 from leaderboard.view import View
@@ -123,6 +123,7 @@ class Tab:
     draw: Callable[[Visit], Iterator[Content]]
     """It yields a value for each slot, and two for a slot that holds two things."""
     is_about_a_benchmark: bool = True
+    shows_results: bool = True
 
     def contents(self, visit: Visit) -> list[Content]:
         """Returns what each slot shows. If drawing fails, the controls stay, with the reason beneath them."""
@@ -138,12 +139,30 @@ class Tab:
             )
         contents: list[Content] = []
         try:
-            contents.extend(self.draw(visit))
+            with answering(PAGES) as request:
+                if self.shows_results:
+                    visit.board.check_store_was_read()
+                for content in self.draw(visit):
+                    if isinstance(content, str) and content:
+                        # The first slot holds the controls, which must not move while someone types in them.
+                        gaps = _tell_of_gaps(request)
+                        content = gaps + content if contents else content + gaps
+                    contents.append(content)
         except PrivateBenchmarkError:
             return [visit.render("private")]
         except BoardError as error:
             controls = str(contents[0]) if contents else visit.render("benchmark_only")
             advice = f" {TRY_STARTER}" if isinstance(error, DatasetUnavailableError) else ""
-            is_loading = isinstance(error, StillLoadingError)
-            return [controls + render("notice", message=f"{error}{advice}", tone="warning", refresh=is_loading)]
+            return [controls + render("notice", message=f"{error}{advice}", tone="warning", refresh=may_pass(error))]
         return contents
+
+
+def _tell_of_gaps(request: Request) -> str:
+    """Returns a notice of what the view has gone without since the last such notice, or nothing."""
+    gaps, request.gaps = request.gaps, {}
+    if not gaps:
+        return ""
+    # A cause is in an error's first sentence. The rest is advice for the operator.
+    causes = dict.fromkeys(str(error).partition(". ")[0].removesuffix(".") + "." for error in gaps.values())
+    message = f"This view is incomplete: it lacks {'; '.join(gaps)}. {' '.join(causes)}"
+    return render("notice", message=message, tone="warning", refresh=any(map(may_pass, gaps.values())))

@@ -1,15 +1,18 @@
 """Which of the leading entries cannot be told apart."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from evaluators.arrays import Floats
+from evaluators.caching import SizedCache
 from evaluators.metrics.paired import rank_ranges
 from submissions.resamples import RESOLUTION
 
 LEADERS = 25
+_SPANS = SizedCache[list[tuple[int, int]]](1024)
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,10 @@ def ranges_of(leaders: Sequence[Contender], ranked: int) -> dict[str, RankRange]
     if not tested:
         return {}
     merits, draws = np.array([each.merit for each in tested]), np.array([each.resamples for each in tested])
+    # Every view of a table asks again, and most writes change no leader.
+    key = hashlib.sha256(merits.tobytes() + draws.tobytes()).digest()
+    spans = _SPANS.get_or_make(key, lambda: rank_ranges(merits, draws, RESOLUTION))
     return {
         each.name: RankRange(best, worst + untested, open_ended=worst == len(tested) and ranked > len(leaders))
-        for each, (best, worst) in zip(tested, rank_ranges(merits, draws, RESOLUTION), strict=True)
+        for each, (best, worst) in zip(tested, spans, strict=True)
     }

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.attacks import ATTACKS
+from evaluators.caching import SizedCache
 from submissions.ledger import Entry, Ledger
 from submissions.records import Result, name_key
 from submissions.shipped_names import names_on_board
+
+_REMEMBERED_RESULTS = 200_000
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,14 @@ class Snapshot:
         self._entries: dict[str, dict[str, Entry]] = defaultdict(dict)
         self._results: dict[str, list[Result]] = defaultdict(list)
         self._attacked: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+        self._versions: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        self._current = SizedCache[list[Result]](_REMEMBERED_RESULTS, lambda results: 50 + len(results))
         for key, entry in self.ledger.entries.items():
             for result in () if entry.hidden else entry.results:
                 if result.attack is None:
                     self._entries[result.benchmark][key] = entry
                     self._results[result.benchmark].append(result)
+                    self._versions[result.benchmark].add((result.fingerprint, result.digest))
                 elif result.attack.name in ATTACKS:
                     self._attacked[result.benchmark][key].append(result)
 
@@ -46,7 +52,7 @@ class Snapshot:
         """Returns each visible entry's latest result that covers a slice, preferring one on this version."""
         entries = self._entries.get(benchmark, {}).values()
         found = (entry.current(benchmark, version.fingerprint, slice_key=slice_key) for entry in entries)
-        return [result for result in found if result]
+        return self._current.get_or_make((benchmark, slice_key, version), lambda: list(filter(None, found)))
 
     def attacked_results(self, benchmark: str, slice_key: str | None = None) -> dict[str, list[Result]]:
         """Returns, by the key of each visible entry's name, its latest result under each attack that covers a slice.
@@ -64,12 +70,8 @@ class Snapshot:
     def declared_version(self, benchmark: Benchmark) -> DataVersion | None:
         """Returns the declared version if every result was measured on it. Otherwise only the dataset can tell."""
         declared = DataVersion(benchmark.fingerprint, benchmark.digest)
-        results = self.results_on(benchmark.key)
-        return (
-            declared
-            if all((each.fingerprint, each.digest) == (declared.fingerprint, declared.digest) for each in results)
-            else None
-        )
+        measured_on = self._versions.get(benchmark.key, set())
+        return declared if measured_on <= {(declared.fingerprint, declared.digest)} else None
 
     def version_without_dataset(self, benchmark: Benchmark) -> DataVersion:
         """Returns the version to go by when the dataset cannot be had: the declared one, or the latest result's."""

@@ -1,0 +1,108 @@
+"""How long a request waits for the Hub, and what becomes of its answer when something cannot be had.
+
+A page shows what it has and names what it lacks. The API, a download or a command cannot, so it gives an error.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from evaluators.benchmarks import DatasetUnavailableError
+from evaluators.errors import BoardError
+from leaderboard.datasets import StillLoadingError
+from submissions.stores import StoreError
+
+Value = TypeVar("Value")
+OUTAGES = (StoreError, DatasetUnavailableError)
+"""These errors say nothing about a result itself, so nothing that is worked out despite one may be remembered."""
+
+
+class StillFetchingError(StoreError):
+    """Raised in place of waiting longer for the store. The fetch goes on, so asking again later may succeed."""
+
+
+@dataclass(frozen=True)
+class Patience:
+    """The limits for one kind of request."""
+
+    seconds: float
+    """How long a request may wait in vain, over all its waits."""
+    places: threading.Semaphore
+    """A place for each request that may wait at one time. Together they leave some of Gradio's 40 threads free."""
+    allows_gaps: bool
+
+
+PAGES = Patience(2.0, threading.Semaphore(16), allows_gaps=True)
+API_READS = Patience(3.0, threading.Semaphore(8), allows_gaps=False)
+DOWNLOADS = Patience(3.0, threading.Semaphore(8), allows_gaps=False)
+
+
+@dataclass
+class Request:
+    """What one request has waited for in vain, and what its answer lacks."""
+
+    patience: Patience
+    seconds_wasted: float = 0.0
+    gaps: dict[str, BoardError] = field(default_factory=dict)
+    """The cause of each gap, by the words for what is lacking."""
+
+
+_REQUEST: ContextVar[Request | None] = ContextVar("request", default=None)
+
+
+@contextmanager
+def answering(patience: Patience) -> Iterator[Request]:
+    """Holds the block to these limits. Outside such a block, as in a command, a wait lasts as long as it must."""
+    request = Request(patience)
+    token = _REQUEST.set(request)
+    try:
+        yield request
+    finally:
+        _REQUEST.reset(token)
+
+
+def wait_within_limits(wait: Callable[[float], Value], seconds: float = 3600) -> Value:
+    """Returns `wait` of these seconds, or of as many as the request has left. After them it raises TimeoutError."""
+    request = _REQUEST.get()
+    if request is None:
+        return wait(seconds)
+    if not request.patience.places.acquire(blocking=False):
+        return wait(0)
+    started = time.monotonic()
+    try:
+        return wait(max(min(seconds, request.patience.seconds - request.seconds_wasted), 0))
+    except (TimeoutError, *OUTAGES):
+        request.seconds_wasted += time.monotonic() - started
+        raise
+    finally:
+        request.patience.places.release()
+
+
+def go_without(what: str, error: BoardError) -> None:
+    """Lets the answer go on without `what`, such as "some figures on XSTest", or raises the error if it may not.
+
+    A dataset that has failed to load stops no answer, since a board must work where one is gated or out of reach.
+    An error that is no outage leaves no gap: what was asked for does not exist, or is not shown.
+    """
+    request = _REQUEST.get()
+    if not isinstance(error, OUTAGES):
+        return
+    if request and request.patience.allows_gaps:
+        request.gaps.setdefault(what, error)
+    elif isinstance(error, StoreError) or (request and isinstance(error, StillLoadingError)):
+        raise error
+
+
+def allows_gaps() -> bool:
+    """Returns whether the request that is being answered is for a page."""
+    request = _REQUEST.get()
+    return request is not None and request.patience.allows_gaps
+
+
+def may_pass(error: BaseException) -> bool:
+    """Returns whether asking again soon may succeed."""
+    return isinstance(error, StoreError | StillLoadingError)
