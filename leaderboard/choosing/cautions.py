@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from evaluators.benchmarks import Benchmark
+from evaluators.execution.folds import EXPLANATION
 from leaderboard.analysis.entries import entry_details
 from leaderboard.board import Board
 from leaderboard.choosing.choice import Option
@@ -20,7 +21,13 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
     entry = board.ledger().entry(name)
     details = entry_details(entry) if entry.results else result.entry
     learned_from = _training_benchmarks(board, result, details)
-    if result.entry.trained_on == "yes" or any(map(made.standings.benchmark.shares_data_with, learned_from)):
+    if result.provenance.is_cross_validated:
+        yield (
+            f"{name} was trained on these prompts, so its figures are cross-validated. {EXPLANATION} The detector "
+            "that you deploy is trained on all of them and gives somewhat different scores, so neither the recall "
+            "nor the budget is promised for it. Check both on new prompts."
+        )
+    elif result.entry.trained_on == "yes" or any(map(made.standings.benchmark.shares_data_with, learned_from)):
         yield _trained_here(made, name)
     # The versions of one dataset share a licence, which is named once.
     for licence, benchmark in {each.licence: each for each in reversed(learned_from)}.items():

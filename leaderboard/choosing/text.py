@@ -53,12 +53,12 @@ def _options_table(choice: Choice) -> str:
 
 def _weak_spots(advice: Advice) -> Iterator[str]:
     categories, attacks = advice.categories, advice.attacks
-    if categories.spots:
-        yield _spots_table("Weakest categories at this threshold", categories.spots)
+    yield categories.why_none or _spots_table("Weakest categories at this threshold", categories.spots)
     if attacks.plain:
         yield _spots_table(f"Attacks at this threshold, on {attacks.prompts}", [attacks.plain, *attacks.attacked])
     elif not attacks.problems:
         yield "It has not been measured under attack."
+    yield "\n".join(attacks.problems)
 
 
 def _spots_table(title: str, spots: list[Spot]) -> str:

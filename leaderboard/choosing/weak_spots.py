@@ -29,9 +29,10 @@ class Spot:
 class WeakCategories:
     """The categories that do worse than the prompts as a whole, the surest first."""
 
-    has_categories: bool
     spots: list[Spot]
     """Those with the most misses, and then those with the most false alarms."""
+    why_none: str = ""
+    is_loading: bool = False
 
 
 @dataclass
@@ -50,10 +51,16 @@ class WeakAttacks:
 def weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCategories:
     """Returns the weakest categories. They go by the kinder end of their interval, so one prompt makes no weak spot."""
     benchmark, slice_key, labels = made.standings.benchmark, made.standings.slice, made.prompts.labels
-    flagged = flagged_at(board, option.candidate.row.result, slice_key, option.threshold)
+    try:
+        flagged = _flagged_at(board, option.candidate.row.result, slice_key, option.threshold)
+        masks = board.datasets.slices(benchmark.key, slice_key)
+    except StillLoadingError:  # Some categories take seconds to work out, and the choice need not wait for them.
+        return WeakCategories([], "The categories are still loading.", is_loading=True)
+    except BoardError as error:
+        return WeakCategories([], f"The categories cannot be shown. {error}")
     spots = [
         Spot(benchmark.slice_title(key), confusion(labels[mask], flagged[mask]))
-        for key, mask in board.datasets.slices(benchmark.key, slice_key).items()
+        for key, mask in masks.items()
         if benchmark.is_category(key) and not mask.all()
     ]
     overall = option.counts
@@ -61,7 +68,9 @@ def weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCate
     missing.sort(key=lambda spot: -_at_least(spot.counts.missed, spot.counts.positives))
     flagging = [spot for spot in spots if spot.counts.false_positive_rate > overall.false_positive_rate]
     flagging.sort(key=lambda spot: -_at_least(spot.counts.false_alarms, spot.counts.negatives))
-    return WeakCategories(bool(spots), list(dict.fromkeys(missing[:_CATEGORIES_SHOWN] + flagging[:_CATEGORIES_SHOWN])))
+    if weakest := list(dict.fromkeys(missing[:_CATEGORIES_SHOWN] + flagging[:_CATEGORIES_SHOWN])):
+        return WeakCategories(weakest)
+    return WeakCategories([], "No category does worse than the whole." if spots else "The prompts have no categories.")
 
 
 def weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks:
@@ -72,7 +81,7 @@ def weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks
 
     def counts_of(result: Result) -> Confusion:
         labels = board.datasets.prompts(result.benchmark, slice_key).labels
-        return confusion(labels, flagged_at(board, result, slice_key, option.threshold))
+        return confusion(labels, _flagged_at(board, result, slice_key, option.threshold))
 
     found = WeakAttacks(board.datasets.benchmark(plain.benchmark).title_with(slice_key))
     try:
@@ -94,7 +103,7 @@ def weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks
     return found
 
 
-def flagged_at(board: Board, result: Result, slice_key: str, threshold: float) -> Flags:
+def _flagged_at(board: Board, result: Result, slice_key: str, threshold: float) -> Flags:
     """Returns which prompts a result flags at a threshold, or raises BoardError if it has no scores."""
     if (scores := board.decision(result, slice_key).scores) is not None:
         return scores >= threshold

@@ -10,6 +10,7 @@ from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.board import Board
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
+from leaderboard.choosing.cautions import cautions
 from leaderboard.choosing.gathering import LISTED, BoardChoice, choose_on
 from leaderboard.choosing.needs import Needs
 from leaderboard.choosing.records import option_records
@@ -47,17 +48,17 @@ def choose(
     """Name the detector and threshold that catch the most within a false-alarm budget."""
     needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters))
     board, made = _choose(benchmark, encoding, slice_key, needs)
-    advice = advise(board, made, benchmark)
-    warn([*advice.cautions, *advice.attacks.problems] if advice else [])
+    winner = made.choice.winner
+    warn(cautions(board, made, winner) if winner else [])
     if made.on_other_slices:
         slices = first_few(dict.fromkeys(made.on_other_slices.values()))
         note(f"Some entries scored only a slice ({slices}). --slice brings them into the choice.")
     if as_json:
         print_json(option_records(board, made))
-        estimate = [wording.promise(made.choice)] if advice and made.choice.is_estimate else []
+        estimate = [wording.promise(made.choice)] if winner and made.choice.is_estimate else []
         note("\n".join([wording.headline(made), *estimate, *wording.exclusion_lines(made)]))
     else:
-        write_output(choice_text(made, advice), None)
+        write_output(choice_text(made, advise(board, made, benchmark)), None)
 
 
 def report(
