@@ -1,7 +1,7 @@
 """The state of a board, worked out by replaying its records."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -88,13 +88,34 @@ class Ledger:
     """Holds records in order of time, with the entries and the jobs that they add up to."""
 
     def __init__(self, records: Iterable[Record] = (), problems: Iterable[str] = ()) -> None:
-        self.records = sorted(records, key=lambda record: (record.created_at, record.id))
+        self.records = sorted(records, key=_order)
         self.problems = tuple(problems)
         """A sentence for each file that could not be read."""
         self.entries: dict[str, Entry] = {}
         self.jobs: dict[str, Job] = {}
         for record in self.records:
             self._apply(record)
+
+    def with_records(self, records: Iterable[Record]) -> "Ledger":
+        """Returns a ledger that has these records too. If they are the latest, the others are not replayed."""
+        added = sorted(records, key=_order)
+        if not added:
+            return self
+        if self.records and _order(added[0]) < _order(self.records[-1]):
+            return Ledger([*self.records, *added], self.problems)
+        ledger = Ledger(problems=self.problems)
+        ledger.records, ledger.entries, ledger.jobs = [*self.records, *added], dict(self.entries), dict(self.jobs)
+        # Other threads may be reading this ledger, so whatever the new records change is copied first.
+        for key in {
+            name_key(name) for record in added for name in self._names_changed_by(record)
+        } & self.entries.keys():
+            entry = self.entries[key]
+            jobs = [replace(job) for job in entry.jobs]
+            ledger.entries[key] = replace(entry, history=list(entry.history), results=list(entry.results), jobs=jobs)
+            ledger.jobs |= {job.request.id: job for job in jobs}
+        for record in added:
+            ledger._apply(record)
+        return ledger
 
     def entry(self, name: str) -> Entry:
         """Returns the entry with this name, which is empty if no record names it."""
@@ -104,6 +125,13 @@ class Ledger:
     def results(self) -> list[Result]:
         """Every result on record, including those that were superseded or withdrawn."""
         return [record for record in self.records if isinstance(record, Result)]
+
+    def _names_changed_by(self, record: Record) -> list[str]:
+        if isinstance(record, Withdrawal):
+            return [record.name]
+        job = None if isinstance(record, JudgeRequest) else self.jobs.get(record.request_id or "")
+        own = [] if isinstance(record, Claim | Failure) else [record.entry.name]
+        return own + ([job.request.entry.name] if job else [])
 
     def _apply(self, record: Record) -> None:
         if isinstance(record, Claim | Failure):
@@ -142,3 +170,7 @@ class Ledger:
             job.failure, job.cancelled_at = record.reason, record.created_at if record.cancelled_by else None
         else:
             job.claim, job.attempts = None, job.attempts - 1  # A clean shutdown does not count as an attempt.
+
+
+def _order(record: Record) -> tuple[datetime, str]:
+    return record.created_at, record.id
