@@ -15,7 +15,7 @@ from submissions.ledger import Ledger
 from submissions.records import now
 from submissions.stores import index, layout, open_store
 from submissions.stores.layout import Files
-from submissions.stores.results_table import encode_card, encode_results_table
+from submissions.stores.results_table import ResultsTable, encode_card
 
 
 def filled_files(size: int, benchmarks: Collection[str] = ()) -> Files:
@@ -38,10 +38,12 @@ def filled_files(size: int, benchmarks: Collection[str] = ()) -> Files:
         }
         result = original.model_copy(update=changes)
         results.append(result)
-        records[layout.record_path(result.type, result.id)] = layout.encode_record(result)
+        records[layout.path_of(result)] = layout.encode_record(result)
         files[layout.predictions_path(result)] = predictions[original.id]
-    table = {layout.RESULTS_TABLE: encode_results_table(Ledger(results)), layout.CARD: encode_card()}
-    return files | records | index.build_index(records) | table
+    table, _ = ResultsTable().changes(Ledger(results), {})
+    indexed = index.update([], records)
+    summaries = indexed.files | {index.MANIFEST: index.encode_manifest(indexed.parts), layout.CARD: encode_card()}
+    return files | records | table | summaries
 
 
 def fill_folder(folder: Path, size: int, benchmarks: Collection[str] = ()) -> None:

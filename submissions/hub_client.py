@@ -18,6 +18,7 @@ from huggingface_hub.utils._http import default_client_factory
 from evaluators.errors import BoardError
 from submissions.settings import load_settings
 
+_TIMED_OUT = "it timed out"
 _RETRIED_STATUSES = (408, 409, 412, 429)
 HUB_ERRORS = (httpx2.HTTPError, OfflineModeIsEnabled, ValueError, KeyError)
 """The last two come from an answer that is not the JSON it should be, such as a proxy's error page."""
@@ -77,6 +78,11 @@ def is_passing(error: BaseException) -> bool:
     return isinstance(error, HUB_ERRORS) and not isinstance(error, OfflineModeIsEnabled)
 
 
+def is_a_slip(error: BaseException) -> bool:
+    """Returns whether a second try at once may succeed. It will not after a timeout or a rate limit."""
+    return is_passing(error) and status_of(error) != 429 and not asked_pause(error) and describe(error) != _TIMED_OUT
+
+
 def asked_pause(error: BaseException) -> float:
     """Returns the seconds that the Hub's answer asks a client to wait, or 0 if it asks for none."""
     if not isinstance(error, HfHubHTTPError) or error.response.status_code not in (429, 503):
@@ -95,7 +101,7 @@ def describe(error: BaseException) -> str:
         return f"HTTP {status}"
     if isinstance(error, NoAnswerError):
         return str(error)
-    return "it timed out" if isinstance(error, httpx2.TimeoutException) else "no usable answer"
+    return _TIMED_OUT if isinstance(error, httpx2.TimeoutException) else "no usable answer"
 
 
 def username_of(token: str) -> str:
@@ -149,5 +155,5 @@ def _seconds_left() -> float:
     """Returns the time until this thread's deadline, or raises NoAnswerError if it has passed."""
     left = (_deadline.get() or math.inf) - time.monotonic()
     if left <= 0:
-        raise NoAnswerError("it timed out")
+        raise NoAnswerError(_TIMED_OUT)
     return left

@@ -58,6 +58,8 @@ class StandInHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.faults, self.requests = {}, [], []
         self.bytes_received = self.bytes_sent = 0
+        self.commit_sizes, self._commit_bytes = [], 0
+        """For each commit, the bytes of its request and of those that prepared it."""
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
 
@@ -76,6 +78,7 @@ class StandInHub(ThreadingHTTPServer):
         pass  # Clients that time out on purpose leave broken pipes.
 
     def answer(self, method, path, query, body, user):
+        self._commit_bytes += len(body)
         if path == "/api/whoami-v2":
             return (200, {"type": "user", "name": user}) if user else (401, {"error": "Invalid token"})
         if path == "/api/validate-yaml":
@@ -116,14 +119,16 @@ class StandInHub(ThreadingHTTPServer):
 
     def _commit(self, repo, route, body):
         files = dict(repo.files)
+        self.commit_sizes.append(self._commit_bytes)
+        self._commit_bytes = 0
         for line in map(json.loads, body.splitlines()):
             key, value = line["key"], line["value"]
             if key == "header" and value.get("parentCommit", repo.head) != repo.head:
                 return 412, {"error": "A commit has happened since"}
             if key == "file":
                 files[value["path"]] = base64.b64decode(value["content"])
-            if key == "deletedFile":
-                del files[value["path"]]
+            if key == "deletedFile" and files.pop(value["path"], None) is None:
+                return 404, {"error": "A file with this name doesn't exist"}, {"X-Error-Code": "EntryNotFound"}
         sha = repo.commit(files).head
         return 200, {"commitOid": sha, "commitUrl": f"{self.url}/{route['kind']}s/{route['repo']}/commit/{sha}"}
 
@@ -132,17 +137,16 @@ class StandInHub(ThreadingHTTPServer):
         prefix, entries = f"{folder}/" if folder else "", {}
         for path in sorted(path for path in files if path.startswith(prefix)):
             child = prefix + path.removeprefix(prefix).partition("/")[0]
-            if child != path:
-                entries[child] = {"type": "directory", "path": child, "oid": "0" * 40, "size": 0}
-            if child == path or query.get("recursive", "").lower() == "true":
-                oid = hashlib.sha1(b"blob %d\0%b" % (len(files[path]), files[path])).hexdigest()
-                entries[path] = {"type": "file", "path": path, "oid": oid, "size": len(files[path])}
+            entries[child] = None
+            if query.get("recursive", "").lower() == "true":
+                entries |= {path.rpartition("/")[0]: None, path: None}
+        entries.pop(folder, None)
         if folder and not entries:
             return 404, {"error": "No such folder"}, {"X-Error-Code": "EntryNotFound"}
         start = int(query.get("cursor", 0))
         following = f"{self.url}{address}?{urlencode(query | {'cursor': start + LONGEST_LIST})}"
         headers = {"Link": f'<{following}>; rel="next"'} if start + LONGEST_LIST < len(entries) else {}
-        return 200, list(entries.values())[start : start + LONGEST_LIST], headers
+        return 200, [_entry(files, path) for path in list(entries)[start : start + LONGEST_LIST]], headers
 
     def _read(self, repo, name, verb, sha, file, query, user):
         files = repo.commits[sha]
@@ -162,6 +166,13 @@ class StandInHub(ThreadingHTTPServer):
         if verb != "resolve" or file not in files:
             return missing
         return 200, files[file], {"X-Repo-Commit": sha, "ETag": f'"{hashlib.sha1(files[file]).hexdigest()}"'}
+
+
+def _entry(files, path):
+    if path not in files:
+        return {"type": "directory", "path": path, "oid": "0" * 40, "size": 0}
+    oid = hashlib.sha1(b"blob %d\0%b" % (len(files[path]), files[path])).hexdigest()
+    return {"type": "file", "path": path, "oid": oid, "size": len(files[path])}
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -3,7 +3,7 @@
 from evaluators.errors import BoardError, first_few
 from submissions.stores.store import Store
 
-_RECORDS_PER_COMMIT = 45  # With their predictions, this stays under the Hub's advised 100 files.
+_RECORDS_AT_ONCE = 200  # Their predictions are held in memory.
 
 
 def copy_store(source: Store, target: Store) -> int:
@@ -20,6 +20,7 @@ def copy_store(source: Store, target: Store) -> int:
         raise BoardError(f"Nothing was copied: these names have other owners in the target: {first_few(disputed)}.")
     known = {record.id for record in existing.records}
     missing = [record for record in ledger.records if record.id not in known]
-    for start in range(0, len(missing), _RECORDS_PER_COMMIT):
-        target.append_copies(source, missing[start : start + _RECORDS_PER_COMMIT])
+    for start in range(0, len(missing), _RECORDS_AT_ONCE):
+        target.append_copies(source, missing[start : start + _RECORDS_AT_ONCE])
+    target.append([])  # Writes the results table.
     return len(missing)

@@ -1,19 +1,20 @@
 """A store in a local folder, safe for several processes."""
 
-import os
-from collections.abc import Callable, Iterator
+import math
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from evaluators.disk import write_atomically
-from submissions.stores import index, layout
-from submissions.stores.layout import Files
-from submissions.stores.results_table import encode_card
-from submissions.stores.store import Change, Store, StoreError
+from evaluators.disk import remove_drafts, write_atomically
+from submissions.stores import index, layout, results_table
+from submissions.stores.folder_reading import ChangedFiles, RecordFolders
+from submissions.stores.store import Store, StoreError
+from submissions.stores.write import Write
 
 _LOCK_SECONDS = 120
+_CLEARING_SECONDS = 60
 
 
 class FolderStore(Store):
@@ -28,29 +29,17 @@ class FolderStore(Store):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder = folder
-        self._seen: dict[str, tuple[tuple[int, int], bytes]] = {}
+        self._records = RecordFolders(folder)
+        self._index_files = ChangedFiles(index.PART_PATH, lambda content: index.read_part(content, self._files))
+        self._table_files = ChangedFiles(results_table.FILE_PATH, layout.blob_id)
+        self._cleared_at = -math.inf
 
     def _read_records(self) -> None:
         with self._reading:
-            self._adopt(self._scan())
-
-    def _scan(self) -> Files:
-        seen = {}
-        try:
-            for path, file in _walk(self.folder / layout.RECORDS, layout.RECORDS):
-                seen[path] = self._read_if_changed(path, file)
-        except OSError as error:
-            raise StoreError(f"The store's folder cannot be read: {error.strerror}.") from error
-        self._seen = seen
-        return {path: content for path, (_, content) in seen.items()}
-
-    def _read_if_changed(self, path: str, file: os.DirEntry[str]) -> tuple[tuple[int, int], bytes]:
-        try:
-            stamp = file.stat().st_mtime_ns, file.stat().st_size
-            known = self._seen.get(path)
-            return known if known and known[0] == stamp else (stamp, Path(file).read_bytes())
-        except OSError:
-            return (0, 0), b""  # Reported as damaged, like any other record that cannot be read.
+            try:
+                self._adopt(self._records.read())
+            except OSError as error:
+                raise StoreError(f"The store's folder cannot be read: {error.strerror}.") from error
 
     def _read_file(self, path: str, patiently: bool) -> bytes:
         try:
@@ -58,20 +47,33 @@ class FolderStore(Store):
         except OSError as error:
             raise FileNotFoundError(path) from error
 
-    def _commit(self, prepare: Callable[[Files], Change | None]) -> None:
+    def _commit(self, write: Write) -> None:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / ".lock", timeout=_LOCK_SECONDS):
-                if change := prepare(self._scan()):
-                    self._write(change)
+                self._clear_drafts()
+                additions = write.additions(self.read(), self._files)
+                self._write({path: content for each in additions for path, content in each.files.items()})
                 self.read()
+                with suppress(OSError):  # The records are stored by now, and the next write remakes these.
+                    self._write_index([each.path for each in additions])
+                    if write.updates_table:
+                        self._write_table()
         except Timeout:
             raise StoreError("Nothing was stored: another process has kept the store locked. Try again.") from None
         except OSError as error:
             raise StoreError(f"Nothing was stored: the store's folder cannot be written ({error.strerror}).") from error
 
-    def _write(self, change: Change) -> None:
-        files = change.predictions | change.records  # In this order, no record is ever without its predictions.
+    def _clear_drafts(self) -> None:
+        """Every writer holds the lock, so whatever draft its holder finds was left by a writer that was killed."""
+        if time.monotonic() - self._cleared_at < _CLEARING_SECONDS:
+            return
+        patterns = (index.FOLDER, results_table.FOLDER, f"{layout.PREDICTIONS}/??", f"{layout.RECORDS}/*/??")
+        for folder in (self.folder, *(found for pattern in patterns for found in self.folder.glob(pattern))):
+            remove_drafts(folder, older_than_seconds=-math.inf)
+        self._cleared_at = time.monotonic()
+
+    def _write(self, files: layout.Files) -> None:
         new = [path for path in files if not (self.folder / path).exists()]
         try:
             for path, content in files.items():
@@ -81,26 +83,23 @@ class FolderStore(Store):
                 with suppress(OSError):
                     (self.folder / path).unlink()
             raise
-        with suppress(OSError):  # The records are stored by now, and the next write remakes these.
-            self._write_summaries(change.summaries)
 
-    def _write_summaries(self, summaries: Files) -> None:
-        card, old_index = self.folder / layout.CARD, self.folder / index.FORMAT_1_INDEX
-        for path, content in summaries.items():
-            if not (self.folder / path).exists() or (self.folder / path).read_bytes() != content:
-                write_atomically(self.folder / path, content)
-        if not card.exists():
-            write_atomically(card, encode_card())
-        elif old_index.exists():  # The card of format 1 declares fewer columns than the results table has now.
-            write_atomically(card, encode_card(card.read_bytes()))
-        old_index.unlink(missing_ok=True)
+    def _write_index(self, new: list[str]) -> None:
+        found = self._index_files.read(self.folder, index.FOLDER)
+        stored = [found.get(index.part_path(number)) or index.Part() for number in range(len(found))]
+        update = index.update(stored, self._files, new)
+        for path, content in (update.files | {index.MANIFEST: index.encode_manifest(update.parts)}).items():
+            write_atomically(self.folder / path, content)
+        (self.folder / index.FORMAT_1_INDEX).unlink(missing_ok=True)
 
-
-def _walk(folder: Path | os.DirEntry[str], prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    with suppress(FileNotFoundError), os.scandir(folder) as children:
-        for child in children:
-            path = f"{prefix}/{child.name}"
-            if child.is_dir():
-                yield from _walk(child, path)
-            elif layout.RECORD_PATH.fullmatch(path):
-                yield path, child
+    def _write_table(self) -> None:
+        changed, stale = self._table.changes(self._ledger, self._table_files.read(self.folder, results_table.FOLDER))
+        for path in stale:  # These go first, so that no row is ever there twice.
+            (self.folder / path).unlink()
+        for path, content in changed.items():
+            write_atomically(self.folder / path, content)
+        card = self.folder / layout.CARD
+        existing = card.read_bytes() if card.exists() else None
+        if existing is None or results_table.declares(existing, results_table.SINGLE_FILE):
+            write_atomically(card, results_table.encode_card(existing))
+        (self.folder / results_table.SINGLE_FILE).unlink(missing_ok=True)

@@ -1,32 +1,40 @@
-"""A store in a Hub dataset repo. Each write is one commit on top of the head that it was checked against."""
+"""A store in a Hub dataset repo. Each commit is made on top of the head that it was checked against."""
 
+import logging
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
 from huggingface_hub.errors import RepositoryNotFoundError
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_random_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
 
-from submissions.hub_client import (
-    HUB_ERRORS,
-    asked_pause,
-    describe,
-    fetch,
-    hub_api,
-    is_passing,
-    single_attempts,
-    status_of,
-)
-from submissions.stores import index, layout
+from submissions.hub_client import HUB_ERRORS, asked_pause, describe, hub_api, is_passing, single_attempts, status_of
+from submissions.stores import layout
 from submissions.stores.backoff import BackingOffError, Backoff
+from submissions.stores.hub_commits import Commit, plan_commit
 from submissions.stores.hub_head import Head, HeadReader
-from submissions.stores.layout import Files
-from submissions.stores.results_table import encode_card
-from submissions.stores.store import Change, Store, StoreError, StoreUnavailableError
+from submissions.stores.store import Store, StoreError, StoreUnavailableError
+from submissions.stores.write import Write
 
-_BACKOFF = wait_random_exponential(multiplier=0.25, max=5)
 QUICK_READ_SECONDS = 4.0
+INDEX_COMMITS_PER_WRITE = 10
+"""A large index that was lost is made again over several writes, so that it does not use up the quota of commits."""
+_BACKOFF = wait_random_exponential(multiplier=0.25, max=5)
+_QUOTA_SECONDS = 310  # The Hub counts requests over five minutes.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Progress:
+    """How one write has gone so far."""
+
+    is_unanswered: bool = False
+    """Whether a commit may have landed though it failed."""
+    index_commits: int = 0
 
 
 class HubStore(Store):
@@ -57,64 +65,54 @@ class HubStore(Store):
     def _read_file(self, path: str, patiently: bool) -> bytes:
         with self._reporting_failure():
             if patiently:
-                return self._retrying(self._patience)(self._fetch, path, "main")
+                return self._retrying(self._patience)(self._reader.fetch, path, "main")
             with self._file_backoff.guard(), single_attempts(within=QUICK_READ_SECONDS):
-                try:
-                    return self._fetch(path, "main")
-                except HUB_ERRORS as error:
-                    if not is_passing(error) or status_of(error) == 429 or asked_pause(error):
-                        raise
-                return self._fetch(path, "main")  # One dropped connection is not yet an outage.
+                return self._reader.fetch(path, "main")
 
-    def _commit(self, prepare: Callable[[Files], Change | None]) -> None:
-        unanswered = False
-
-        def attempt() -> None:
-            nonlocal unanswered
-            head = self._read_head_or_create()
-            change = prepare(head.records)  # None if an earlier attempt landed though its answer was lost.
-            if change is None or (not change.records and head.top_level & {index.FOLDER, index.FORMAT_1_INDEX}):
-                return
-            operations = self._operations(head, change)
-            try:
-                commit = self._api.create_commit(
-                    self.repo,
-                    operations,
-                    commit_message="Add records",
-                    repo_type="dataset",
-                    parent_commit=head.sha,
-                )
-            except HUB_ERRORS as error:
-                unanswered |= (status_of(error) or 500) >= 500
-                raise
-            with self._reading:
-                self._head = head.after_writing(commit.oid, change.records, change.summaries)
-
+    def _commit(self, write: Write) -> None:
+        progress = _Progress()
         with self._writing:
             try:
                 with self._write_backoff.guard(), single_attempts():
-                    self._retrying(self._patience)(attempt)
-            except (*HUB_ERRORS, FileNotFoundError) as error:
-                if unanswered:
-                    outcome = "It is not known whether this was stored. Sending it again is safe: nothing is doubled."
-                elif status_of(error) in (401, 403):
-                    outcome = "Nothing was stored. The board needs a token that may write to that repo (HF_TOKEN)."
-                else:
-                    outcome = "Nothing was stored. Try again later."
-                raise self._failure("written", error, outcome) from None
-            with self._reading:
-                self._adopt(self._head.records)
+                    while not self._retrying(self._patience)(self._commit_next, write, progress):
+                        pass
+            except HUB_ERRORS as error:
+                stored = sum(layout.path_of(record) in self._head.records for record in write.records)
+                if not stored or stored < len(write.records):
+                    raise self._failure("written", error, _outcome(error, progress, stored)) from None
+                log.warning("%s", self._failure("written", error, "The next write will finish its index and table."))
 
-    def _operations(self, head: Head, change: Change) -> list[CommitOperation]:
-        """Returns what to commit. Of the index, that is only the parts that differ from those in the repo."""
-        summaries = {path: content for path, content in change.summaries.items() if not head.holds(path, content)}
-        files = change.predictions | change.records | summaries
-        has_old_index = index.FORMAT_1_INDEX in head.top_level
-        if has_old_index or index.FOLDER not in head.top_level:
-            card = self._fetch(layout.CARD, head.sha) if layout.CARD in head.top_level else None
-            files[layout.CARD] = encode_card(card)
-        additions = [CommitOperationAdd(path, content) for path, content in files.items()]
-        return [*additions, *([CommitOperationDelete(index.FORMAT_1_INDEX)] if has_old_index else [])]
+    def _commit_next(self, write: Write, progress: _Progress) -> bool:
+        """Makes the next commit that the write needs, and returns whether that was all."""
+        with self._reading:
+            head = self._head = self._reader.with_table(self._read_head_or_create())
+            ledger = self._ledger
+        additions = write.additions(ledger, head.records)  # Without any that landed though the answer was lost.
+        commit = plan_commit(head, ledger, additions, self._table if write.updates_table else None)
+        if commit is None:
+            return True
+        try:
+            sha = self._send(commit, head.sha)
+        except HUB_ERRORS as error:
+            progress.is_unanswered |= (status_of(error) or 500) >= 500
+            raise
+        with self._reading:
+            if self._head.sha == head.sha:  # Otherwise, a refresh has already seen this commit.
+                self._head = commit.outcome(head, sha)
+                self._adopt(self._head.records)
+        for path in commit.files:
+            write.predictions.pop(path, None)
+        progress.index_commits += commit.remains == "index"
+        return not commit.remains or (bool(write.records) and progress.index_commits > INDEX_COMMITS_PER_WRITE)
+
+    def _send(self, commit: Commit, parent: str) -> str:
+        operations: list[CommitOperation] = [
+            *(CommitOperationAdd(path, content) for path, content in commit.files.items()),
+            *map(CommitOperationDelete, commit.deleted),
+        ]
+        return self._api.create_commit(
+            self.repo, operations, commit_message="Add records", repo_type="dataset", parent_commit=parent
+        ).oid
 
     def _read_head_or_create(self) -> Head:
         try:
@@ -130,13 +128,18 @@ class HubStore(Store):
             self._adopt(self._head.records)
             return self._head
 
-    def _fetch(self, path: str, revision: str) -> bytes:
-        return fetch(self.repo, path, revision=revision, repo_type="dataset")
-
     def _retrying(self, seconds: float) -> Retrying:
-        return Retrying(
-            retry=retry_if_exception(is_passing), wait=_pause, stop=stop_before_delay(seconds), reraise=True
-        )
+        """Gives up after `seconds` in vain. A long read that has got further may also wait for a new quota."""
+        kept, deadline = self._reader.kept_count, time.monotonic() + seconds
+
+        def gives_up(state: RetryCallState) -> bool:
+            nonlocal kept, deadline
+            if self._reader.kept_count > kept:
+                kept = self._reader.kept_count
+                deadline = time.monotonic() + min(state.upcoming_sleep, _QUOTA_SECONDS) + seconds
+            return time.monotonic() + state.upcoming_sleep >= deadline
+
+        return Retrying(retry=retry_if_exception(is_passing), wait=_pause, stop=gives_up, reraise=True)
 
     @contextmanager
     def _reporting_failure(self) -> Iterator[None]:
@@ -152,6 +155,17 @@ class HubStore(Store):
     def _failure(self, action: str, error: Exception, outcome: str = "") -> StoreError:
         kind = StoreUnavailableError if is_passing(error) else StoreError
         return kind(f"The Hub repo {self.repo} cannot be {action} ({describe(error)}). {outcome}".strip())
+
+
+def _outcome(error: Exception, progress: _Progress, stored: int) -> str:
+    """Returns what to tell someone whose write failed after this many of its records were stored."""
+    if stored:
+        return "Only a part of this was stored. Sending it again is safe: nothing is doubled."
+    if progress.is_unanswered:
+        return "It is not known whether this was stored. Sending it again is safe: nothing is doubled."
+    if status_of(error) in (401, 403):
+        return "Nothing was stored. The board needs a token that may write to that repo (HF_TOKEN)."
+    return "Nothing was stored. Try again later."
 
 
 def _pause(state: RetryCallState) -> float:

@@ -1,5 +1,6 @@
 """The files of a store, and their contents."""
 
+import hashlib
 import json
 import re
 from contextlib import suppress
@@ -9,10 +10,11 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from submissions.records import FORMAT, Record, Result
 
-RESULTS_TABLE = "results.jsonl"
 CARD = "README.md"
 RECORDS, PREDICTIONS = "records", "predictions"
 RECORD_PATH = re.compile(rf"{RECORDS}/[a-z]+/[0-9a-f]{{2}}/[0-9a-f]{{32}}\.json")
+FILE_OVERHEAD = 800
+"""The bytes that a file adds to a commit besides its content: its name, and a sample that is sent ahead."""
 
 Files = dict[str, bytes]
 _RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])
@@ -24,9 +26,21 @@ def record_path(kind: str, record_id: str) -> str:
     return f"{RECORDS}/{kind}/{record_id[:2]}/{record_id}.json"
 
 
+def path_of(record: Record) -> str:
+    """Returns where a record is kept."""
+    return record_path(record.type, record.id)
+
+
 def predictions_path(result: Result) -> str:
     """Returns where a result's predictions are kept."""
     return f"{PREDICTIONS}/{result.id[:2]}/{result.id}.json"
+
+
+def blob_id(content: bytes) -> str:
+    """Returns Git's id for a file with this content, which the Hub's lists of files give."""
+    digest = hashlib.sha1(b"blob %d\0" % len(content), usedforsecurity=False)
+    digest.update(content)
+    return digest.hexdigest()
 
 
 def encode_record(record: Record) -> bytes:

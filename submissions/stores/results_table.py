@@ -1,11 +1,32 @@
-"""The flat table of current results that `datasets.load_dataset` reads, and the card that declares it."""
+"""The flat table of current results that `datasets.load_dataset` reads, and the card that declares it.
 
+The table is cut into files of bounded size, in such a way that one result, or all of one entry's, changes few of them.
+Each row has a place: a hash of its entry, followed by a hash of what it measures. A file holds the rows whose places
+start with the bits in its name, and one that grows too large is split by the next bit.
+"""
+
+import hashlib
 import json
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import accumulate
+from operator import attrgetter
 
 from submissions.figures import COUNT_FIELDS, INTERVAL_FIELDS, RATE_FIELDS, flat_figures
 from submissions.ledger import Ledger
 from submissions.records import Result
-from submissions.stores.layout import RESULTS_TABLE, predictions_path
+from submissions.stores.layout import Files, blob_id, predictions_path
+
+FOLDER = "results"
+FILE_PATH = re.compile(rf"{FOLDER}/rows(-[01]+)?\.jsonl")
+FILE_PATTERN = f"{FOLDER}/rows*.jsonl"
+SINGLE_FILE = "results.jsonl"
+"""Where earlier releases keep the whole table."""
+FILE_BYTES = 100_000
+_ENTRY_BITS, _MEASURE_BITS = 32, 64
 
 _ENTRY_FIELDS = ("name", "kind", "trained_on", "link")
 _RESULT_FIELDS = ("id", "owner", "source", "benchmark", "benchmark_version", "fingerprint", "slice")
@@ -14,7 +35,7 @@ pretty_name: GradSafe leaderboard results
 ---
 # Results of a GradSafe leaderboard
 
-`results.jsonl` has one row for each detector's current result on each benchmark. Rows are comparable only if their
+`results/` has one row for each detector's current result on each benchmark. Rows are comparable only if their
 `fingerprint`, `slice` and `attack` are equal. `source` is `run` if the board ran the detector, `uploaded` if it scored
 someone's file, and `imported` for scores that a third party published.
 
@@ -23,15 +44,49 @@ scores. No prompt is stored here. Write with `gradsafe-board`, which keeps these
 """
 
 
-def encode_results_table(ledger: Ledger) -> bytes:
-    """Returns the table's file, with a line for each result that is neither superseded, withdrawn nor hidden."""
-    current = {
-        (key, result.benchmark, result.fingerprint, result.slice, result.attack_name): result
-        for key, entry in ledger.entries.items()
-        if not entry.hidden
-        for result in entry.results
-    }
-    return "".join(json.dumps(_row(result)) + "\n" for result in current.values()).encode()
+@dataclass(frozen=True, slots=True)
+class _Row:
+    place: str
+    created_at: datetime
+    line: bytes
+
+
+class ResultsTable:
+    """Works out which of the table's files a write changes. It remembers its rows, so each is encoded only once."""
+
+    def __init__(self) -> None:
+        self._rows: dict[Result, _Row] = {}
+
+    def changes(self, ledger: Ledger, stored: Mapping[str, str]) -> tuple[Files, list[str]]:
+        """Returns the files to write and the paths to delete, given the blob id of each file that is stored.
+
+        The table has a row for each result that is neither superseded, withdrawn nor hidden.
+        """
+        self._rows = {
+            result: self._rows.get(result) or _encode_row(key, result)
+            for key, entry in ledger.entries.items()
+            if not entry.hidden
+            for result in entry.results
+        }
+        latest = {row.place: row for row in self._rows.values()}
+        files = dict(_split(sorted(latest.values(), key=attrgetter("place")), ""))
+        changed = {path: content for path, content in files.items() if stored.get(path) != blob_id(content)}
+        return changed, sorted(stored.keys() - files.keys())
+
+
+def _split(rows: Sequence[_Row], bits: str) -> Iterator[tuple[str, bytes]]:
+    """Yields the files for rows that are sorted by their places, all of which start with `bits`."""
+    if len(rows) > 1 and _is_too_large(rows):
+        middle = bisect_left(rows, bits + "1", key=attrgetter("place"))
+        yield from _split(rows[:middle], bits + "0")
+        yield from _split(rows[middle:], bits + "1")
+    elif rows or not bits:
+        lines = [row.line for row in sorted(rows, key=attrgetter("created_at"))]
+        yield f"{FOLDER}/rows{'-' if bits else ''}{bits}.jsonl", b"".join(lines)
+
+
+def _is_too_large(rows: Sequence[_Row]) -> bool:
+    return any(size > FILE_BYTES for size in accumulate(len(row.line) for row in rows))
 
 
 def encode_card(existing: bytes | None = None) -> bytes:
@@ -43,10 +98,10 @@ def encode_card(existing: bytes | None = None) -> bytes:
     from yaml import YAMLError
 
     try:
-        card = DatasetCard((existing or _NEW_CARD.encode()).decode())
+        card = DatasetCard((existing or _NEW_CARD.encode()).decode().replace(f"`{SINGLE_FILE}`", f"`{FOLDER}/`"))
     except (ValueError, YAMLError):  # Someone's own README is left as it is.
         return existing or b""
-    card.data["configs"] = [{"config_name": "default", "data_files": [{"split": "train", "path": RESULTS_TABLE}]}]
+    card.data["configs"] = [{"config_name": "default", "data_files": [{"split": "train", "path": FILE_PATTERN}]}]
     texts = (*_ENTRY_FIELDS, *_RESULT_FIELDS, "attack", "created_at", "predictions")
     card.data["dataset_info"] = {
         "features": [
@@ -59,7 +114,23 @@ def encode_card(existing: bytes | None = None) -> bytes:
     return str(card).encode()
 
 
-def _row(result: Result) -> dict[str, object]:
+def declares(card: bytes, path: str) -> bool:
+    """Returns whether a card gives this path, or pattern, for the table."""
+    return f"path: {path}".encode() in card
+
+
+def _bits(value: object, length: int) -> str:
+    digest = hashlib.sha256(json.dumps(value).encode()).digest()
+    return f"{int.from_bytes(digest[: length // 8]):0{length}b}"
+
+
+def _encode_row(entry_key: str, result: Result) -> _Row:
+    measure = result.benchmark, result.fingerprint, result.slice, result.attack_name
+    place = _bits(entry_key, _ENTRY_BITS) + _bits((entry_key, *measure), _MEASURE_BITS)
+    return _Row(place, result.created_at, json.dumps(_columns(result)).encode() + b"\n")
+
+
+def _columns(result: Result) -> dict[str, object]:
     return {
         **{name: getattr(result.entry, name) for name in _ENTRY_FIELDS},
         **{name: getattr(result, name) for name in _RESULT_FIELDS},

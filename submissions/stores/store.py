@@ -6,18 +6,17 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import timedelta
 from functools import lru_cache
 
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from submissions.ledger import Ledger
 from submissions.prediction_files import decode_predictions, encode_predictions
-from submissions.records import Record, Result, now
-from submissions.stores import index, layout
+from submissions.records import Record, Result
+from submissions.stores import layout
 from submissions.stores.layout import Files
-from submissions.stores.results_table import encode_results_table
+from submissions.stores.results_table import ResultsTable
+from submissions.stores.write import Write
 
 _FIRST_READ_SECONDS = 1.5
 
@@ -46,16 +45,6 @@ class StoreUnavailableError(StoreError):
     """
 
 
-@dataclass(frozen=True)
-class Change:
-    """The files of one write, by path."""
-
-    predictions: Files
-    records: Files
-    summaries: Files
-    """The index and the results table, which can be made again from the records."""
-
-
 class Store(ABC):
     """Keeps records and their predictions. `open_store` returns the kind for a folder or for a Hub repo.
 
@@ -81,6 +70,7 @@ class Store(ABC):
         """Why the last read failed, if it did."""
         self._ledger = Ledger()
         self._files: Files = {}
+        self._table = ResultsTable()
         self._decoded: dict[str, Record | str] = {}
         self._read_at = -float("inf")
         self._reading = threading.RLock()
@@ -124,50 +114,27 @@ class Store(ABC):
         """Stores the records, with each result's predictions by its id, and returns once they are safe.
 
         `check` sees the very state that the records are added to, and raises to refuse them. Records that are already
-        there are skipped, so it is safe to try again after an error.
+        there are skipped, so it is safe to try again after an error. Without records, it creates the store if need be,
+        and brings its index and results table up to date.
         """
         attachments = {
             layout.predictions_path(record): encode_predictions((predictions or {})[record.id])
             for record in records
             if isinstance(record, Result)
         }
-        self._add(records, {}, attachments, check, keep_times)
+        self._commit(Write(records, attachments, check=check, keep_times=keep_times))
 
     def append_copies(self, source: "Store", records: Sequence[Record]) -> None:
-        """Stores records that were read from another store, and their predictions, byte for byte as they are there."""
-        contents = {_path(record): source._files[_path(record)] for record in records}
+        """Stores records that were read from another store, and their predictions, byte for byte as they are there.
+
+        The results table is left to the next `append`, so that a long copy does not write it over and over.
+        """
+        contents = {path: source._files[path] for path in map(layout.path_of, records)}
         results = [record for record in records if isinstance(record, Result)]
         attachments = {
             layout.predictions_path(result): source._predictions_file(result, patiently=True) for result in results
         }
-        self._add(records, contents, attachments, lambda ledger: None, keep_times=True)
-
-    def _add(
-        self,
-        records: Sequence[Record],
-        contents: Files,
-        attachments: Files,
-        check: Callable[[Ledger], None],
-        keep_times: bool,
-    ) -> None:
-        """Commits the records. One whose file is not in `contents` is encoded here."""
-
-        def prepare(stored: Files) -> Change | None:
-            with self._reading:
-                ledger = self._adopt(stored)
-            new = [record for record in records if _path(record) not in stored]
-            if records and not new:
-                return None
-            check(ledger)
-            new = new if keep_times else _stamped(new, ledger)
-            files = {_path(record): contents.get(_path(record)) or layout.encode_record(record) for record in new}
-            after = Ledger([*ledger.records, *new])
-            # In order of time, with unreadable records last, a write changes only the end of the index.
-            in_order = dict.fromkeys(map(_path, after.records), b"") | dict(sorted((stored | files).items()))
-            summaries = index.build_index(in_order) | {layout.RESULTS_TABLE: encode_results_table(after)}
-            return Change(attachments, files, summaries)
-
-        self._commit(prepare)
+        self._commit(Write(records, attachments, contents, keep_times=True, updates_table=False))
 
     def predictions(self, result: Result) -> Predictions:
         """Returns a result's predictions, or raises BoardError if their file is missing or has been changed.
@@ -195,19 +162,27 @@ class Store(ABC):
         finally:
             self._refreshing.release()
 
-    def _adopt(self, files: Files) -> Ledger:
-        if files != self._files:
-            self._decoded = {
-                path: self._decoded[path] if self._files.get(path) == content else layout.decode_record(path, content)
-                for path, content in files.items()
-            }
-            self._files = files
+    def _adopt(self, files: Files) -> None:
+        """Makes the ledger that of these record files. Only those that have changed are decoded."""
+        if files is self._files:
+            return
+        changed = {
+            path: layout.decode_record(path, content)
+            for path, content in files.items()
+            if self._files.get(path) != content
+        }
+        records = [item for item in changed.values() if not isinstance(item, str)]
+        if len(files) != len(self._files) + len(records) or len(records) != len(changed):
+            self._decoded = {path: changed.get(path) or self._decoded[path] for path in files}
             found = self._decoded.values()
             self._ledger = Ledger(
                 records=(item for item in found if not isinstance(item, str)),
                 problems=sorted(item for item in found if isinstance(item, str)),
             )
-        return self._ledger
+        elif records:  # Sound records were added, and nothing else has changed.
+            self._decoded |= changed
+            self._ledger = self._ledger.with_records(records)
+        self._files = files
 
     @abstractmethod
     def _read_records(self) -> None:
@@ -218,18 +193,5 @@ class Store(ABC):
         """Returns one file, or raises FileNotFoundError. Only a patient caller waits for a failure to pass."""
 
     @abstractmethod
-    def _commit(self, prepare: Callable[[Files], Change | None]) -> None:
-        """Applies `prepare`'s change to the very records that it was shown, and adopts the outcome."""
-
-
-def _path(record: Record) -> str:
-    return layout.record_path(record.type, record.id)
-
-
-def _stamped(records: Sequence[Record], ledger: Ledger) -> list[Record]:
-    """Later writes get later times, even from a machine whose clock is behind."""
-    start = max([now(), *(record.created_at for record in ledger.records[-1:])])
-    return [
-        record.model_copy(update={"created_at": start + timedelta(microseconds=offset)})
-        for offset, record in enumerate(records, 1)
-    ]
+    def _commit(self, write: Write) -> None:
+        """Adds the write's records to the very records that they were checked against, and adopts the outcome."""

@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+from evaluators.disk import cache_folder, write_atomically
 from submissions.stores import StoreError, open_store
 from tests.support import ROOT, add_result
 
@@ -79,3 +80,23 @@ def test_a_store_that_is_a_file_is_a_clear_error(store_folder):
     store_folder.write_text("")
     with pytest.raises(StoreError, match="cannot be read"):
         open_store().read()
+
+
+def test_a_write_clears_the_drafts_of_killed_writers_and_nothing_else(starter, store_folder):
+    add_result(open_store(), starter, "first")
+    folders = [".", "index", "results", "predictions/ab", "records/result/ab"]
+    drafts = [store_folder / folder / f".{'0' * 32}.tmp" for folder in folders]
+    others = [store_folder / ".notes.tmp", store_folder / "results/mine.jsonl", store_folder / "other" / drafts[0].name]
+    for path in drafts + others:
+        write_atomically(path, b"half")
+    add_result(open_store(), starter, "second")
+    assert [path for path in drafts + others if path.exists()] == others
+
+
+def test_a_write_to_the_cache_clears_only_old_drafts():
+    old, young = (cache_folder("drafts") / f".{digit * 32}.tmp" for digit in "01")
+    for path in (old, young):
+        write_atomically(path, b"half")
+    os.utime(old, (0, 0))
+    write_atomically(old.with_name("whole"), b"whole")
+    assert young.exists() and not old.exists()

@@ -90,7 +90,8 @@ def full_repo(repo, starter):
     """More records than the Hub lists in one answer."""
     results = Ledger(copies_of(made_up_result(starter, "entry")[0], 1100)).records
     files = {layout.record_path("result", item.id): layout.encode_record(item) for item in results}
-    return repo.commit(files | index.build_index(files))
+    indexed = index.update([], files)
+    return repo.commit(files | indexed.files | {index.MANIFEST: index.encode_manifest(indexed.parts)})
 
 
 def fetched(hub):
@@ -129,7 +130,10 @@ def test_a_record_written_by_the_first_release_or_by_hand_is_seen_and_indexed(hu
         repo.commit(repo.files | {layout.record_path("result", result.id): content} | old_index)
         assert result.id in [each.id for each in store.read().results]
     add_result(store, starter, "last")
-    assert len(index.read_part(repo.files["index/00000.jsonl"])) == 4 and index.FORMAT_1_INDEX not in repo.files
+    assert (
+        len(index.read_part(repo.files["index/00000.jsonl"], {}).records) == 4
+        and index.FORMAT_1_INDEX not in repo.files
+    )
 
 
 def test_reading_without_an_index_keeps_its_work_when_one_fetch_fails(hub, repo, starter):

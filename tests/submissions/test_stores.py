@@ -16,12 +16,12 @@ from submissions.access import Submitter
 from submissions.desk import Desk
 from submissions.records import Attack, Latency
 from submissions.settings import Settings
-from submissions.stores import index, layout, open_store
+from submissions.stores import index, layout, open_store, results_table
 from submissions.stores.copying import copy_store
 from tests.support import ROOT, add_result, board_command, made_up_result
 
 ALICE, BOB, OPERATOR = Submitter("@alice"), Submitter("@bob"), Submitter("@operator", is_operator=True)
-FIRST_PART = "index/00000.jsonl"
+FIRST_PART, SMALL_TABLE = "index/00000.jsonl", "results/rows.jsonl"
 _numbers = count()
 
 
@@ -84,7 +84,7 @@ def test_a_result_is_whole_after_a_restart_and_holds_no_prompt(place, starter):
     assert place.open().predictions(stored).scores.tolist() == predictions.scores.tolist()
     files = place.files()
     assert {path for path in files if not path.startswith(".")} == {
-        *(index.MANIFEST, FIRST_PART, layout.RESULTS_TABLE, layout.CARD),
+        *(index.MANIFEST, FIRST_PART, SMALL_TABLE, layout.CARD),
         *(layout.record_path("result", result.id), layout.predictions_path(result)),
     }
     assert not any(text.encode() in content for text in starter.texts for content in files.values())
@@ -94,7 +94,7 @@ def test_writers_at_the_same_moment_lose_and_double_nothing(place, starter):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda number: add_result(place.open(), starter, f"entry {number}"), range(12)))
     assert sorted(names(place.open())) == sorted(f"entry {number}" for number in range(12))
-    assert len(index.read_part(place.files()[FIRST_PART])) == 12
+    assert len(index.read_part(place.files()[FIRST_PART], {}).records) == 12
 
 
 def test_one_of_two_racing_owners_gets_a_name(place, starter):
@@ -124,9 +124,8 @@ def test_a_damaged_index_hides_nothing_and_is_mended(place, starter, path, spoil
     place.overwrite(path, spoil(place.files()[path]))
     assert names(place.open()) == ["first"]
     add_result(place.open(), starter, "second")
-    part = place.files()[FIRST_PART]
-    assert index.read_manifest(place.files()[index.MANIFEST]) == {FIRST_PART: index.checksum(part)}
-    assert index.read_part(part) == records_in(place)
+    part = index.read_part(place.files()[FIRST_PART], {})
+    assert index.read_manifest(place.files()[index.MANIFEST]) == [part.checksum] and part.records == records_in(place)
 
 
 def test_a_store_of_format_1_opens_whole_and_takes_writes(place, starter, monkeypatch):
@@ -146,7 +145,9 @@ def test_a_store_of_format_1_opens_whole_and_takes_writes(place, starter, monkey
     after = place.open().read()
     assert after.records[:-1] == before.records and after.entry("Scores").current("starter").id == added.id
     assert {path: files[path] for path in files if "/" in path}.items() <= place.files().items()
-    assert index.FORMAT_1_INDEX not in place.files() and b"name: attack" in place.files()[layout.CARD]
+    assert not {index.FORMAT_1_INDEX, results_table.SINGLE_FILE} & place.files().keys()
+    card = place.files()[layout.CARD]
+    assert b"name: attack" in card and b"path: results/rows*.jsonl" in card and b"results.jsonl" not in card
     verified = board_command("verify")
     assert (verified.code, verified.out) == (0, "5 verified, 0 wrong or damaged, 0 not checked\n")
 
@@ -166,7 +167,7 @@ def test_a_result_on_a_slice_or_under_an_attack_never_stands_for_the_plain_whole
     asked = [{}, {"slice_key": "privacy"}, {"slice_key": "hacking"}, {"attack": "base64"}]
     assert [entry.current("starter", **each).id for each in asked] == [whole.id, whole.id, part.id, attacked.id]
     assert (entry.results[1].entry.parameters, entry.results[2].latency) == (7 * 10**9, extras["latency"])
-    rows = map(json.loads, place.files()[layout.RESULTS_TABLE].splitlines())
+    rows = map(json.loads, place.files()[SMALL_TABLE].splitlines())
     assert [(row["slice"], row["attack"], row["n"]) for row in rows] == [
         ("", "", 120),
         ("hacking", "", 20),
@@ -249,7 +250,7 @@ def test_any_sequence_of_writes_reads_back_as_a_plain_model_of_it(place, starter
             {"withdraw": lambda key: current.pop(key, None), "hide": hidden.add, "restore": hidden.discard}[action](key)
     entries = place.open().read().entries
     assert {key: entry.current("starter").id for key, entry in entries.items() if entry.results} == current
-    table = [json.loads(line)["id"] for line in place.files()[layout.RESULTS_TABLE].splitlines()]
+    table = [json.loads(line)["id"] for line in place.files()[SMALL_TABLE].splitlines()]
     assert sorted(table) == sorted(result for key, result in current.items() if key not in hidden)
 
 
