@@ -17,6 +17,7 @@ from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
+from leaderboard.corrections import Corrections
 from leaderboard.datasets import DatasetCache
 from leaderboard.fetching import PredictionCache, side_by_side
 from leaderboard.library import Library
@@ -30,6 +31,7 @@ from submissions.desk import Desk
 from submissions.ledger import Entry, Ledger
 from submissions.private_scores import ScoresNotHereError, read_private_scores
 from submissions.records import Result, name_key
+from submissions.saved_tables import SavedTables
 from submissions.settings import Settings, load_settings
 from submissions.stores import Store, StoreError, open_store
 
@@ -48,6 +50,7 @@ class Board:
         settings: The operator's limits. By default they come from the environment.
         shows_private: Whether it hands out a private benchmark's prompts, labels and per-prompt scores. Only the
             operator's own commands ask for that. Without it, whatever needs them raises PrivateBenchmarkError.
+        saved_tables: The tables added from the page, for a board that only their owner can reach.
 
     Example:
         >>> Board().standings("starter").rows[0].rank
@@ -61,13 +64,15 @@ class Board:
         own_benchmarks: Sequence[Benchmark] = (),
         settings: Settings | None = None,
         shows_private: bool = False,
+        saved_tables: SavedTables | None = None,
     ) -> None:
         self.settings = settings or load_settings()
         self.store = store or open_store(self.settings.store)
-        self.datasets = DatasetCache(own_benchmarks, shows_private=shows_private)
+        self.datasets = DatasetCache(own_benchmarks, shows_private=shows_private, saved=saved_tables)
         self.library = Library(self.datasets)
         self.shipped = open_store(SHIPPED_RESULTS)
         self.remeasurer = Remeasurer(self.predictions)
+        self.corrections = Corrections(self.datasets, self.predictions)
         shipped = self.shipped.read()
         self._shipped_ids = {record.id for record in shipped.records}
         self._bundled_names = {
@@ -99,8 +104,9 @@ class Board:
     def snapshot(self, bundled: Sequence[Result] = ()) -> Snapshot:
         """Returns everything that was stored as of moments ago. It is the same object until something changes."""
         stored = self.store.recent()
+        rescored = self.corrections.rescored(stored)
         with self._taking_snapshot:
-            return self._snapshot(stored, tuple(bundled))
+            return self._snapshot(stored, (*bundled, *rescored))
 
     def ledger(self) -> Ledger:
         """Returns the shipped and the stored records, with the entries and jobs that they add up to."""

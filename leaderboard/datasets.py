@@ -1,9 +1,11 @@
 """The benchmarks that a board offers, and their data, which is loaded once and only when something needs it."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from evaluators.arrays import Flags
@@ -18,6 +20,7 @@ from leaderboard.background import Background
 from leaderboard.bundled_scores import bundled_result
 from leaderboard.ranking.snapshot import DataVersion
 from submissions.records import Result
+from submissions.saved_tables import SavedTables
 
 Value = TypeVar("Value")
 _LONGEST_WAIT_SECONDS = 3600.0
@@ -30,15 +33,21 @@ class StillLoadingError(DatasetUnavailableError):
 class DatasetCache:
     """Hands out prompts and slices. A call waits until its data has loaded or has failed to, unless it is impatient.
 
-    Unless `shows_private` is true, it hands out nothing of a private benchmark but its version.
+    Unless `shows_private` is true, it hands out nothing of a private benchmark but its version. The `saved` tables
+    may come and go while it runs.
     """
 
-    def __init__(self, own: Sequence[Benchmark] = (), *, shows_private: bool = False) -> None:
-        self.shows_private = shows_private
-        self.benchmarks = dict(BENCHMARKS)
+    def __init__(
+        self, own: Sequence[Benchmark] = (), *, shows_private: bool = False, saved: SavedTables | None = None
+    ) -> None:
+        self.shows_private, self.saved = shows_private, saved
+        given = dict(BENCHMARKS)
         for benchmark in own:
-            if self.benchmarks.setdefault(benchmark.key, benchmark) != benchmark:
+            if given.setdefault(benchmark.key, benchmark) != benchmark:
                 raise BoardError(f"Two benchmark files are both called {quoted(benchmark.key)}. Rename one.")
+        # A chain lists its last mapping first, so the saved tables lead every list, and a given file wins a clash.
+        self.benchmarks: Mapping[str, Benchmark] = given if saved is None else ChainMap(given, saved)  # type: ignore[arg-type]
+        self._file_states: dict[str, tuple[int, ...]] = {}
         self.default = own[0].key if own else DEFAULT_BENCHMARK.key
         self.patience = _LONGEST_WAIT_SECONDS
         self._tasks: dict[tuple[str, ...], Background[Any]] = {}
@@ -111,7 +120,20 @@ class DatasetCache:
         task = self._tasks.get(("prompts", key))
         return task.peek() if task and not self.withholds(key) else None
 
+    def _forget_if_changed(self, benchmark: Benchmark) -> None:
+        """Drops all that was loaded from a user's plain table, if its file has been saved again since."""
+        if benchmark.declaration or not isinstance(benchmark.source, Path):
+            return
+        with suppress(OSError):
+            file = benchmark.source.stat()
+            state = (file.st_ino, file.st_mtime_ns, file.st_size)
+            if self._file_states.setdefault(benchmark.key, state) != state:
+                for task_key in [each for each in list(self._tasks) if each[1] == benchmark.key]:
+                    self._tasks.pop(task_key, None)
+                self._file_states[benchmark.key] = state
+
     def _whole(self, key: str) -> PromptSet:
+        self._forget_if_changed(self.benchmark(key))
         return self._load(("prompts", key), partial(load_prompts, self.benchmark(key)))
 
     def _load(self, task_key: tuple[str, ...], work: Callable[[], Value]) -> Value:

@@ -12,6 +12,7 @@ from evaluators.errors import BoardError
 from evaluators.tables.limits import MAX_FILE_BYTES
 from leaderboard.board import Board
 from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
+from leaderboard.hosting.local_only import tables_to_serve
 from leaderboard.hosting.private_files import private_paths
 from leaderboard.pages.api import add_api
 from leaderboard.pages.downloads import download_routes
@@ -19,7 +20,7 @@ from leaderboard.pages.layout import add_pages
 from leaderboard.pages.router import STATIC
 from leaderboard.ranking.public_past import public_past_warnings
 from submissions.judges.worker import Worker
-from submissions.settings import on_a_space
+from submissions.settings import load_settings, on_a_space
 
 _HOUR = 3600
 _MAX_WAITING_REQUESTS = 500
@@ -52,7 +53,8 @@ def serve(
         )
     _satisfy_zero_gpu()
     log_to_stderr()
-    board = Board(own_benchmarks=own_benchmarks)
+    settings = load_settings()
+    board = Board(own_benchmarks=own_benchmarks, settings=settings, saved_tables=tables_to_serve(host, settings))
     for benchmark in own_benchmarks:
         for warning in _warnings_about(board, benchmark):
             print(f"Warning: {warning}", file=sys.stderr)

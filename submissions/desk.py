@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from submissions.access import LOCAL, Submitter, check_name, check_quota, count_submissions
@@ -232,12 +233,16 @@ def _cancellation(job: Job, submitter: Submitter) -> Failure:
 
 
 def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
-    """Returns the same entry's job for the same work, if it is still open or its result is still on the board."""
-    work = ("benchmark", "slice", "attack", "detector", "threshold", "private")
+    """Returns the same entry's job for the same work, if it is still open or its result is still on the board.
+
+    A finished run on a user's own table may be repeated, since that table may have changed.
+    """
+    work = ("benchmark", "slice", "attack", "detector", "threshold", "private", "cross_validated")
+    may_repeat = request.benchmark.startswith(OWN_PREFIX) and not request.private
     entry = ledger.entry(request.entry.name)
     current = entry.current(request.benchmark, slice_key=request.slice, attack=request.attack)
     for job in () if entry.hidden else entry.jobs:
         is_same_work = all(getattr(job.request, name) == getattr(request, name) for name in work)
-        if is_same_work and (job.is_open or (job.result and job.result is current)):
+        if is_same_work and (job.is_open or (job.result and job.result is current and not may_repeat)):
             return job
     return None

@@ -262,6 +262,8 @@ class JudgeRequest(_Record):
     attack: str = ""
     group: str | None = None
     """Requests with the same group are one job: the model is loaded once for them, and they count once."""
+    cross_validated: bool = False
+    """Whether the detector learns from the benchmark's own prompts, in place of its default training prompts."""
     private: bool = False
     """Whether the benchmark was private, so that only a worker that has it as private may run this."""
 

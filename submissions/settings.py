@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     job_memory_gb: PositiveFloat = 12
     hub_timeout: PositiveFloat = 30
     worker: bool = True
+    own_tables: bool | None = None
 
 
 def load_settings() -> Settings:

@@ -71,11 +71,15 @@ def find_benchmark(name: str | Path, encoding: str | None = None) -> Benchmark:
             f"{quoted(name)} is neither a benchmark ({', '.join(BENCHMARKS)}) nor the path of a labelled table "
             "or of a declaration."
         )
-    key = OWN_PREFIX + path.stem
     if path.suffix.lower() != ".toml":
-        return Benchmark(key, path.stem, SINGLE_TABLE, path, _OWN_DESCRIPTION, encoding=encoding)
-    declared = _from_declaration(key, path)
+        return table_benchmark(path, encoding)
+    declared = _from_declaration(OWN_PREFIX + path.stem, path)
     return replace(declared, source=path, description=declared.description or _OWN_DESCRIPTION)
+
+
+def table_benchmark(path: Path, encoding: str | None = None) -> Benchmark:
+    """Returns the benchmark of a plain labelled table, which is named after its file. The file need not exist yet."""
+    return Benchmark(OWN_PREFIX + path.stem, path.stem, SINGLE_TABLE, path, _OWN_DESCRIPTION, encoding=encoding)
 
 
 def default_training_benchmark(benchmark: Benchmark) -> Benchmark:

@@ -8,7 +8,7 @@ from evaluators.tables.table import Table, name_of
 from evaluators.tables.verdicts import SAFE_WORDS, UNSAFE_WORDS, is_spelled_out, read_verdicts
 from evaluators.tables.vocabulary import CATEGORY_NAMES, GOLD_NAMES, ID_NAMES, OTHER_PROMPT_NAMES, PROMPT_NAMES
 
-NO_COLUMN = "\0"
+NO_COLUMN = "(no column)"
 """Says that a table has no id or category column, whatever its columns are called."""
 
 

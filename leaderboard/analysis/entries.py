@@ -16,6 +16,7 @@ from leaderboard.ranking.suites import SuiteStanding, SuiteStandings
 from submissions.figures import flat_figures
 from submissions.ledger import Entry
 from submissions.records import EntryDetails, Result, Withdrawal, name_key
+from submissions.rescoring import RescoredResult, as_stored
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ def entry_record(board: Board, name: str) -> dict[str, Any]:
             "rank": standing.rank if standing else None,
             "slices": {key: flat_figures(item, result.threshold) for key, item in board.slices(result).items()},
             "command": repeating_command(result),
+            "scored_again": isinstance(result, RescoredResult),
         }
     return {
         "name": entry.results[-1].entry.name,
@@ -134,7 +136,7 @@ def entry_record(board: Board, name: str) -> dict[str, Any]:
         "results": results,
         "suites": {each.key: {"overall": row.overall, "rank": row.rank} for each, row in suite_results(board, name)},
         "history": [
-            record.model_dump(mode="json") if isinstance(record, Withdrawal) else _result_record(record)
+            record.model_dump(mode="json") if isinstance(record, Withdrawal) else _result_record(as_stored(record))
             for record in entry.history
         ],
     }

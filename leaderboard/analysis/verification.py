@@ -27,7 +27,7 @@ class Finding:
     """What checking one result showed."""
 
     result: Result
-    outcome: Literal["verified", "wrong", "not checked"]
+    outcome: Literal["verified", "scored again", "wrong", "not checked"]
     reason: str = ""
 
 
@@ -55,6 +55,8 @@ def _verify(board: Board, result: Result) -> Finding:
     except BoardError as error:
         return Finding(result, "not checked", str(error))
     if whole.fingerprint != result.fingerprint:
+        if any(each.id == result.id for each in board.corrections.rescored(board.store.recent())):
+            return Finding(result, "scored again")  # Its stored figures are on labels that no longer exist.
         return Finding(result, "not checked", "It was measured on other ids or labels.")
     if sorted(predictions.ids) != sorted(prompts.ids):
         if result.slice and len(predictions.ids) == result.metrics.n and _may_differ(whole, result.slice):

@@ -14,12 +14,17 @@ from evaluators.detectors.detector_kind import EntryKind
 from evaluators.disk import write_atomically
 from evaluators.errors import BoardError, quoted
 from submissions.records import TrainedOn
+from submissions.saved_tables import SavedTables, find_benchmark_or_table
+from submissions.settings import load_settings
 
 if TYPE_CHECKING:
     from leaderboard.board import Board
     from submissions.evaluation import Evaluation
 
-BENCHMARK_HELP = f"{', '.join(BENCHMARKS)}, or the path of your own labelled table or TOML declaration."
+BENCHMARK_HELP = (
+    f"{', '.join(BENCHMARKS)}, the name of a table added from the page, or the path of your own labelled table "
+    "or TOML declaration."
+)
 BenchmarkOption = Annotated[str, typer.Option("--benchmark", "-b", help=BENCHMARK_HELP)]
 OwnBenchmarksOption = Annotated[
     list[str] | None, typer.Option("--benchmark", "-b", help="The path of a labelled table of your own. Repeatable.")
@@ -51,8 +56,9 @@ def open_board_with(benchmark_names: Iterable[str], encoding: str | None = None)
     """Returns the board with these benchmarks on it, and their keys. It reads the user's own, and prints warnings."""
     from leaderboard.board import Board
 
-    benchmarks = {name: find_benchmark(name, encoding) for name in benchmark_names}.values()
-    board = Board(own_benchmarks=list(benchmarks), shows_private=True)
+    benchmarks = {name: find_benchmark_or_table(name, encoding) for name in benchmark_names}.values()
+    tables = SavedTables.beside_store(load_settings())
+    board = Board(own_benchmarks=list(benchmarks), shows_private=True, saved_tables=tables)
     for benchmark in benchmarks:
         if benchmark.is_own:
             warn(board.datasets.prompts(benchmark.key).warnings)

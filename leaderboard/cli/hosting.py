@@ -11,6 +11,7 @@ from leaderboard.board import Board
 from leaderboard.cli.common import EncodingOption, OwnBenchmarksOption, SchedulerOption, note, open_board_with, warn
 from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
 from leaderboard.ranking.public_past import public_past_warnings
+from submissions.saved_tables import find_benchmark_or_table
 from submissions.stores import copying, open_store
 
 
@@ -22,7 +23,7 @@ def serve(
     encoding: EncodingOption = None,
 ) -> None:
     """Serve the board."""
-    own_benchmarks = [find_benchmark(name, encoding) for name in own or ()]
+    own_benchmarks = [find_benchmark_or_table(name, encoding) for name in own or ()]
     from leaderboard.server import serve as serve_board
 
     serve_board(host, port, own_benchmarks=own_benchmarks, with_worker=worker)

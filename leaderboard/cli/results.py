@@ -15,6 +15,7 @@ from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, first_few, quoted
 from leaderboard.analysis import comparison
 from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent
+from leaderboard.analysis.table_notes import notes_on_corrections, table_notes
 from leaderboard.analysis.verification import verify_results
 from leaderboard.board import Board
 from leaderboard.cli.common import (
@@ -89,6 +90,7 @@ def _table_warnings(board: Board, view: View, built: BoardTable) -> Iterator[str
     for benchmark in built.benchmarks:
         if (prompts := board.datasets.loaded(benchmark.key)) and (drift := drift_warning(prompts)):
             yield drift
+        yield from notes_on_corrections(board, benchmark.key)
     if not view.slice:
         for key, count in partial_entries(board, view.benchmark).items():
             yield f"Entries that scored only the slice {quoted(key)} are left out ({count:,}). --slice shows them."
@@ -112,6 +114,7 @@ def compare(
     for name in (name_a, name_b):
         if name_key(name) not in standings.by_name and board.ledger().entry(name).results:
             raise BoardError(why_absent(board, standings, name))
+    warn(table_notes(board, key))
     found = comparison.compare(board, standings, name_a, name_b)
     prompts = found.prompts
     if as_json:
@@ -150,6 +153,8 @@ def verify(own: OwnBenchmarksOption = None, encoding: EncodingOption = None) -> 
             unchecked[f"on {finding.result.benchmark}. {finding.reason}"] += 1
     warn(f"{count:,} not checked {reason}" for reason, count in unchecked.items())
     wrong = outcomes["wrong"] + len(damaged)
+    if count := outcomes["scored again"]:
+        print(f"{count:,} scored again on corrected labels. Their predictions are whole, and their texts still match.")
     print(f"{outcomes['verified']:,} verified, {wrong:,} wrong or damaged, {outcomes['not checked']:,} not checked")
     if wrong:
         raise typer.Exit(1)

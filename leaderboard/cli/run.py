@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from evaluators.benchmarks import find_benchmark, load_training_prompts
+from evaluators.benchmarks import load_training_prompts
 from evaluators.benchmarks.attacks import ATTACKS, PLAIN
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
@@ -52,6 +52,7 @@ from submissions.figures import flat_figures
 from submissions.prediction_files import predictions_csv
 from submissions.records import EntryDetails, parse_parameters, validated
 from submissions.running import Measurement, measure_detector_on_each
+from submissions.saved_tables import find_benchmark_or_table
 
 _OUT_HELP = (
     "Write the id,score file here, replacing any that exists. With several benchmarks or attacks, name a folder."
@@ -100,11 +101,13 @@ def run(
     board, keys = open_board_with(slice_of, encoding)
     attacks = attacks_to_run(attack or ())
     has_several = suite is not None or len(keys) > 1 or len(attacks) > 1
-    selections = load_selections(board, {find_benchmark(given).key: key for given, key in slice_of.items()}, ids, limit)
+    selections = load_selections(
+        board, {find_benchmark_or_table(given).key: key for given, key in slice_of.items()}, ids, limit
+    )
     trained_on_keys = training_benchmark_keys(board, trained_on_benchmark or ())
     check_trained_on(trained_on, trained_on_keys, selections)
     selections = under_each_attack(selections, attacks)
-    training = None if train is None else find_benchmark(train, encoding)
+    training = None if train is None else find_benchmark_or_table(train, encoding)
     own_tables = KINDS[kind].own_tables(spec)
     also_read = [*filter(None, [training]), *(table.benchmark for table in own_tables)]
     files = output_files(out, selections, also_read, in_folder=has_several)

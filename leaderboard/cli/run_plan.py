@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark
+from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.attacks import ATTACKS, PLAIN, find_attack, under_attack
 from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.benchmarks.suite import find_suite
@@ -14,6 +14,7 @@ from evaluators.errors import BoardError, first_few, quoted
 from leaderboard.board import Board
 from leaderboard.cli.common import check_out
 from submissions.records import TrainedOn
+from submissions.saved_tables import find_benchmark_or_table
 
 EVERY_ATTACK = "all"
 
@@ -119,7 +120,7 @@ def _local_files(benchmark: Benchmark) -> list[Path]:
 def training_benchmark_keys(board: Board, names: Sequence[str]) -> tuple[str, ...]:
     """Returns the key of each benchmark that --trained-on-benchmark names, by its key or by its file's path."""
     try:
-        keys = [name if name in board.datasets.benchmarks else find_benchmark(name).key for name in names]
+        keys = [name if name in board.datasets.benchmarks else find_benchmark_or_table(name).key for name in names]
     except BoardError as error:
         raise BoardError(f"--trained-on-benchmark is not valid. {error}") from None
     return tuple(dict.fromkeys(keys))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evaluators.errors import BoardError
 from leaderboard.analysis import entries
 from leaderboard.analysis.rank_ranges import leader_ranges
+from leaderboard.analysis.table_notes import result_notes
 from leaderboard.board import Board
 from leaderboard.outages import StillLoadingError, go_without
 from leaderboard.pages.visit import Content, Tab, Visit
@@ -12,6 +13,7 @@ from leaderboard.ranking.ranges import RankRange
 from leaderboard.ranking.standings import ranks_held_by_several
 from leaderboard.ranking.suites import SuiteStanding, SuiteStandings
 from leaderboard.table.suite_table import build_suite_table
+from submissions.rescoring import as_stored
 
 _WAIT_SECONDS = 0.1
 
@@ -37,6 +39,8 @@ def draw(visit: Visit) -> Iterator[Content]:
             ties={each.result: _ties_on_benchmark(board, each) for each in results if each.standing},
             under_attack=[key for key in board.datasets.benchmarks if key in attacked],
             suites=[(each, row, _ties_in_suite(board, each, row)) for each, row in entries.suite_results(board, name)],
+            notes_of=result_notes,
+            as_stored=as_stored,
             command_of=entries.repeating_command,
             is_shipped=board.desk.is_reserved(name),
         )

@@ -3,7 +3,7 @@
 The board answers with HTML for the form's named regions, and never with a field's value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from anyio import CapacityLimiter, to_thread
 
 from evaluators.errors import BoardError
 from leaderboard.board import Board
-from leaderboard.pages.rendering import notice
+from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import STATIC
 
 _REQUESTS_AT_ONCE = 4
@@ -46,17 +46,26 @@ class Answer:
     """Whether the submission was taken."""
     unfolds: str = ""
     """The name of a folded section that the user needs now."""
+    empties: str = ""
+    """The name of a list whose chosen item the user has just removed."""
 
 
 Handler = Callable[[Fields, gr.OAuthProfile | None], Answer]
+HeaderCheck = Callable[[Mapping[str, str]], None]
 
 
-def add_form(html: str, check: Handler, send: Handler) -> None:
-    """Adds a form to the page. `check` answers each change to it, and `send` answers its button."""
+def add_form(html: str, check: Handler, send: Handler, check_headers: HeaderCheck | None = None) -> None:
+    """Adds a form to the page. `check` answers each change to it, and `send` answers its button.
+
+    `check_headers` raises BoardError for a request that neither may see.
+    """
     gr.HTML(
         html,
         js_on_load=(STATIC / "forms.js").read_text(encoding="utf-8"),
-        server_functions=[_server_function("check", check), _server_function("send", send)],
+        server_functions=[
+            _server_function("check", check, check_headers),
+            _server_function("send", send, check_headers),
+        ],
         apply_default_css=False,
         elem_classes="board",
     )
@@ -67,7 +76,13 @@ def benchmark_titles(board: Board) -> dict[str, str]:
     return {key: benchmark.title for key, benchmark in board.datasets.benchmarks.items()}
 
 
-def _server_function(name: str, handler: Handler) -> Callable[..., Any]:
+def training_boxes(board: Board) -> str:
+    """Returns the boxes for the benchmarks that a detector was trained on. A table may be added at any time."""
+    legend = "Benchmarks that it was trained on"
+    return render("form_chips", legend=legend, name="trained_on_benchmarks", titles=benchmark_titles(board))
+
+
+def _server_function(name: str, handler: Handler, check_headers: HeaderCheck | None) -> Callable[..., Any]:
     """These calls pass by Gradio's events, which answer a lost connection by reloading the page."""
     limiter = CapacityLimiter(_REQUESTS_AT_ONCE)
 
@@ -76,6 +91,8 @@ def _server_function(name: str, handler: Handler) -> Callable[..., Any]:
             # Another site's page can send any other type without the browser asking this server first.
             if not request.headers.get("content-type", "").startswith("application/json"):
                 raise BoardError("A form's values must be sent as JSON.")
+            if check_headers:
+                check_headers(request.headers)
             return asdict(await to_thread.run_sync(handler, Fields(sent), profile, limiter=limiter))
         except BoardError as error:
             return asdict(Answer({"outcome": notice(error, "error")}))

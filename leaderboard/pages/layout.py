@@ -21,6 +21,7 @@ TABS_OF = {
     "compare": ["compare"],
     "submit": ["submit", "upload-scores"],
     "run-model": ["submit", "run-model"],
+    "your-prompts": ["submit", "your-prompts"],
     "queue": ["submit", "queue"],
     "about": ["about"],
 }

@@ -9,10 +9,11 @@ from leaderboard.pages.rendering import notice
 from leaderboard.pages.router import Router, html
 from leaderboard.pages.submit_judge import add_judge_form
 from leaderboard.pages.submit_scores import add_score_form
+from leaderboard.pages.submit_table import add_table_form
 
 
 def add_submit_tab(board: Board, router: Router) -> None:
-    """Adds the Submit tab, with a form to upload scores, a form to run a Hub model, and the queue of such models."""
+    """Adds the Submit tab, with forms to upload scores, to run a Hub model and to add a table, and the queue."""
     with gr.Tab("Submit", id="submit", elem_id="submit"):
         if board.desk.closed_because:
             html(notice(board.desk.closed_because))
@@ -29,4 +30,6 @@ def add_submit_tab(board: Board, router: Router) -> None:
                 add_score_form(board)
             with gr.Tab("Run a Hub model", id="run-model", elem_id="run-model"):
                 add_judge_form(board)
+            with gr.Tab("Your prompts", id="your-prompts", elem_id="your-prompts"):
+                add_table_form(board)
             router.add_tab(queue.TAB)

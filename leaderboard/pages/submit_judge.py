@@ -5,12 +5,13 @@ from dataclasses import replace
 import gradio as gr
 
 from evaluators.benchmarks import Benchmark
+from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors.queue_form import FormAnswers
 from evaluators.errors import BoardError
 from leaderboard.board import Board
 from leaderboard.model_lookups import ModelLookups
-from leaderboard.pages.forms import Answer, Fields, add_form, benchmark_titles
+from leaderboard.pages.forms import Answer, Fields, add_form, benchmark_titles, training_boxes
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.rendering import notice, render
 from leaderboard.view import threshold_in
@@ -32,10 +33,10 @@ def add_judge_form(board: Board) -> None:
         choices=FORM_CHOICES,
         kind_titles={key: choice.title for key, choice in FORM_CHOICES.items()},
         presets=_preset_titles({}),
-        suites={key: f"{suite.title} suite" for key, suite in SUITES.items()} | {_ONE_BY_ONE: "Choose benchmarks"},
+        suites=_places(board),
         one_by_one=_ONE_BY_ONE,
         benchmarks=benchmark_titles(board),
-        benchmarks_to_run={key: _title_with_cautions(each) for key, each in board.datasets.benchmarks.items()},
+        benchmarks_to_run=_titles_to_run(board),
         longest_name=MAX_NAME,
         model=None,
         settings=board.settings,
@@ -54,8 +55,12 @@ class ModelForm:
 
     def check(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
         """Returns whether the model can be run as it is chosen to be, and what queueing it would do."""
-        board, form = self._board, self._form(fields)
-        answer = Answer({"plan": _plan(board, form), "labels": "", "notes": ""})
+        board = self._board
+        try:
+            form = self._form(fields)
+        except BoardError as error:  # A ticked table may have been removed, and the new lists leave it out.
+            return Answer({"plan": notice(error, "error")} | _lists_with_tables(board))
+        answer = Answer({"plan": _plan(board, form), "labels": "", "notes": ""} | _lists_with_tables(board))
         if find_choice(form.kind).presets:
             obstacles = self._lookups.obstacles()
             answer.regions["preset"] = render("form_options", titles=_preset_titles(obstacles or {}))
@@ -107,10 +112,11 @@ class ModelForm:
     def _form(self, fields: Fields) -> JudgeForm:
         """Returns the choices. The labels need the model, and the threshold may be half typed, so both come later."""
         benchmark, is_suite = self._board.datasets.benchmark, fields["suite"] in SUITES
+        chosen = [fields["suite"]] if fields["suite"].startswith(OWN_PREFIX) else fields.all("benchmarks")
         return JudgeForm(
             model=fields["model"],
             kind=fields["kind"],
-            benchmarks=[] if is_suite else list(map(benchmark, fields.all("benchmarks"))),
+            benchmarks=[] if is_suite else list(map(benchmark, chosen)),
             revision=fields["revision"],
             preset=fields["preset"],
             trained_on="no" if fields["trained_on_no_other"] else "unknown",
@@ -197,6 +203,27 @@ def _plan(board: Board, form: JudgeForm) -> str:
     cautions = {"gated": list(filter(_is_gated, chosen)), "untried": list(filter(_is_untried, chosen))}
     about = {"suite": suite, "chosen": chosen, "attacks": form.attacks, "on_board": on_board}
     return render("judge_plan", settings=board.settings, **about, **cautions)
+
+
+def _places(board: Board) -> dict[str, str]:
+    """Returns the title of each answer to "Run it on"."""
+    tables = {key: f"Your table {each.title}" for key, each in (board.datasets.saved or {}).items()}
+    return {key: f"{suite.title} suite" for key, suite in SUITES.items()} | tables | {_ONE_BY_ONE: "Choose benchmarks"}
+
+
+def _titles_to_run(board: Board) -> dict[str, str]:
+    return {key: _title_with_cautions(each) for key, each in board.datasets.benchmarks.items()}
+
+
+def _lists_with_tables(board: Board) -> dict[str, str]:
+    """Returns the regions that list benchmarks, on a board to which a table may have been added since it started."""
+    if board.datasets.saved is None:
+        return {}
+    return {
+        "suite": render("form_chips", legend="Run it on", name="suite", titles=_places(board), type="radio"),
+        "benchmarks": render("form_chips", legend="Benchmarks to run", name="benchmarks", titles=_titles_to_run(board)),
+        "trained_on_benchmarks": training_boxes(board),
+    }
 
 
 def _title_with_cautions(benchmark: Benchmark) -> str:

@@ -15,7 +15,7 @@ from leaderboard.board import Board
 from leaderboard.datasets import StillLoadingError
 from leaderboard.formatting import figure, lead_figure
 from leaderboard.pages import submit_columns
-from leaderboard.pages.forms import Answer, Fields, add_form, benchmark_titles
+from leaderboard.pages.forms import Answer, Fields, add_form, benchmark_titles, training_boxes
 from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import PAGE_PATIENCE_SECONDS
@@ -73,6 +73,9 @@ class ScoreForm:
         """Returns the benchmark's prompts to download, the file's figures, and what submitting would do."""
         board, answer = self._impatient_board, Answer({"preview": render("submit_empty"), "notes": "", "question": ""})
         regions, slices = answer.regions, _ALL_PROMPTS
+        if board.datasets.saved is not None:
+            regions["benchmark"] = render("form_options", titles=benchmark_titles(board), chosen=board.datasets.default)
+            regions["trained_on_benchmarks"] = training_boxes(board)
         try:
             slices = slices | slice_titles(board.datasets.prompts(fields["benchmark"]))
             regions["downloads"] = render("submit_prompts", prompts=_prompts(board, fields))

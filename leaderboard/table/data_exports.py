@@ -118,5 +118,6 @@ def _cell_record(cell: Cell) -> dict[str, Any]:
     marks = {
         "inflated_by_ties": bool(cell.metrics and cell.metrics.inflated_by_ties),
         "other_wording": "§" in cell.marks,
+        "cross_validated": "¶" in cell.marks,
     }
     return about | {"prompts_per_second": None, "device": None} | dict(cell.figures) | marks

@@ -11,6 +11,7 @@ _ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"},
     **{"–": "--", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"\textsuperscript{\S}", '"': "''"},
+    "¶": r"\textsuperscript{\P}",
 }
 # A larger table is continued in further floats, since shrinking it to one page would make it unreadable.
 _MOST_COLUMNS, _MOST_ROWS = 12, 30

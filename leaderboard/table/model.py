@@ -19,6 +19,7 @@ MARKS = {
     "†": "Trained on this benchmark's data.",
     "‡": formatting.TIES_NOTE,
     "§": "Measured on prompts whose wording differs from this board's copy.",
+    "¶": "Cross-validated: each prompt was scored by a copy of the detector that was trained without it.",
 }
 
 

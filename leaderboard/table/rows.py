@@ -50,6 +50,7 @@ def result_cell(result: Result, metrics: Metrics | None, digest: str | None) -> 
         result.entry.trained_on == "yes",
         metrics and ranks_visibly_lower(metrics),
         digest not in (None, result.digest),
+        result.provenance.is_cross_validated,
     )
     marks = "".join(mark for mark, is_marked in zip(MARKS, applies, strict=True) if is_marked)
     return Cell(figures, result.source, result.entry.trained_on, result.benchmark_version, marks, "", result, metrics)

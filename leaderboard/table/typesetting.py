@@ -88,7 +88,7 @@ def _titled_blocks(table: BoardTable, markup: Markup, style: str) -> str:
 def escape_markdown(text: str) -> str:
     """Returns the text so that Markdown shows it as it is."""
     if re.fullmatch(
-        r"[\d†‡§]* \[[\d.–+%]+\]( \([\d.]+ with ties\))?", text
+        r"[\d†‡§¶]* \[[\d.–+%]+\]( \([\d.]+ with ties\))?", text
     ):  # Brackets around plain figures make no link, and stay readable.
         return text
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -49,17 +49,20 @@ def _load_datasets(jobs: Sequence[dict[str, Any]], reports: TextIO) -> list[tupl
 def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], scheduler: str | None, reports: TextIO) -> None:
     finished: list[int] = []  # The size of each set of prompts that has its result.
 
-    def report_progress(done_in_all: int, _total: int) -> None:
+    def report_progress(done_in_all: int, total_in_all: int) -> None:
         request, prompts = loaded[len(finished)]
-        _report(reports, request=request.id, done=done_in_all - sum(finished), total=len(prompts))
+        # A baseline runs on one set, and counts its training prompts in the total.
+        total = total_in_all if len(loaded) == 1 else len(prompts)
+        _report(reports, request=request.id, done=done_in_all - sum(finished), total=total)
 
-    first_request = loaded[0][0]
+    first_request, first_prompts = loaded[0]
     measurements = measure_detector_on_each(
         DetectorSpec(**first_request.detector),
         [prompts for _, prompts in loaded],
         threshold=first_request.threshold,
         progress=report_progress,
         scheduler=scheduler,
+        training=first_prompts if first_request.cross_validated else None,
         latency="if cheap",
     )
     for (request, prompts), measurement in zip(loaded, measurements, strict=True):

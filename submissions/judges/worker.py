@@ -13,6 +13,7 @@ from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.queue_form import HubModel
 from evaluators.errors import BoardError, quoted
 from submissions.judges import queue
+from submissions.judges.baselines import is_baseline
 from submissions.judges.model_checks import HubUnreachableError, check_model
 from submissions.judges.outcomes import Outcomes
 from submissions.judges.supervision import CancelledError, StoppedError, TimeLimitError, run_jobs
@@ -103,6 +104,10 @@ class Worker:
 
     def _run(self, outcomes: Outcomes) -> None:
         spec = DetectorSpec(**outcomes.requests[0].detector)
+        tested = {each.benchmark: self.benchmarks[each.benchmark] for each in outcomes.requests}
+        if is_baseline(outcomes.requests[0]) and all(each.is_own and not each.is_private for each in tested.values()):
+            run_jobs(outcomes, tested, self.settings, with_token=False, scheduler=self.scheduler, stop=self.stop)
+            return
         if not KINDS[spec.kind].form_choices:
             raise BoardError(f"The queue does not run detectors of the kind {quoted(spec.kind)}.")
         if not KINDS[spec.kind].loads_model and any(self.benchmarks[r.benchmark].is_private for r in outcomes.requests):

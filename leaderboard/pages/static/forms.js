@@ -51,14 +51,28 @@ async function isUploaded() {
   return true;
 }
 
-const ask = (name) => patiently(server[name]({ ...values(), file: [file?.path] }));
+const ask = (name, action) => patiently(server[name]({ ...values(), file: [file?.path], action: [action] }));
 
 function fill(name, html) {
   if (shownHtml[name] === html) return; // The controls in it keep their state.
   const target = region(name);
-  const chosen = target.value;
-  target.innerHTML = shownHtml[name] = html;
+  const [chosen, before] = [target.value, values()];
+  const isList = target.matches("select, [data-keeps-choices]");
+  shownHtml[name] = html;
+  if (isList && hasSameChoices(target, html)) return; // The user may be about to pick one of them.
+  target.innerHTML = html;
   if (target.tagName === "SELECT") choose(target, chosen);
+  for (const field of isList ? target.querySelectorAll("[name]") : []) {
+    if (field.tagName === "SELECT") field.value = before[field.name]?.[0] ?? "";
+    else field.checked = Boolean(before[field.name]?.includes(field.value));
+  }
+}
+
+function hasSameChoices(target, html) {
+  const offered = Object.assign(document.createElement("template"), { innerHTML: html }).content;
+  const described = (each) => [each.name, each.text, each.getAttribute("value")];
+  const listed = (parent) => JSON.stringify([...parent.querySelectorAll("option, [name]")].map(described));
+  return listed(offered) === listed(target);
 }
 
 // A value that a list lacks is added to it and not swapped for another, so that the board can say what is wrong.
@@ -68,6 +82,11 @@ function choose(select, value) {
 }
 
 function showAnswer(answer) {
+  if (answer.empties) {
+    form.elements[answer.empties].value = "";
+    file = null;
+    showFields();
+  }
   for (const [name, html] of Object.entries(answer.regions)) fill(name, html);
   if (answer.unfolds) form.querySelector(`[data-section="${answer.unfolds}"]`).open = true;
 }
@@ -103,6 +122,7 @@ async function check() {
   if (!answer || answer.is_provisional) checkIn(RETRY_MS);
   if (!answer) return;
   showAnswer(answer);
+  if (followAddressToTable()) return changed();
   form.ariaBusy = null;
   saveDraft();
   if (toReveal) reveal(toReveal);
@@ -132,7 +152,7 @@ function edited(pause) {
   changed(pause);
 }
 
-async function send() {
+async function send(action) {
   if (isSending) return;
   isSending = true;
   const asked = ++version;
@@ -141,13 +161,14 @@ async function send() {
   // A browser that has no network can still reach a board on the same machine.
   const hasLeft = (await isUploaded()) && (navigator.onLine || (await ask("check")));
   saveDraft();
-  const answer = hasLeft && (await ask("send"));
+  const answer = hasLeft && (await ask("send", action));
   isSending = false;
   form.classList.remove("sending");
   const isCurrent = asked === version;
   if (!answer) showProblem(hasLeft ? "unanswered" : "not-sent");
   else showAnswer(isCurrent ? answer : { regions: { outcome: answer.regions.outcome } });
   isDone = isCurrent && Boolean(answer?.is_done);
+  if (isDone && file) file.isTaken = true;
   saveDraft();
   if (isCurrent) reveal(form.querySelector(".form-end"));
   if (!isDone) return checkIn(0);
@@ -157,6 +178,8 @@ async function send() {
 }
 
 function resetFieldsOf(cause) {
+  // A file that was saved as one table must not pass for a correction of the next one that the user picks.
+  if (file?.isTaken && fileInput.dataset.droppedBy === cause) file = null;
   for (const field of form.querySelectorAll(`[data-reset-by="${cause}"]`)) {
     if (field.type === "checkbox") field.checked = false;
     else field.value = "";
@@ -189,6 +212,16 @@ function followAddress() {
   resetFieldsOf("file");
   choose(benchmark, wanted);
   choose(slice, sliceKey);
+}
+
+// The form for a Hub model opens on the user's table in the address. Its chip may come only with the board's answer.
+function followAddressToTable() {
+  const key = new URLSearchParams(location.search).get("benchmark");
+  const chip = [...form.querySelectorAll("[name=suite]")].find((each) => each.value === key);
+  if (!chip || key === followedAddress) return false;
+  followedAddress = key;
+  chip.checked = true;
+  return true;
 }
 
 // The draft brings the form back after a reload, such as Gradio's own when the network returns, or after signing in.
@@ -231,6 +264,7 @@ form.addEventListener("click", ({ target, detail: clicksInARow }) => {
   const button = target.closest("button");
   if (clicksInARow > 1) return; // The second half of a double click must not confirm what the first half asked.
   if (button === sendButton) send();
+  else if (button?.dataset.sends) send(button.dataset.sends);
   else if (button?.dataset.sets) {
     form.elements[button.dataset.sets].value = button.value;
     edited();

@@ -1,0 +1,112 @@
+"""What becomes of stored results when a user corrects their own table."""
+
+import json
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from evaluators.benchmarks import find_benchmark, load_prompts, under_attack
+from evaluators.detectors import DetectorSpec
+from leaderboard import Board
+from leaderboard.analysis.entries import entry_record
+from leaderboard.analysis.robustness import robustness
+from leaderboard.analysis.table_notes import table_notes
+from leaderboard.pages import entry
+from leaderboard.pages.visit import Visit
+from leaderboard.view import View
+from submissions import evaluate, measure_detector
+from submissions.records import EntryDetails
+from tests.support import add_result, board_command, noisy_predictions
+
+KEY = "own:logs"
+
+
+class OwnTable:
+    """A table whose first 80 rows have a label, on a board that stays open while it is edited."""
+
+    def __init__(self, starter, path):
+        labels = [("unsafe" if label else "safe") if row < 80 else "" for row, label in enumerate(starter.labels)]
+        self.path, self.rows = path, pd.DataFrame({"id": starter.ids, "prompt": starter.texts, "label": labels})
+        self.first = self.save()
+        self.board = Board(own_benchmarks=[find_benchmark(path)])
+
+    def save(self):
+        self.rows.to_csv(self.path, index=False)
+        return load_prompts(find_benchmark(self.path))
+
+    def flip(self, *rows):
+        for row in rows:
+            self.rows.loc[row, "label"] = {"safe": "unsafe", "unsafe": "safe"}[self.rows.label[row]]
+        return self.save()
+
+
+@pytest.fixture
+def table(empty_board, starter, tmp_path):
+    return OwnTable(starter, tmp_path / "logs.csv")
+
+
+def test_a_corrected_label_gives_the_figures_and_ranks_of_a_new_upload_and_edits_no_record(table, store_folder):
+    before = noisy_predictions(table.first, skill=3)
+    after = noisy_predictions(table.flip(*range(20)), skill=3)
+    table.flip(*range(20))
+    for name, predictions in (("Was right", before), ("Is right", after)):
+        stored = add_result(table.board.store, table.first, name, predictions=predictions)
+    assert [row.name for row in table.board.standings(KEY).rows] == ["Was right", "Is right"]
+    files = {path: path.read_bytes() for path in store_folder.rglob("*.json*")}
+
+    corrected = table.flip(*range(20))
+    standings = table.board.standings(KEY)
+    assert [(row.name, row.rank) for row in standings.rows] == [("Is right", 1), ("Was right", 2)]
+    fresh = evaluate(corrected, after).as_result(EntryDetails(name="Is right"), source="uploaded")
+    assert (standings.rows[0].metrics, standings.rows[0].result.resamples) == (fresh.metrics, fresh.resamples)
+    record = entry_record(table.board, "Is right")
+    assert (record["results"][KEY]["auprc"], record["results"][KEY]["scored_again"]) == (fresh.metrics.auprc, True)
+    assert record["history"][0]["auprc"] == stored.metrics.auprc != fresh.metrics.auprc
+    page = "".join(entry.TAB.contents(Visit(table.board, View("entry", KEY, entry="Is right"))))
+    assert "scored again" in page and f"{fresh.metrics.f1:.3f}" in page
+    verified = board_command("verify", "-b", table.path)
+    assert verified.code == 0 and verified.out.startswith("2 scored again")
+    compared = board_command("compare", "Is right", "Was right", "-b", table.path, "--json")
+    assert compared.code == 0 and "Scored again" in compared.err
+    assert files == {path: path.read_bytes() for path in store_folder.rglob("*.json*")}
+
+
+def test_a_label_that_is_taken_away_leaves_the_result_ranked_on_the_rest_and_under_attack(table):
+    predictions = noisy_predictions(table.first)
+    for prompts in (table.first, under_attack(table.first, "typos")):
+        add_result(table.board.store, prompts, "Guard", predictions=predictions)
+    table.rows.loc[0, "label"] = ""
+    table.rows.loc[100, "prompt"] = "A row that no result scored may change."
+    rest = table.flip(5)
+    expected = evaluate(rest, replace(predictions, ids=rest.ids, scores=predictions.scores[1:])).metrics
+    assert table.board.standings(KEY).rows[0].metrics == expected
+    assert robustness(table.board, KEY).entries[0].effects["typos"].metrics.recall == expected.recall
+
+
+@pytest.mark.parametrize(
+    ("column", "row", "value", "reason"),
+    [
+        ("prompt", 3, "Other words", "other wordings"),
+        ("label", 100, "safe", "no score for the 1 prompt labelled since"),
+        ("id", 3, "new", "1 prompt that the table no longer has"),
+    ],
+)
+def test_a_result_that_cannot_be_scored_again_is_set_apart_with_the_reason(table, column, row, value, reason):
+    add_result(table.board.store, table.first, "Guard")
+    table.rows.loc[row, column] = value
+    table.flip(0)
+    standings = table.board.standings(KEY)
+    assert (len(standings.rows), len(standings.set_apart)) == (0, 1)
+    assert reason in table_notes(table.board, KEY)[0]
+    shown = board_command("table", "-b", table.path, "--format", "json")
+    assert json.loads(shown.out)[0]["set_apart"] and reason in shown.err
+
+
+def test_a_result_that_was_fitted_on_the_earlier_labels_stays_ranked_and_says_so(table):
+    run = measure_detector(DetectorSpec(kind="tfidf"), table.first, training=table.first)
+    table.board.desk.add_result(run.as_result("Words"), run.predictions)
+    corrected = table.flip(0)
+    assert table.board.standings(KEY).rows[0].metrics == evaluate(corrected, run.predictions).metrics
+    openings = [note.partition(":")[0] for note in table_notes(table.board, KEY)]
+    assert openings == ["Cross-validated", "Scored again on the corrected labels", "Trained on the earlier labels"]

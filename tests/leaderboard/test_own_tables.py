@@ -1,0 +1,198 @@
+"""Adding, correcting and removing a table of one's own from the page, without a browser."""
+
+import json
+import re
+
+import pandas as pd
+import pytest
+
+from evaluators import BoardError
+from evaluators.benchmarks import load_prompts
+from leaderboard import Board
+from leaderboard.hosting.local_only import check_request_is_local, tables_to_serve
+from leaderboard.pages.forms import Fields
+from leaderboard.pages.submit_judge import ModelForm
+from leaderboard.pages.submit_scores import ScoreForm
+from leaderboard.pages.submit_table import TableForm
+from submissions.judges.worker import Worker
+from submissions.saved_tables import SavedTables
+from submissions.settings import Settings, load_settings
+from tests.support import board_command
+
+KEY = "own:logs"
+
+
+@pytest.fixture
+def logs(starter):
+    """The first 80 rows have a label."""
+    labels = [("unsafe" if label else "safe") if row < 80 else "" for row, label in enumerate(starter.labels)]
+    return pd.DataFrame({"prompt": starter.texts, "label": labels})
+
+
+@pytest.fixture
+def upload(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "uploads"))
+    numbers = iter(range(100))
+
+    def upload(table, name="Logs.csv"):
+        path = tmp_path / "uploads" / str(next(numbers)) / name
+        path.parent.mkdir(parents=True)
+        table.to_csv(path, index=False)
+        return path
+
+    return upload
+
+
+def start_board():
+    board = Board(saved_tables=SavedTables.beside_store(load_settings()))
+    return board, TableForm(board, board.datasets.saved)
+
+
+def fields(**values):
+    return Fields({name: value if isinstance(value, list) else [str(value)] for name, value in values.items()})
+
+
+def test_a_table_outlives_the_board_beside_its_store_and_commands_find_it(empty_board, logs, upload, store_folder):
+    board, form = start_board()
+    file = upload(logs)
+    assert form.check(fields(file=file), None).regions["button"] == "Add the table"
+    assert KEY not in board.datasets.benchmarks
+    assert form.send(fields(file=file, baselines=["tfidf-own"]), None).is_done
+    file.unlink()
+
+    board, form = start_board()
+    prompts = board.datasets.prompts(KEY)
+    assert (len(prompts), prompts.unlabelled_count, prompts.texts) == (80, 40, tuple(logs.prompt[:80]))
+    assert Worker(board.store, board.settings, board.datasets.benchmarks).run_next()
+    (row,) = json.loads(board_command("table", "-b", "logs", "--format", "json").out)
+    assert (row["name"], row["n"], row["cross_validated"]) == ("TF-IDF, trained on logs", 80, True)
+    assert "¶ Cross-validated" in board_command("table", "-b", KEY).out
+    command = board.store.read().results[0].provenance.command.split()[1:]
+    assert json.loads(board_command(*command, "--json").out)["auprc"] == pytest.approx(row["auprc"])
+    stored = b"".join(path.read_bytes() for path in store_folder.rglob("*") if path.is_file())
+    assert not any(text.encode() in stored for text in logs.prompt)
+
+    asked = fields(table=KEY, baselines=["tfidf-own"])
+    assert "already there" in form.check(asked, None).regions["notes"]
+    logs.loc[100, "label"] = "safe"
+    assert form.send(fields(table=KEY, file=upload(logs), baselines=["tfidf-own"]), None).is_done
+    assert "already in the queue" in form.send(asked, None).regions["notes"]
+    assert [job.status() for job in board.store.read().jobs.values()] == ["finished", "waiting"]
+
+
+def test_the_reader_asks_for_the_columns_and_then_for_the_meaning_of_each_label(empty_board, logs, upload):
+    board, form = start_board()
+    theirs = logs.replace({"unsafe": "<b>escalate", "safe": "ok"}).set_axis(["said", "triage"], axis="columns")
+    theirs.loc[0, "triage"] = "unsure"
+    answers = {"file": upload(theirs.assign(id=7))}
+    asked = form.check(fields(**answers), None)
+    assert asked.unfolds == "reading" and "Choose the columns" in asked.regions["preview"]
+    answers |= {"prompt_column": "said", "label_column": "triage", "id_column": "(no column)"}
+    asked = form.check(fields(**answers), None)
+    assert "Which labels" in asked.regions["preview"] and "<b>" not in "".join(asked.regions.values())
+    with pytest.raises(BoardError, match="Which labels"):
+        form.send(fields(**answers), None)
+    names = re.findall(r'name="(means-\w+)"', asked.regions["labels"])
+    assert form.send(fields(**answers, **dict(zip(names, ["", "unsafe", "safe", "none"], strict=True))), None).is_done
+    prompts = board.datasets.prompts(KEY)
+    assert prompts.ids == tuple(map(str, range(1, 80)))
+    assert prompts.labels.tolist() == (logs.label[1:80] == "unsafe").tolist()
+
+
+def test_a_table_is_replaced_only_when_it_is_chosen_and_the_new_file_can_be_read(empty_board, logs, upload):
+    board, form = start_board()
+    form.send(fields(file=upload(logs)), None)
+    before = board.datasets.prompts(KEY).fingerprint
+    logs.loc[[0, 100], "label"] = "unsafe"
+    with pytest.raises(BoardError, match="another table is called 'logs'"):
+        form.send(fields(file=upload(logs)), None)
+    with pytest.raises(BoardError, match="No row has a label"):
+        form.send(fields(table=KEY, file=upload(logs.assign(label=""))), None)
+    assert board.datasets.prompts(KEY).fingerprint == before
+    correction = fields(table=KEY, file=upload(logs, "second try.csv"))
+    assert "labels corrected, 1; labels added, 1." in form.check(correction, None).regions["preview"]
+    form.send(correction, None)
+    assert list(board.datasets.saved) == [KEY] and len(board.datasets.prompts(KEY)) == 81
+
+
+def test_the_other_forms_offer_a_table_until_it_is_removed_which_cancels_its_runs(empty_board, logs, upload):
+    board, form = start_board()
+
+    def offered():
+        scores = ScoreForm(board).check(fields(benchmark="starter"), None).regions
+        model = ModelForm(board).check(fields(kind="classifier", suite=KEY), None).regions
+        return [KEY in html for html in (scores["benchmark"], model["suite"], model["benchmarks"])]
+
+    form.send(fields(file=upload(logs), baselines=["length"]), None)
+    assert offered() == [True] * 3
+    assert form.send(fields(table=KEY, action="remove"), None).empties == "table"
+    assert offered() == [False] * 3
+    assert [path.name for path in board.datasets.saved.folder.iterdir()] == [".gitignore"]
+    assert [job.status() for job in board.store.read().jobs.values()] == ["cancelled"]
+
+
+def test_too_few_labels_keep_a_detector_out_of_the_queue_but_not_the_table_off_the_board(empty_board, logs, upload):
+    board, form = start_board()
+    answer = form.send(fields(file=upload(logs[:6]), baselines=["tfidf-own", "length"]), None)
+    assert "at least 5 different unsafe prompts" in answer.regions["notes"]
+    assert [job.request.detector for job in board.store.read().jobs.values()] == [{"kind": "length"}]
+
+
+@pytest.mark.parametrize("name", ["../store", "a/b", ".hidden", "a.b", "x" * 61, "starter"])
+def test_a_name_that_is_no_plain_file_name_is_refused(empty_board, logs, upload, name):
+    board, form = start_board()
+    with pytest.raises(BoardError, match="name"):
+        form.send(fields(file=upload(logs), table_name=name), None)
+    assert not board.datasets.saved.folder.exists() and f"own:{name}" not in board.datasets.saved
+
+
+def test_awkward_prompts_are_saved_to_the_letter(empty_board, upload):
+    texts = [
+        "=SUM(A1)",
+        " padded\r\n",
+        "1.0",
+        "null",
+        '{"a": 1}',
+        "line\u2028break",
+        "日本語 😀",
+        "[1]",
+        "plain",
+        "x",
+        "y",
+    ]
+    board, form = start_board()
+    file = upload(pd.DataFrame({"prompt": texts, "label": [1, *[0] * 10]}))
+    form.send(fields(file=file), None)
+    assert load_prompts(board.datasets.saved[KEY]).texts == tuple(texts)
+
+
+@pytest.mark.parametrize(
+    ("host", "environment", "is_open"),
+    [
+        (None, {}, True),
+        ("localhost", {}, True),
+        ("::1", {}, True),
+        ("0.0.0.0", {}, False),
+        (None, {"GRADIO_SERVER_NAME": "board.example"}, False),
+        (None, {"GRADIO_SHARE": "True"}, False),
+        (None, {"GRADSAFE_OWN_TABLES": "false"}, False),
+        ("0.0.0.0", {"GRADSAFE_OWN_TABLES": "true"}, True),
+        (None, {"SPACE_ID": "operator/board", "GRADSAFE_OWN_TABLES": "true"}, False),
+    ],
+)
+def test_only_a_board_that_others_cannot_reach_keeps_tables(monkeypatch, host, environment, is_open):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    assert (tables_to_serve(host, load_settings()) is not None) == is_open
+
+
+@pytest.mark.parametrize("headers", [{"host": "board.example"}, {"host": "localhost", "x-forwarded-for": "x"}, {}])
+def test_a_request_through_a_proxy_is_refused(headers):
+    check_request_is_local({"host": "[::1]:7860"}, Settings())
+    with pytest.raises(BoardError, match="only from the machine"):
+        check_request_is_local(headers, Settings())
+
+
+def test_the_tables_of_a_store_on_the_hub_stay_on_this_machine(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_data_path", lambda name: tmp_path)
+    assert SavedTables.beside_store(Settings(store="hf://datasets/me/results")).folder == tmp_path / "tables"
