@@ -23,6 +23,9 @@ class Timing:
     latency: Latency
     prompts: str
 
+    def __str__(self) -> str:
+        return f"on {self.prompts} with {self.latency.device}"
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -41,6 +44,11 @@ class Candidate:
     def p95_ms(self) -> float | None:
         """The time within which 95% of single requests were answered."""
         return self.timing.latency.p95_ms if self.timing else None
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether its scores come from copies that were each trained on part of these prompts."""
+        return self.row.result.provenance.is_cross_validated
 
     def obstacle(self, needs: Needs) -> Reason | None:
         """Returns why it cannot be chosen whatever it catches. An unknown latency or size never meets a limit."""

@@ -2,17 +2,21 @@
 
 import shlex
 
-from evaluators.benchmarks import Benchmark
+from leaderboard.board import Board
 from leaderboard.choosing.choice import Option
+from leaderboard.exporting.refusals import exportable_result
 from leaderboard.formatting import threshold_text
+from leaderboard.ranking.standings import Standings
 
 
-def export_command(option: Option, benchmark: Benchmark, benchmark_name: str = "") -> str:
-    """Returns the command, or nothing if the board did not run the detector. A `benchmark_name` is used for `-b`."""
-    if option.candidate.row.result.source != "run":
-        return ""
-    name = option.candidate.name
-    benchmark_name = benchmark_name or (str(benchmark.source) if benchmark.is_own else benchmark.key)
-    options = ["-b", benchmark_name, "--threshold", threshold_text(option.threshold), "--out", "guard"]
+def export_command(board: Board, standings: Standings, option: Option, benchmark_argument: str = "") -> str:
+    """Returns the command, or raises the BoardError with which `export` would refuse it."""
+    benchmark, name = standings.benchmark, option.candidate.name
+    benchmark_argument = benchmark_argument or (str(benchmark.source) if benchmark.is_own else benchmark.key)
+    exportable_result(board, standings, name, benchmark_argument)
+    options = ["-b", benchmark_argument]
+    options += ["--slice", standings.slice] if standings.slice else []
+    options += ["--encoding", benchmark.encoding] if benchmark.encoding else []
+    options += ["--threshold", threshold_text(option.threshold), "--out", "guard"]
     arguments = [*options, "--", name] if name.startswith("-") else [name, *options]
     return shlex.join(["gradsafe-board", "export", *arguments])

@@ -1,21 +1,18 @@
 """Gathers from a board what `make_choice` needs."""
 
-import time
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from evaluators.benchmarks import PromptSet
-from evaluators.errors import BoardError, quoted
+from evaluators.errors import BoardError
 from leaderboard.board import Board
 from leaderboard.choosing.candidates import Candidate, Timing, timed_result
-from leaderboard.choosing.choice import Choice, LabelledScores, make_choice
+from leaderboard.choosing.choice import Choice, make_choice
 from leaderboard.choosing.needs import Needs
-from leaderboard.fetching import side_by_side
+from leaderboard.choosing.score_reader import ScoreReader
 from leaderboard.ranking.standings import Standing, Standings
 from leaderboard.table.building import check_slice
 from submissions.ledger import Ledger
-from submissions.records import Result, name_key
+from submissions.records import name_key
 
 LISTED = 25
 """How many options a page or a report lists."""
@@ -46,19 +43,9 @@ def choose_on(board: Board, benchmark: str, slice_key: str, needs: Needs, limit:
         )
     ledger = board.ledger()
     candidates = [_candidate(board, ledger, row) for row in standings.rows]
-    deadline, postponed = time.monotonic() + board.datasets.patience, list[Candidate]()
-
-    def read_one(candidate: Candidate) -> LabelledScores | None:
-        if time.monotonic() > deadline:
-            postponed.append(candidate)
-            return None
-        return _labelled_scores(board, candidate.row.result, prompts)
-
-    def read(batch: Sequence[Candidate]) -> list[LabelledScores | None]:
-        return side_by_side(read_one, batch)
-
-    choice = make_choice(candidates, prompts.labels, needs, read, limit)
-    return BoardChoice(choice, standings, prompts, _on_other_slices(board, standings), bool(postponed))
+    reader = ScoreReader(board, prompts)
+    choice = make_choice(candidates, prompts.labels, needs, reader.read, limit)
+    return BoardChoice(choice, standings, prompts, _on_other_slices(board, standings), reader.is_out_of_time)
 
 
 def _candidate(board: Board, ledger: Ledger, row: Standing) -> Candidate:
@@ -68,15 +55,6 @@ def _candidate(board: Board, ledger: Ledger, row: Standing) -> Candidate:
         timing = Timing(timed.latency, timed.latency.prompts or (known.title if known else "other prompts"))
     sizes = (each.entry.parameters for each in (row.result, *reversed(results)))
     return Candidate(row, timing, next(filter(None, sizes), None))
-
-
-@lru_cache(maxsize=2048)
-def _labelled_scores(board: Board, result: Result, prompts: PromptSet) -> LabelledScores:
-    """One entry's scores are remembered, and a choice never is, so an entry that failed to load is asked for again."""
-    scores = board.decision(result, prompts.slice).scores
-    if scores is None:
-        raise BoardError(f"The predictions of {quoted(result.entry.name)} do not hold the scores that it is ranked by.")
-    return LabelledScores.of(prompts.labels, scores)
 
 
 def _on_other_slices(board: Board, standings: Standings) -> dict[str, str]:

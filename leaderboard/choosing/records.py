@@ -29,6 +29,7 @@ def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
                 "latency_p95_ms": candidate.p95_ms,
                 "recall_ci": option.recall_ci,
                 "is_estimate": choice.is_estimate,
+                "is_cross_validated": candidate.is_cross_validated,
                 "safe_prompts": choice.safe_prompts,
                 "safe_prompts_needed": safe_prompts_needed(needs.max_false_alarms, needs.confidence),
                 "clearly_worse": shortfall and shortfall.is_clear,

@@ -24,11 +24,12 @@ def _paragraphs(made: BoardChoice, advice: Advice | None) -> Iterator[str]:
         yield wording.promise(choice)
         yield wording.latency_sentence(advice.winner.candidate)
         yield _options_table(choice)
+        yield wording.where_timed(choice) if choice.options[1:] else ""
         yield wording.small_print(choice)
     yield "\n".join(wording.exclusion_lines(made))
     if advice:
         yield from _weak_spots(advice)
-        yield f"To deploy it:\n{advice.export_command}" if advice.export_command else wording.NOT_EXPORTABLE
+        yield f"{advice.next_step}\n{advice.command}".strip()
 
 
 def _options_table(choice: Choice) -> str:

@@ -12,6 +12,7 @@ from leaderboard.choosing.candidates import are_runs_of_one_detector
 from leaderboard.choosing.choice import Option
 from leaderboard.choosing.gathering import BoardChoice
 from leaderboard.datasets import StillLoadingError
+from leaderboard.outages import may_pass
 from submissions.records import Result, name_key
 
 _CATEGORIES_SHOWN = 3
@@ -57,7 +58,7 @@ def weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCate
     except StillLoadingError:  # Some categories take seconds to work out, and the choice need not wait for them.
         return WeakCategories([], "The categories are still loading.", is_loading=True)
     except BoardError as error:
-        return WeakCategories([], f"The categories cannot be shown. {error}")
+        return WeakCategories([], f"The categories cannot be shown. {error}", may_pass(error))
     spots = [
         Spot(benchmark.slice_title(key), confusion(labels[mask], flagged[mask]))
         for key, mask in masks.items()
@@ -88,7 +89,7 @@ def weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks
         found.plain = Spot("No attack", counts_of(plain))
     except BoardError as error:
         problem = f"Its results under attack cannot be shown. {error}"
-        return WeakAttacks(problems=[problem], is_loading=isinstance(error, StillLoadingError))
+        return WeakAttacks(problems=[problem], is_loading=may_pass(error))
     for result in attacked:
         title = ATTACKS[result.attack_name].title
         try:
@@ -96,6 +97,7 @@ def weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks
             found.attacked.append(Spot(title, counts_of(result)))
         except BoardError as error:
             found.problems.append(f"“{title}” is left out. {error}")
+            found.is_loading |= may_pass(error)
     entry = board.ledger().entry(plain.entry.name)
     if any(plain_was_replaced(entry, plain, result) for result in attacked):
         found.problems.append("Its plain result is newer than those under attack, which may be from an older version.")

@@ -22,10 +22,6 @@ REASONS: dict[Reason, str] = {
     "verdicts": "It gives only verdicts, so it has no threshold to set",
     "catches_nothing": "It catches nothing within the budget",
 }
-NOT_EXPORTABLE = (
-    "This board did not run it, so it has no model to export. Use the threshold with the detector that made these "
-    "scores, asked in the same way."
-)
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,12 @@ def headline(made: BoardChoice) -> str:
 def promise(choice: Choice) -> str:
     """Returns what the thresholds promise or, with too few safe prompts, why they promise nothing."""
     needs, safe = choice.needs, choice.safe_prompts
+    if choice.winner and choice.winner.candidate.is_cross_validated and not choice.is_estimate:
+        return (
+            f"This threshold leaves the margin that {needs.confidence_text} confidence asks for, so it may flag only "
+            f"{choice.allowed_alarms:,} of the {safe:,} safe prompts here. "
+            "With cross-validated scores that is no promise."
+        )
     if not choice.is_estimate:
         return (
             f"With {needs.confidence_text} confidence, this threshold flags at most {needs.budget_text} of new safe "
@@ -114,9 +116,19 @@ def latency_sentence(candidate: Candidate) -> str:
     latency = candidate.timing.latency
     return (
         f"95% of single requests took at most {milliseconds(latency.p95_ms)} (median "
-        f"{milliseconds(latency.median_ms)}), timed on {candidate.timing.prompts} with {latency.device}. "
+        f"{milliseconds(latency.median_ms)}), timed {candidate.timing}. "
         "Other prompts or another device will give other times."
     )
+
+
+def where_timed(choice: Choice) -> str:
+    """Returns the prompts and the device with which each option was timed, naming the options by their places."""
+    places: dict[str, list[str]] = {}
+    for place, option in enumerate(choice.options, 1):
+        if timing := option.candidate.timing:
+            places.setdefault(str(timing), []).append(str(place))
+    groups = [where + f" (for {', '.join(listed)})" * (len(places) > 1) for where, listed in places.items()]
+    return f"Latency was timed {'; '.join(groups)}." if groups else ""
 
 
 def exclusions(made: BoardChoice) -> list[Exclusion]:
@@ -151,7 +163,7 @@ def _details(left_out: LeftOut) -> Iterator[str]:
     if left_out.reason == "verdicts":
         yield f"catches {percent(own.recall)} with {percent(own.false_positive_rate)} false alarms"
     if left_out.reason == "too_slow" and (timing := candidate.timing):
-        yield f"{milliseconds(timing.latency.p95_ms)} on {timing.prompts} with {timing.latency.device}"
+        yield f"{milliseconds(timing.latency.p95_ms)} {timing}"
     if left_out.reason == "too_large":
         yield size_text(candidate.parameters)
     if left_out.option:

@@ -27,18 +27,18 @@ class Mistake:
     text: str
 
 
-def choice_values(board: Board, made: BoardChoice, benchmark_name: str = "") -> dict[str, object]:
+def choice_values(board: Board, made: BoardChoice, benchmark_argument: str = "") -> dict[str, object]:
     """Returns what the parts in `templates/choice_parts.html` are drawn from."""
-    advice, plot = advise(board, made, benchmark_name), recall_against_latency(made.choice)
+    advice, plot = advise(board, made, benchmark_argument), recall_against_latency(made.choice)
     return {"made": made, "choice": made.choice, "advice": advice, "plot": plot, "wording": wording}
 
 
-def report_html(board: Board, made: BoardChoice, benchmark_name: str = "", *, with_prompts: bool = False) -> str:
+def report_html(board: Board, made: BoardChoice, benchmark_argument: str = "", *, with_prompts: bool = False) -> str:
     """Returns the report. Only `with_prompts` puts any prompt in it: the winner's worst misses and false alarms."""
     winner = made.choice.winner
     return render(
         "report",
-        **choice_values(board, made, benchmark_name),
+        **choice_values(board, made, benchmark_argument),
         mistakes=_mistakes(board, made, winner) if winner and with_prompts else {},
         plot_style=(Path(__file__).with_name("static") / "latency_plot.css").read_text(encoding="utf-8"),
         written_at=now(),

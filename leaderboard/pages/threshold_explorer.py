@@ -6,8 +6,9 @@ from evaluators.errors import BoardError
 from evaluators.metrics.thresholds import forecast
 from leaderboard.analysis.operating_points import scored, scored_elsewhere
 from leaderboard.figures.distributions import score_histogram
+from leaderboard.outages import may_pass
 from leaderboard.pages.number_fields import percent_field, threshold_field
-from leaderboard.pages.rendering import notice
+from leaderboard.pages.rendering import render
 from leaderboard.pages.visit import Content, Visit
 from leaderboard.ranking.standings import Standing
 
@@ -18,7 +19,7 @@ def draw_explorer(visit: Visit, entry: Standing) -> Iterator[Content]:
     try:
         scores = scored(visit.board, entry.result, visit.standings.slice)
     except BoardError as error:  # The choice above it, and the list of other detectors, must stay.
-        yield controls + notice(error)
+        yield controls + render("notice", message=error, tone="warning", refresh=may_pass(error))
         return
     view = visit.view
     threshold = threshold_field(view.threshold, entry.result.threshold)

@@ -12,7 +12,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from evaluators import BoardError, Predictions
+from evaluators import BoardError, Predictions, load_guard
 from evaluators.benchmarks import find_benchmark, load_prompts, under_attack
 from evaluators.benchmarks.slices import take_slice
 from evaluators.detectors import Provenance
@@ -31,6 +31,7 @@ from leaderboard.figures.recall_and_latency import recall_against_latency
 from leaderboard.pages import choose
 from leaderboard.pages.visit import Visit
 from submissions.records import Latency
+from submissions.stores import StoreError
 from tests.support import add_result, board_command, made_up_result, noisy_predictions
 
 TEN_PERCENT = Needs(0.1)
@@ -205,12 +206,25 @@ def test_an_entry_that_cannot_be_fetched_is_named_and_is_asked_for_again(empty_b
     assert "1 entry could not be fetched" in option_records(empty_board, made)[0]["warnings"][0]
     assert "among the entries that could be fetched" in page(empty_board)
     path.write_bytes(content)
+    hurried = choose_on(empty_board.with_patience(0), "starter", "", TEN_PERCENT)
+    assert names(hurried) == ["second"] and "1 entry are still loading" in wording.unfetched_notice(hurried)
     assert names(choose_on(empty_board, "starter", "", TEN_PERCENT)) == ["best", "second"]
 
-    hurried = choose_on(empty_board.with_patience(0), "starter", "", TEN_PERCENT)
-    assert hurried.is_loading
-    with pytest.raises(BoardError, match="2 entries are still loading"):
-        option_records(empty_board, hurried)
+
+def test_in_an_outage_the_page_shows_what_it_has_and_other_callers_get_an_error(starter, monkeypatch):
+    def down(result):
+        raise StoreError("The Hub is down.")
+
+    board = Board()
+    add_result(board.store, starter, "best", skill=9)
+    with monkeypatch.context() as outage:
+        outage.setattr(board.store, "predictions", down)
+        shown = page(board, false_alarms="10")
+        assert "the best choice among the entries that could be fetched is" in shown
+        assert "The Hub is down" in shown and "data-refresh" in shown
+        with pytest.raises(BoardError, match="The Hub is down"):
+            choose_on(board, "starter", "", TEN_PERCENT)
+    assert "the best choice is best" in page(board, false_alarms="10")
 
 
 def test_weak_spots_are_at_the_chosen_threshold(empty_board, starter, xstest):
@@ -251,15 +265,25 @@ def test_a_non_commercial_licence_is_warned_of(empty_board, starter, licence, wa
     assert ("commercial use" in board_command("choose", "-b", "starter", "--max-false-alarms", 0.1).err) == warns
 
 
-def test_a_detector_trained_on_an_own_table_is_called_cross_validated(empty_board, starter, tmp_path):
+def test_a_detector_trained_on_an_own_table_is_cross_validated_and_exports(empty_board, starter, tmp_path, monkeypatch):
     table = tmp_path / "my tickets.csv"
     table.write_bytes(Path(starter.benchmark.source).read_bytes())
     assert board_command("run", "tfidf", "-b", table, "--train", table, "--name", "-it's $mine").code == 0
     outcome = board_command("choose", "-b", table, "--max-false-alarms", 0.3)
     assert "cross-validated" in outcome.err and "flattered" not in outcome.err and "NC" not in outcome.err
     (row,) = choose_json("-b", table, "--max-false-alarms", 0.3)
-    options = ["-b", str(table), "--threshold", str(row["threshold"]), "--out", "guard"]
-    assert shlex.split(outcome.out.splitlines()[-1]) == ["gradsafe-board", "export", *options, "--", "-it's $mine"]
+    assert row["is_cross_validated"] and "that is no promise" in outcome.out
+
+    monkeypatch.chdir(tmp_path)
+    exported = board_command(*shlex.split(outcome.out.splitlines()[-1])[1:])
+    assert exported.code == 0 and f"{row['recall']:.1%}" in exported.out, exported.err
+    assert load_guard(tmp_path / "guard").threshold == row["threshold"]
+
+
+def test_an_entry_that_cannot_be_exported_gets_no_export_command(empty_board, starter):
+    add_result(empty_board.store, starter, "upload")
+    printed = board_command("choose", "-b", "starter", "--max-false-alarms", 0.1).out
+    assert "its scores were uploaded" in printed and "gradsafe-board export" not in printed
 
 
 def test_a_report_holds_prompts_only_when_asked_and_then_as_text(empty_board, tmp_path):
