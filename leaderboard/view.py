@@ -53,6 +53,9 @@ class View:
     verdicts_page: str = ""
     threshold: str = ""
     false_alarms: str = ""
+    confidence: str = ""
+    max_ms: str = ""
+    max_parameters: str = ""
     recall: str = ""
     share: str = ""
 

@@ -1,11 +1,10 @@
 """The fields in which a visitor types a budget and limits."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from evaluators.tables.cells import parse_numbers
-from leaderboard.choosing.address import ViewWithNeeds
 from leaderboard.choosing.needs import Needs
 from leaderboard.pages.number_fields import NumberField, percent_field
 from leaderboard.view import View
@@ -26,7 +25,6 @@ class NeedsFields:
     @classmethod
     def of(cls, view: View) -> "NeedsFields":
         """Returns the fields of an address."""
-        view = ViewWithNeeds(**asdict(view))
         confidence = percent_field(view.confidence, round(100 * DEFAULT_CONFIDENCE))
         limits = _latency_field(view.max_ms), _size_field(view.max_parameters)
         return cls(percent_field(view.false_alarms, 1), confidence, *limits)

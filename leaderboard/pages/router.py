@@ -11,7 +11,6 @@ import gradio as gr
 from evaluators.errors import BoardError
 from leaderboard.analysis.table_notes import table_notes
 from leaderboard.board import Board
-from leaderboard.choosing.address import ViewWithNeeds
 from leaderboard.corrections import can_be_corrected
 from leaderboard.pages.actions import carry_out
 from leaderboard.pages.identity import submitter, visitor
@@ -34,7 +33,7 @@ def html(value: str = "", **options: Any) -> gr.HTML:
 
 def view_for(board: Board, query: str) -> View:
     """Returns the view in a query string, on the default benchmark if it names none."""
-    view, key_for = ViewWithNeeds.parse(query), board.datasets.key_for
+    view, key_for = View.parse(query), board.datasets.key_for
     benchmark = key_for(view.benchmark or board.datasets.default)
     return replace(view, benchmark=benchmark, beside=tuple(map(key_for, view.beside)))
 

@@ -20,7 +20,6 @@ from evaluators.metrics import measure, threshold_for_budget
 from evaluators.metrics.sweep import sweep
 from leaderboard import Board
 from leaderboard.choosing import wording
-from leaderboard.choosing.address import ViewWithNeeds
 from leaderboard.choosing.advice import advise
 from leaderboard.choosing.candidates import most_caught
 from leaderboard.choosing.gathering import choose_on
@@ -30,6 +29,7 @@ from leaderboard.datasets import StillLoadingError
 from leaderboard.figures.recall_and_latency import recall_against_latency
 from leaderboard.pages import choose
 from leaderboard.pages.visit import Visit
+from leaderboard.view import View
 from submissions.records import Latency
 from submissions.stores import StoreError
 from tests.support import add_result, board_command, made_up_result, noisy_predictions
@@ -60,7 +60,7 @@ def choose_json(*arguments):
 
 
 def page(board, **settings):
-    contents = choose.TAB.contents(Visit(board, ViewWithNeeds("choose", "starter", **settings)))
+    contents = choose.TAB.contents(Visit(board, View("choose", "starter", **settings)))
     return html.unescape("".join(each for each in contents if isinstance(each, str)))
 
 
