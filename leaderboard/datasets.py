@@ -12,22 +12,20 @@ from evaluators.arrays import Flags
 from evaluators.benchmarks import BENCHMARKS, Benchmark, DatasetUnavailableError, PromptSet, load_prompts, under_attack
 from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.benchmarks.catalog import DEFAULT_BENCHMARK
+from evaluators.benchmarks.downloads import may_need_download
 from evaluators.benchmarks.privacy import PrivateBenchmarkError
-from evaluators.benchmarks.slices import slice_mask, slice_titles, slices_of, take_slice
+from evaluators.benchmarks.slices import slice_mask, slice_titles, take_slice
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from leaderboard.background import Background
 from leaderboard.bundled_scores import bundled_result
+from leaderboard.outages import StillLoadingError, wait_within_limits
 from leaderboard.ranking.snapshot import DataVersion
 from submissions.records import Result
 from submissions.saved_tables import SavedTables
 
 Value = TypeVar("Value")
 _LONGEST_WAIT_SECONDS = 3600.0
-
-
-class StillLoadingError(DatasetUnavailableError):
-    """Raised in place of waiting longer for a dataset. Asking again later may succeed."""
 
 
 class DatasetCache:
@@ -100,8 +98,21 @@ class DatasetCache:
         return self._load(("slice", key, slice_key), partial(take_slice, whole, slice_key))
 
     def slices(self, key: str, within: str = "") -> dict[str, Flags]:
-        """Returns the mask of every slice, over the benchmark's prompts or over those of the slice `within`."""
-        return self._load(("slices", key, within), partial(slices_of, self.prompts(key, within)))
+        """Returns the mask of every slice, over the benchmark's prompts or over those of the slice `within`.
+
+        One that needs a train split is left out for as long as that cannot be had.
+        """
+        prompts, masks = self.prompts(key, within), {}
+        for name in slice_titles(prompts):
+            work = partial(slice_mask, prompts, name)
+            try:
+                is_declared = name in prompts.benchmark.slice_rules
+                masks[name] = self._load(("mask", key, within, name), work) if is_declared else work()
+            except StillLoadingError:
+                raise
+            except DatasetUnavailableError:
+                continue
+        return {name: mask for name, mask in masks.items() if mask.any()}
 
     def bundled_scores(self, key: str) -> tuple[Result, Predictions] | None:
         """Returns the result made of the scores that a dataset's own files hold. Few datasets declare any."""
@@ -137,10 +148,13 @@ class DatasetCache:
         return self._load(("prompts", key), partial(load_prompts, self.benchmark(key)))
 
     def _load(self, task_key: tuple[str, ...], work: Callable[[], Value]) -> Value:
+        task, benchmark = self._tasks.setdefault(task_key, Background(work)), self.benchmarks[task_key[1]]
         try:
-            return self._tasks.setdefault(task_key, Background(work)).result(self.patience)
+            if task.start().done() or not may_need_download(benchmark):
+                return task.result(self.patience)
+            return wait_within_limits(task.result, self.patience)
         except TimeoutError:
             raise StillLoadingError(
-                f"{self.benchmarks[task_key[1]].title} is still loading. If it cannot be downloaded, set "
+                f"{benchmark.title} is still loading. If it cannot be downloaded, set "
                 "GRADSAFE_DATA_DIR to a folder that holds a copy of the dataset."
             ) from None

@@ -13,12 +13,15 @@ from typing import TypeVar
 
 from evaluators.benchmarks import DatasetUnavailableError
 from evaluators.errors import BoardError
-from leaderboard.datasets import StillLoadingError
 from submissions.stores import StoreError
 
 Value = TypeVar("Value")
 OUTAGES = (StoreError, DatasetUnavailableError)
 """These errors say nothing about a result itself, so nothing that is worked out despite one may be remembered."""
+
+
+class StillLoadingError(DatasetUnavailableError):
+    """Raised in place of waiting longer for a dataset. Asking again later may succeed."""
 
 
 class StillFetchingError(StoreError):

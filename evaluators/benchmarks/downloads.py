@@ -45,6 +45,11 @@ def local_copy(benchmark: Benchmark, source: Source, file: DataFile) -> Path:
     return path
 
 
+def may_need_download(benchmark: Benchmark) -> bool:
+    """Returns whether a benchmark's files come over the network, unless they are in the cache already."""
+    return bool(benchmark.declaration and benchmark.declaration.source and not os.environ.get("GRADSAFE_DATA_DIR"))
+
+
 def unavailable(benchmark: Benchmark, source: Source, file: DataFile, cause: str) -> DatasetUnavailableError:
     """Returns the error for a file that cannot be had, with the way to supply it."""
     access = (

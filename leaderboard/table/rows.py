@@ -1,8 +1,8 @@
 """Rows and cells from stored results."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
+from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.metrics import Metrics
 from evaluators.metrics.confusion import wilson_interval
 from evaluators.metrics.merit import measure_for
@@ -12,10 +12,16 @@ from leaderboard.table.model import MARKS, Cell, Row
 from submissions.figures import flat_figures
 from submissions.records import Result
 
+_BYTES_OF_A_CELL = 2000
+_ROWS = SizedCache[list[Row]](48 * MEGABYTE, lambda rows: _BYTES_OF_A_CELL * (1 + sum(len(row.cells) for row in rows)))
 
-@lru_cache(maxsize=32)
+
 def measured_rows(*boards: Standings) -> list[Row]:
     """Returns rows in the order of the first standings, then the entries that have results only in the others."""
+    return _ROWS.get_or_make(boards, lambda: _rows_of(boards))
+
+
+def _rows_of(boards: Sequence[Standings]) -> list[Row]:
     names = dict.fromkeys(name for standings in boards for name in standings.by_name)
     rows = []
     for name in names:
