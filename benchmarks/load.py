@@ -11,11 +11,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import numpy as np
 import psutil
 from gradio_client import Client, handle_file
 
+from benchmarks.visitor import Visitor
 from evaluators.benchmarks import BENCHMARKS, PromptSet, load_prompts
 from leaderboard.view import View
 from submissions import open_store
@@ -29,24 +29,16 @@ TABS = ("leaderboard", "leaderboard", "prompts", "prompts", "categories", "compa
 
 def read(url: str, reader: int, until: float) -> list[float]:
     generator, mark, latencies = random.Random(reader), f"visitor{reader:02}", []
-    # A browser silently retries on a connection that the server has just closed as idle. This client would not.
-    with httpx.Client(base_url=url, timeout=120, limits=httpx.Limits(max_keepalive_connections=0)) as client:
-        listeners = client.get("config").json()["dependencies"]
-        handlers = {event: listener["id"] for listener in listeners for _, event in listener["targets"]}
+    with Visitor(url, mark) as visitor:
         while time.monotonic() < until:
             time.sleep(generator.uniform(*THINKING_SECONDS))
             tab, benchmark = generator.choice(TABS), generator.choice(["toxicchat", "xstest"])
             # `share` is shown on no tab as text, but every link on a tab carries it.
             view = View(tab, benchmark, prompt=str(generator.randint(1, 450)), share=mark)
-            event = {"query": view.query, "accepted": True}
             started = time.perf_counter()
-            answer = client.post(
-                "gradio_api/run/predict",
-                json={"data": [], "fn_index": handlers[f"show_{tab}"], "event_data": event, "session_hash": mark},
-            )
+            answer = visitor.view(view)
             latencies.append(time.perf_counter() - started)
-            answer.raise_for_status()
-            marks = set(re.findall(r"visitor\d\d", answer.text))
+            marks = set(re.findall(r"visitor\d\d", answer))
             assert marks == {mark} if tab in ("leaderboard", "prompts") else marks <= {mark}, (tab, marks)
     return latencies
 
@@ -80,11 +72,12 @@ def main(seconds: float) -> None:
         until = time.monotonic() + seconds
         readers = [pool.submit(read, server.url, reader, until) for reader in range(READERS)]
         submitters = [pool.submit(submit, server.url, n, until, sets[n % 2], Path(folder)) for n in range(SUBMITTERS)]
-        memory, judging = [], 0
+        memory, judging, cpu_before = [], 0, sum(process.cpu_times()[:2])
         for _ in range(10):
             time.sleep(seconds / 10)
             memory.append(round(process.memory_info().rss / 1e6))
             judging += bool(process.children())
+        cpu_seconds = sum(process.cpu_times()[:2]) - cpu_before
         latencies = [latency for reader in readers for latency in reader.result()]
         acknowledged = sorted(result for submitter in submitters for result in submitter.result())
         (job,) = wait_for(lambda: [job for job in store.read().jobs.values() if not job.is_open], 900)
@@ -97,6 +90,7 @@ def main(seconds: float) -> None:
     print(
         f"A view: median {median:.3f} s ({median / np.median(alone):.1f}x one reader's), 95th percentile {slow:.2f} s"
     )
+    print(f"The server used {cpu_seconds / seconds:.0%} of a core, or {cpu_seconds / len(latencies):.3f} s a view")
     print(f"The judge was running at {judging} of 10 samples, and finished")
     print(f"The server's memory at each tenth of the run, in MB: {memory}")
 
