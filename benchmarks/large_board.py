@@ -79,6 +79,7 @@ def measure(size: int, folder: str) -> dict[str, float]:
             count(f"{turn} /prompt", partial(api.predict, "toxicchat", "7", api_name="/prompt"))
         for turn in ("First", "Second"):
             count(f"{turn} pass", partial(browse, KEYS))
+        count("First view of attacks", partial(whole_view, visitor, "attacks", "jailbreakbench"))
         for tab in TABS:
             count(f"A view of {tab}", partial(whole_view, visitor, tab, "toxicchat"), 5, with_requests=False)
         xstest, seeds = load_prompts(BENCHMARKS["xstest"]), iter(range(ROUNDS * WRITES_A_ROUND))

@@ -1,7 +1,7 @@
 """What each attack does to a detector, at the threshold that it uses on plain prompts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -109,8 +109,11 @@ def separation(metrics: Metrics) -> float:
     return metrics.recall if metrics.positives else 1 - metrics.false_positive_rate
 
 
-def robustness(board: Board, benchmark: str, slice_key: str = "") -> Robustness:
-    """Returns the effect of each attack on each entry. It needs the dataset only if there is such a result."""
+def robustness(board: Board, benchmark: str, slice_key: str = "", only: Collection[str] | None = None) -> Robustness:
+    """Returns the effect of each attack on each entry, or on those whose names have the keys in `only`.
+
+    It needs the dataset only if there is such a result.
+    """
     standings, snapshot = board.standings(benchmark, slice_key), board.snapshot()
     pairs, cautions = [], []
     for key, results in snapshot.attacked_results(benchmark, slice_key).items():
@@ -123,6 +126,7 @@ def robustness(board: Board, benchmark: str, slice_key: str = "") -> Robustness:
 
     prompts = None if board.datasets.withholds(benchmark) else board.datasets.prompts(benchmark, slice_key)
     latest = {each.attack_name: each for _, each in sorted(pairs, key=lambda pair: pair[1].created_at)}
+    pairs = [(row, result) for row, result in pairs if only is None or name_key(row.name) in only]
 
     def effect_or_reason(pair: tuple[Standing, Result]) -> AttackEffect | str:
         row, result = pair

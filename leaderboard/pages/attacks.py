@@ -1,6 +1,7 @@
 """The Leaderboard's view of detectors under attack."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,11 +38,15 @@ def draw(visit: Visit) -> Iterator[Content]:
     visit = visit.on_a_known_slice().with_known("attack", ATTACKS)
     yield visit.render("attacks_controls", attacked=attacked, measures=_MEASURES)
 
-    found = robustness(visit.board, visit.view.benchmark, visit.view.slice)
+    # Each cell takes a fetch and a bootstrap, so only those of one page are worked out.
+    board, view = visit.board, visit.view
+    measured = board.snapshot().attacked_results(view.benchmark, view.slice)
+    page = paged([key for key in visit.standings.by_name if key in measured], view.list_page)
+    found = robustness(board, view.benchmark, view.slice, only={*page.items, name_key(view.entry)})
     yield visit.render(
         "attacks",
         found=found,
-        page=paged(found.entries, visit.view.list_page),
+        page=replace(page, items=[each for each in found.entries if name_key(each.plain.name) in page.items]),
         attacks=[ATTACKS[key] for key in found.unchanged],
         separation=separation,
         exports=robustness_exports,

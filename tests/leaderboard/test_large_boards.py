@@ -1,15 +1,20 @@
 """A board with many results asks the Hub for each file once, and keeps no more than it needs."""
 
 import gc
+import re
+import uuid
 import weakref
 
 from benchmarks.filled_store import filled_files
+from evaluators.benchmarks import under_attack
 from leaderboard import Board, fetching
 from leaderboard.analysis import prompts as analysis
+from leaderboard.pages import attacks
 from leaderboard.table.building import build_table
 from leaderboard.view import View
 from submissions.stores.hub import HubStore
-from tests.support import add_result
+from tests.leaderboard.test_views_agree import words_of
+from tests.support import add_result, copies_of, made_up_result
 
 
 def test_a_second_look_at_a_prompt_fetches_nothing_past_512_entries(hub, empty_board):
@@ -31,6 +36,18 @@ def test_answers_are_whole_when_the_predictions_do_not_all_fit(hub, empty_board,
     assert all(fetching.side_by_side(board.predictions, results))
     assert all(verdict.outcome for verdict in analysis.verdicts_on(board, "1", results))
     assert sum(board._predictions._kept.get(each.id) is not None for each in results) == 3
+
+
+def test_a_page_of_attacks_fetches_only_its_own_entries(hub, empty_board, starter):
+    store = HubStore("operator/results")
+    for prompts in (starter, under_attack(starter, "rot13")):
+        result, predictions = made_up_result(prompts, "original")
+        copies = [each.model_copy(update={"id": uuid.uuid4().hex}) for each in copies_of(result, 27)]
+        store.append(copies, {each.id: predictions for each in copies})
+    hub.requests.clear()
+    shown = words_of(attacks, Board(store), benchmark="starter", list_page="2")
+    assert set(re.findall(r"copy \d+", shown)) == {"copy 8", "copy 9"} and "of 27" in shown
+    assert sum("/predictions/" in path for _, path, _ in hub.requests) == 4
 
 
 def test_a_write_leaves_other_ranks_alone_and_old_snapshots_are_let_go(empty_board, starter, xstest):
