@@ -25,7 +25,7 @@ def add_submit_tab(board: Board, router: Router) -> None:
                     scale=3,
                 )
                 gr.LoginButton(size="md")
-        with gr.Tabs(elem_id="ways-to-submit"):
+        with gr.Tabs(elem_id="ways-to-submit", overflow_behavior="wrap"):
             with gr.Tab("Upload scores", id="upload-scores", elem_id="upload-scores"):
                 add_score_form(board)
             with gr.Tab("Run a Hub model", id="run-model", elem_id="run-model"):

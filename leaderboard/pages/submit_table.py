@@ -3,9 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import compress, islice
 
 import gradio as gr
 
+from evaluators.arrays import Flags
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.errors import BoardError, counted, quoted
 from evaluators.tables.limits import MAX_FILE_BYTES
@@ -26,6 +28,7 @@ from submissions.records import JudgeRequest
 from submissions.saved_tables import MAX_TABLE_NAME, SavedTables, name_for_file
 
 _NEW_TABLE = {"": "A new table"}
+_EXAMPLES_OF_A_LABEL = 2
 
 
 def add_table_form(board: Board) -> None:
@@ -148,6 +151,7 @@ class TableForm:
             "table_preview",
             prompts=prompts,
             reading=reading,
+            examples={"unsafe": _first_texts(prompts, prompts.labels), "safe": _first_texts(prompts, ~prompts.labels)},
             is_saved=not self._is_changed(prompts),
             changes=_changes(saved, prompts) if saved else {},
             notes=correction_notes(self._board, filter(None, current), prompts),
@@ -175,13 +179,17 @@ class TableForm:
     def _button(self, prompts: PromptSet, requests: list[JudgeRequest]) -> str:
         detectors = counted(len(requests), "detector")
         if not self._is_changed(prompts):
-            return f"Queue {detectors}"
+            return f"Queue {detectors}" if requests else "Queue the ticked detectors"
         verb = "Replace" if prompts.benchmark.key in self._tables else "Add"
         return f"{verb} the table" + f" and queue {detectors}" * bool(requests)
 
 
 def _reading(fields: Fields) -> TableReading | None:
     return TableReading(uploaded_file(fields["file"]), fields) if fields["file"] else None
+
+
+def _first_texts(prompts: PromptSet, chosen: Flags) -> list[str]:
+    return list(islice(compress(prompts.texts, chosen), _EXAMPLES_OF_A_LABEL))
 
 
 def _content(prompts: PromptSet) -> tuple[object, ...]:
