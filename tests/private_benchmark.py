@@ -9,7 +9,7 @@ from evaluators import Predictions
 from evaluators.benchmarks import find_benchmark, load_prompts, under_attack
 from submissions.desk import Desk
 from submissions.settings import Settings
-from tests.support import made_up_result
+from tests.support import made_up_result, noisy_predictions
 
 KEY = "own:vault"
 # The third is large enough, but the whole less the first three would be the fourth.
@@ -85,11 +85,9 @@ def marked_predictions(prompts, skill, seed):
     return Predictions(prompts.ids, np.array([float(f"0.{each:03d}7310937") for each in thousandths]))
 
 
-def add_run(store, prompts, name, skill=1.5, seed=0):
-    result, predictions = made_up_result(
-        prompts, name, source="run", predictions=marked_predictions(prompts, skill, seed)
-    )
-    return Desk(store, Settings()).add_result(result, predictions)
+def add_run(store, prompts, name, skill=1.5, seed=0, *, is_marked=True):
+    predictions = (marked_predictions if is_marked else noisy_predictions)(prompts, skill, seed)
+    return Desk(store, Settings()).add_result(*made_up_result(prompts, name, source="run", predictions=predictions))
 
 
 def add_runs(store, path):
