@@ -11,6 +11,7 @@ from pathlib import Path
 from cachetools.keys import hashkey
 
 from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_titles
 from evaluators.caching import SizedCache
 from evaluators.errors import BoardError
@@ -146,6 +147,8 @@ class Board:
         store cannot give just now, StoreError is raised.
         """
         declared, failures = self.datasets.benchmark(benchmark), list[BoardError]()
+        if slice_key and self.datasets.withholds(benchmark) and slice_key not in self.slice_titles(benchmark):
+            raise PrivateBenchmarkError(declared)
         bundled, remeasured = [], {}
         try:
             bundled = self._bundled(benchmark)

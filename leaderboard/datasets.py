@@ -80,9 +80,12 @@ class DatasetCache:
         try:
             whole = self._whole(key)
         except BoardError as error:
-            if not isinstance(error, StillLoadingError):
-                self.check_shown(key)  # The reason may quote a row.
-            raise
+            if isinstance(error, StillLoadingError) or not self.withholds(key):
+                raise
+            raise BoardError(
+                f"The data of {self.benchmarks[key].title} cannot be loaded. The reason could quote a private row, so "
+                "only the operator's own commands give it."
+            ) from None
         return DataVersion(whole.fingerprint, whole.digest)
 
     def prompts(self, key: str, slice_key: str = "", attack: str = "") -> PromptSet:
