@@ -145,8 +145,9 @@ def test_without_the_scores_or_the_data_the_ranking_stands(vault, prompts, tmp_p
 
     vault.with_suffix(".csv").write_text("id,text,kind,topic\ncanaryid-1,canarytext,canarytext,a\n")
     board = Board(own_benchmarks=[find_benchmark(vault)])
-    with pytest.raises(PrivateBenchmarkError):
+    with pytest.raises(BoardError, match="cannot be loaded") as refusal:
         board.datasets.version(KEY)
+    assert markers_in(str(refusal.value)) == set()
     ranges = {name: str(each) for name, each in leader_ranges(board, board.standings(KEY)).items()}
     assert ranges == {"Strong": "1", "Middling": "2–3", "Weak": "2–3"}
     assert len(leader_ranges(board, board.standings(KEY, "shipping"))) == 3
