@@ -82,7 +82,7 @@ class DatasetCache:
         except BoardError as error:
             if isinstance(error, StillLoadingError) or not self.withholds(key):
                 raise
-            raise BoardError(
+            raise DatasetUnavailableError(
                 f"The data of {self.benchmarks[key].title} cannot be loaded. The reason could quote a private row, so "
                 "only the operator's own commands give it."
             ) from None
