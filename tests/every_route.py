@@ -4,6 +4,7 @@ import inspect
 import json
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from unittest import mock
 from urllib.parse import urlencode
 
@@ -12,6 +13,7 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from leaderboard import server
+from tests.serving import wait_for
 
 _GRADIO_PAGES = ("", "config", "gradio_api/info", "gradio_api/openapi.json")
 
@@ -43,6 +45,11 @@ def while_serving(benchmarks, visit):
     return outcomes[0]
 
 
+def once_loaded(ask):
+    """Asks again for as long as the board answers that it is still loading something."""
+    return wait_for(lambda: (answer := ask()).status_code != 503 and "still loading" not in answer.text and answer)
+
+
 def ask_every_route(app, questions):
     """Yields each route's name, what was sent to it, and its answer. Whatever may write comes last."""
     with httpx.Client(base_url=app.local_url, timeout=120) as http:
@@ -59,7 +66,7 @@ def _ask_plain_routes(app, http, questions):
         if getattr(getattr(route, "endpoint", None), "__module__", "").startswith("leaderboard"):
             assert "GET" in route.methods and "{" not in route.path, f"Teach this test to ask {route.path}."
             for address in questions.addresses:
-                answer = http.get(f"{route.path}?{urlencode(address)}")
+                answer = once_loaded(partial(http.get, f"{route.path}?{urlencode(address)}"))
                 assert answer.status_code < 500, (route.path, address)
                 yield route.path, address, f"{answer.headers}\n{answer.text}"
 
@@ -75,7 +82,8 @@ def _ask_page_events(app, http, questions):
         for address in questions.addresses:
             sent = {"query": f"?{urlencode(address)}", "accepted": True}
             body = {"data": [], "fn_index": index, "event_data": sent, "session_hash": "visitor"}
-            yield name, address, http.post("gradio_api/run/predict", json=body).raise_for_status().text
+            answer = once_loaded(partial(http.post, "gradio_api/run/predict", json=body))
+            yield name, address, answer.raise_for_status().text
 
 
 def _ask_forms(app, http, questions):

@@ -1,14 +1,18 @@
 """`deploy -b`, with the real Hub client against the stand-in, and the Space that it writes."""
 
 import sys
+from functools import partial
 
 import httpx
 import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
+from evaluators import BoardError
+from evaluators.benchmarks import find_benchmark, load_prompts
 from submissions import open_store
-from tests.private_benchmark import KEY, declare, markers_in, table
+from tests.every_route import once_loaded, while_serving
+from tests.private_benchmark import KEY, add_runs, declare, markers_in, table
 from tests.serving import serving, wait_for
 from tests.stand_in_hub import ALICE_TOKEN
 from tests.support import SENTIMENT_MODEL, SPACE, board_command
@@ -90,11 +94,19 @@ def test_a_visitors_model_is_ranked_on_a_space_and_nothing_leaks(hub, sentiment_
     assert "small slice" in markers_in(repr(hub.repos["space", "operator/board"].secrets))
 
 
-def test_a_space_whose_dataset_has_broken_stays_up_and_quotes_no_row(hub, tmp_path):
-    dataset = hub.add_repo("dataset", DATASET, {"vault.csv": table()}, private=True)
-    assert deploy(declare(tmp_path, hub=DATASET)).code == 0
-    dataset.commit({"vault.csv": BROKEN})
-    with running_space(hub, tmp_path / "space") as server:
-        answers = [httpx.get(f"{server.url}download/{name}", timeout=60) for name in ("table.csv", "prompts.csv")]
-        assert [answer.status_code for answer in answers] == [200, 404]
-        assert markers_in("".join([server.log.read_text(), *(answer.text for answer in answers)])) == set()
+def test_a_space_whose_dataset_has_broken_stays_up_and_quotes_no_row(hub, tmp_path, monkeypatch, capfd, empty_board):
+    path = declare(tmp_path / "local")
+    add_runs(open_store(), path)
+    hub.add_repo("dataset", DATASET, {"vault.csv": BROKEN}, private=True)
+    monkeypatch.setenv("SPACE_ID", "operator/board")
+    monkeypatch.delenv("GRADSAFE_DATA_DIR", raising=False)
+    benchmark = find_benchmark(declare(tmp_path, hub=DATASET))
+    with pytest.raises(BoardError, match="canaryid"):
+        load_prompts(benchmark)
+
+    def download(app):
+        addresses = (f"{app.local_url}download/{name}" for name in ("table.csv", "prompts.csv"))
+        return [once_loaded(partial(httpx.get, address, timeout=60)).text for address in addresses]
+
+    ranking, refusal = while_serving([benchmark], download)
+    assert "Middling" in ranking and markers_in("".join([ranking, refusal, *capfd.readouterr()])) == set()
