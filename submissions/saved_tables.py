@@ -38,8 +38,8 @@ class SavedTables(Mapping[str, Benchmark]):
             return cls(platformdirs.user_data_path(APP_NAME) / "tables")
         return cls(Path(f"{Path(settings.store).expanduser().resolve()}-tables"))
 
-    def __getitem__(self, key: str) -> Benchmark:
-        name = key.removeprefix(OWN_PREFIX)
+    def __getitem__(self, key: object) -> Benchmark:
+        name = key.removeprefix(OWN_PREFIX) if isinstance(key, str) else ""  # `in` may ask about anything.
         if name == key or not _NAME.fullmatch(name) or not self._path(name).is_file():
             raise KeyError(key)
         return table_benchmark(self._path(name))

@@ -11,13 +11,16 @@ from evaluators.benchmarks import load_prompts
 from leaderboard import Board
 from leaderboard.hosting.local_only import check_request_is_local, tables_to_serve
 from leaderboard.pages.forms import Fields
+from leaderboard.pages.layout import DRAWN_VIEWS
+from leaderboard.pages.router import view_for
 from leaderboard.pages.submit_judge import ModelForm
 from leaderboard.pages.submit_scores import ScoreForm
 from leaderboard.pages.submit_table import TableForm
+from leaderboard.pages.visit import Visit
 from submissions.judges.worker import Worker
 from submissions.saved_tables import SavedTables
 from submissions.settings import Settings, load_settings
-from tests.support import board_command
+from tests.support import add_result, board_command
 
 KEY = "own:logs"
 
@@ -78,6 +81,17 @@ def test_a_table_outlives_the_board_beside_its_store_and_commands_find_it(empty_
     assert form.send(fields(table=KEY, file=upload(logs), baselines=["tfidf-own"]), None).is_done
     assert "already in the queue" in form.send(asked, None).regions["notes"]
     assert [job.status() for job in board.store.read().jobs.values()] == ["finished", "waiting"]
+
+
+def test_every_view_draws_on_a_board_with_a_table(empty_board, logs, upload):
+    board, form = start_board()
+    form.send(fields(file=upload(logs), baselines=["length"]), None)
+    for name in ("Ours", "Theirs"):
+        add_result(board.store, board.datasets.prompts(KEY), name)
+    for tab in DRAWN_VIEWS:
+        for benchmark in ("logs", "starter"):
+            assert tab.contents(Visit(board, view_for(board, f"tab={tab.key}&benchmark={benchmark}")))[0]
+    assert "Theirs" in str(DRAWN_VIEWS[0].contents(Visit(board, view_for(board, "benchmark=logs"))))
 
 
 def test_the_reader_asks_for_the_columns_and_then_for_the_meaning_of_each_label(empty_board, logs, upload):
