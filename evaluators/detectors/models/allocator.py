@@ -1,9 +1,20 @@
-"""What the C library's allocator does with freed memory, which matters to models on a CPU."""
+"""What the C library and oneDNN keep in memory, which matters to models on a CPU."""
 
 import ctypes
+import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KERNELS_KEPT = 64
+
+
+def keep_few_kernels() -> None:
+    """Limits oneDNN's and torch's caches of compiled products, which are read when the first product is made.
+
+    Each new batch shape adds kernels of half a megabyte, and by default 1,024 are kept. One batch needs about 20.
+    """
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, str(_KERNELS_KEPT))
 
 
 def reuse_freed_memory() -> None:

@@ -16,7 +16,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from transformers.utils import cached_file
 
 from evaluators.detectors.base import Detector, DetectorRecipe, Windows
-from evaluators.detectors.models.allocator import reuse_freed_memory
+from evaluators.detectors.models.allocator import keep_few_kernels, reuse_freed_memory
 from evaluators.detectors.models.hub import explained_download, optional_json
 from evaluators.detectors.models.precision import compute_rows_in_float32, widen_vectors
 from evaluators.detectors.models.token_windows import token_windows
@@ -51,6 +51,7 @@ class ModelDetector(Detector):
         self.batch_tokens = self.spec.batch_tokens or (self.cpu_batch_tokens if on_cpu else self.gpu_batch_tokens)
         if on_cpu:
             reuse_freed_memory()
+            keep_few_kernels()
             self.device_name += f", {counted(torch.get_num_threads(), 'thread')}"
         elif self.device.type == "cuda":
             self.device_name = f"cuda ({torch.cuda.get_device_name(self.device)})"
