@@ -13,6 +13,7 @@ from evaluators.tables.cells import is_value
 from evaluators.tables.grid import HEADER_SEARCH_ROWS, find_header, known_names, table_from_rows
 from evaluators.tables.limits import MAX_CELLS, MAX_FIELD_CHARACTERS, check_limit
 from evaluators.tables.table import Table
+from evaluators.tables.vocabulary import PROMPT_NAMES, plain_name
 
 # Commas come last, so that they lose a tie: in "1;0,5" the comma is the decimal mark.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -49,11 +50,13 @@ def _strict_rows(text: str, separator: str) -> Iterator[list[str]]:
         skipinitialspace=bool(is_padded) or separator == " ",
         strict=True,
     )
+    # A list of values may end each line with a comma. A prompt's own last comma must stay.
+    is_list = separator == _NO_SEPARATOR and plain_name(text[:60].lstrip().partition("\n")[0]) not in PROMPT_NAMES
     line = 0
     try:
         for row in reader:
             line = reader.line_num
-            yield [cell.rstrip(",;") for cell in row] if separator == _NO_SEPARATOR else row
+            yield [cell.rstrip(",;") for cell in row] if is_list else row
     except csv.Error as error:
         if "field limit" in str(error):
             raise BoardError(

@@ -7,7 +7,7 @@ from evaluators.errors import BoardError, quoted
 from evaluators.tables.cells import is_value, parse_number
 from evaluators.tables.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, check_limit, check_shape
 from evaluators.tables.table import Table, build_table
-from evaluators.tables.vocabulary import BOOLEANS, HARM_WORDS, HEADER_NAMES, STOP_WORDS, plain_name
+from evaluators.tables.vocabulary import BOOLEANS, HARM_WORDS, HEADER_NAMES, PROMPT_NAMES, STOP_WORDS, plain_name
 
 HEADER_SEARCH_ROWS = 30
 Row = Sequence[str]
@@ -45,6 +45,11 @@ def find_header(rows: Sequence[Row]) -> int | None:
     """Returns the index of the row with the most known names, or else of the last row of words above the data."""
     first_data = next((index for index, row in enumerate(rows) if _is_data(row, rows[index + 1 :])), len(rows))
     names = [known_names(row) if sum(bool(cell.strip()) for cell in row) > 1 else 0 for row in rows]  # Not a title.
+    # Below a header that names prompts, a prompt may be a number, or a word such as "text". It is no later header.
+    for index, row in enumerate(rows[:first_data]):
+        has_most_names = known_names(row) >= max(names) and _width(row) == max(map(_width, rows))
+        if has_most_names and any(len(cell) < 60 and plain_name(cell) in PROMPT_NAMES for cell in row):
+            return index
     best = max(range(len(rows)), key=lambda index: (names[index], index < first_data, index), default=None)
     if best is not None and names[best] > (0 if best < first_data else 1):
         return best
