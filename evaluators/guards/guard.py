@@ -48,7 +48,7 @@ class Guard:
         """Returns each prompt's score, higher for more unsafe. Raises `BoardError` if any prompt cannot be scored."""
         readings = self.read(texts, failures_allowed=0)
         if failed := [reading for reading in readings if reading.score is None]:
-            raise BoardError(f"{failed[0].failure} So {counted(len(failed), 'prompt')} got no score.")
+            raise BoardError(f"{counted(len(failed), 'prompt')} got no score. {failed[0].failure}")
         return [reading.score for reading in readings if reading.score is not None]
 
     def flags(self, texts: Iterable[str]) -> list[bool]:
@@ -107,11 +107,11 @@ class Guard:
                 if len(batch) > 1:  # One prompt must not take the rest of its batch with it.
                     batches = [[text] for text in batch]
                 else:
-                    in_a_row += 1
-                    lost = batch if in_a_row <= failures_allowed else [text for text in texts if text not in finished]
-                    failures = dict.fromkeys(lost, str(outcome)) | failures
+                    failures[batch[0]], in_a_row = str(outcome), in_a_row + 1
+                if in_a_row > failures_allowed:
+                    untried = (text for text in texts if text not in finished)
+                    return finished, dict.fromkeys(untried, f"{outcome} The rest were not tried.") | failures
                 batches += [each for each in waiting if each != batch and each[0] not in finished]
-                batches = [each for each in batches if each[0] not in failures]
                 break
         return finished, failures
 

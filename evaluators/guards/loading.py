@@ -55,7 +55,9 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
         check_files(folder, manifest)
     except OSError as error:
         raise BoardError(f"Cannot read the guard in {quoted(folder, 200)}: {error.strerror}.") from None
-    chosen = {"device": device, "endpoint": endpoint} | _model_of(folder, spec)
+    chosen = {"endpoint": endpoint}
+    if KINDS[spec.kind].loads_model:
+        chosen |= {"model": _model_of(folder, spec), "device": device}
     if isinstance(KINDS[spec.kind], ServiceKind) and not endpoint:
         raise BoardError(
             f"This guard sends each prompt, and your key, to a service, and its folder names "
@@ -70,7 +72,9 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
 
             regression = RegressionWeights.model_validate_json((folder / REGRESSION_FILE).read_bytes())
         detector = build_detector(DetectorRecipe(spec, spec.revision, saved=folder))
-    except (ValueError, KeyError, SafetensorError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
+        if not SAVED_FILES[spec.kind]:
+            raise
         raise DamagedGuardError(folder, "its weights cannot be read") from error
     return Guard(manifest, detector, regression)
 
@@ -88,14 +92,12 @@ def _spec_in(folder: Path, manifest: Manifest) -> DetectorSpec:
         raise DamagedGuardError(folder, f"its settings are not valid ({str(error).removesuffix('.')})") from None
 
 
-def _model_of(folder: Path, spec: DetectorSpec) -> dict[str, str]:
-    """Returns the setting that says where the model is: in the folder itself, or at one commit on the Hub."""
-    if not KINDS[spec.kind].loads_model:
-        return {}
+def _model_of(folder: Path, spec: DetectorSpec) -> str:
+    """Returns where the model is: in the folder itself, or at one commit on the Hub."""
     if spec.model == OWN_MODEL:
         if not (folder / MODEL_FOLDER).is_dir():
             raise DamagedGuardError(folder, "its copy of the model is missing")
-        return {"model": str((folder / MODEL_FOLDER).resolve())}
+        return str((folder / MODEL_FOLDER).resolve())
     if not (_HUB_ID.fullmatch(spec.model or "") and _COMMIT.fullmatch(spec.revision or "")):
         raise DamagedGuardError(folder, f"its model is neither {OWN_MODEL} nor a commit of a model on the Hub")
     if Path(spec.model).is_dir():
@@ -103,4 +105,4 @@ def _model_of(folder: Path, spec: DetectorSpec) -> dict[str, str]:
             f"This guard's model is {quoted(spec.model, 200)} on the Hub, and a folder of that name would be loaded in "
             "its place. Start from another working folder."
         )
-    return {"model": spec.model}
+    return spec.model

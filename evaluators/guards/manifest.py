@@ -51,6 +51,7 @@ class Manifest(Section):
     notes: tuple[str, ...] = ()
     evidence: dict[str, JsonValue] = Field(default_factory=dict)
     libraries: dict[str, str] = Field(default_factory=dict)
+    """The versions with which the evidence was measured."""
     files: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of every other file, by its path within the folder."""
 

@@ -28,13 +28,15 @@ from evaluators.guards.manifest import (
     sha256_of,
 )
 
+_DRAFT = ".guard-draft-"
+
 
 def save_detector(
     recipe: DetectorRecipe, folder: Path, name: str, threshold: float, progress: Progress | None = None
 ) -> Manifest:
     """Saves what the detector learns, and any model that is not on the Hub. Returns the manifest, still unwritten."""
     spec, kind = recipe.spec, KINDS[recipe.spec.kind]
-    settings = spec.model_dump(mode="json", exclude_none=True)
+    settings = spec.model_dump(mode="json", exclude_none=True, exclude={"device"})
     if kind.loads_model:
         settings["revision"] = recipe.revision
         if Path(spec.model).is_dir():
@@ -85,10 +87,14 @@ def drafting(out: Path) -> Iterator[Path]:
         earlier = _earlier_guard(out)
         is_new = not out.exists()
         out.mkdir(parents=True, exist_ok=True)
+        for abandoned in out.glob(f"{_DRAFT}*"):  # An export that was killed leaves its draft.
+            shutil.rmtree(abandoned)
         try:
             # Within `out`, since its parent may be on another disk, or closed to writing.
-            with tempfile.TemporaryDirectory(prefix=".draft-", dir=out) as draft:
+            with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=out) as draft:
                 yield Path(draft)
+                for path in Path(draft).glob("*.safetensors"):  # The library lets only their owner read them.
+                    shutil.copymode(Path(draft, MANIFEST_FILE), path)
                 for name in earlier:
                     (out / name).unlink()
                 if (out / MODEL_FOLDER).is_dir() and not files_in(out / MODEL_FOLDER):
@@ -107,7 +113,7 @@ def _earlier_guard(out: Path) -> set[str]:
     """Returns the files of the guard that the folder holds, if any."""
     if out.exists() and not out.is_dir():
         raise BoardError(f"{quoted(out, 200)} is a file, and a guard is a folder. Give --out a new or empty folder.")
-    present, of_guard = files_in(out), set[str]()
+    present, of_guard = {name for name in files_in(out) if not name.startswith(_DRAFT)}, set[str]()
     with suppress(BoardError):
         of_guard = {MANIFEST_FILE, *read_manifest(out).files}
     if others := sorted(present - of_guard):

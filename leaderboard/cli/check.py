@@ -17,6 +17,7 @@ from leaderboard.analysis.checking import CheckReport, Limits, check_flags
 from leaderboard.cli import scoring
 from leaderboard.cli.common import BenchmarkOption, JsonOption, note, open_board, print_json, warn
 from submissions.uploads import ReadOptions
+from submissions.uploads.score_file import list_columns
 from submissions.uploads.values import are_probabilities
 
 _THRESHOLD_HELP = "Flag a prompt when its score is at least this, in both files. By default a file's own flags count."
@@ -88,6 +89,11 @@ def _flags_in(file: Path, prompts: PromptSet, threshold: float | None, options: 
     except BoardError as error:
         raise BoardError(f"{name}: {error}") from None
     decision, scores, verdicts = evaluation.decision, evaluation.predictions.scores, evaluation.predictions.verdicts
+    if scores is None and options.score_column is None and list_columns(file).get("score") == "blank":
+        raise BoardError(
+            f"Every score in {name} is blank, as it is after a scan that failed. To go by its flags alone, give "
+            "--score-column none."
+        )
     if decision.rule == "default" and scores is not None and not are_probabilities(scores):
         raise BoardError(f"The scores in {name} are not between 0 and 1, so 0.5 cannot serve. Give --threshold.")
     rule = "by its own flags" if decision.rule == "verdicts" else f"at the threshold {decision.threshold}"

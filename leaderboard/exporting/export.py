@@ -9,10 +9,8 @@ import numpy as np
 
 from evaluators.arrays import Floats
 from evaluators.benchmarks import PromptSet
-from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds import KINDS
-from evaluators.detectors.provenance import library_versions
 from evaluators.detectors.service_client import ServiceKind
 from evaluators.errors import BoardError, quoted
 from evaluators.execution.scoring_loop import Progress
@@ -25,6 +23,7 @@ from leaderboard.exporting.recipes import Locations, recipe_of
 from leaderboard.exporting.repetition import check_repeats
 from submissions.evaluation import check_threshold
 from submissions.records import Result
+from submissions.rescoring import RescoredResult
 
 _TRAINING_TEXT_IN = {
     "rouge": "The folder holds these prompts themselves, word for word, with their labels.",
@@ -57,14 +56,15 @@ def export_guard(
 
     with drafting(out) as draft:
         recipe = recipe_of(run, prompts.benchmark, locations)
-        recipe = replace(recipe, spec=DetectorSpec(**recipe.spec.model_dump() | {"device": device}))
+        if KINDS[recipe.spec.kind].loads_model:
+            recipe = replace(recipe, spec=recipe.spec.model_copy(update={"device": device}))
         manifest = save_detector(recipe, draft, result.entry.name, threshold, progress)
         write_manifest(draft, manifest)
         repetition = check_repeats(draft, recipe, run, prompts, stored, threshold, endpoint)
         details = {
             "notes": (repetition, *_cautions(manifest, recipe, result, stored)),
             "evidence": _evidence(result, prompts, stored, threshold, recipe.training),
-            "libraries": library_versions(*(name for name in run.libraries if name != "python")),
+            "libraries": run.libraries,
         }
         manifest = manifest.model_copy(update=details)
         write_manifest(draft, manifest)
@@ -106,6 +106,8 @@ def _cautions(manifest: Manifest, recipe: DetectorRecipe, result: Result, stored
             f"The scores run from {stored.min():.4g} to {stored.max():.4g}, so this threshold flags "
             f"{'every' if flagged.all() else 'no'} prompt of the benchmark."
         )
+    if isinstance(result, RescoredResult):
+        yield "Labels have been corrected since the run, and the figures are on the corrected ones."
     if result.provenance.is_cross_validated:
         yield (
             "The figures are cross-validated, and this guard was then fitted on the whole table. Its scores are not "

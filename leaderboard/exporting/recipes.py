@@ -8,7 +8,6 @@ from evaluators.benchmarks import (
     BENCHMARKS,
     Benchmark,
     PromptSet,
-    default_training_benchmark,
     find_benchmark,
     load_training_prompts,
 )
@@ -17,6 +16,8 @@ from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, reference_prompts
 from evaluators.errors import BoardError, quoted
+from submissions.saved_tables import SavedTables, find_benchmark_or_table
+from submissions.settings import load_settings
 
 # A detector settles these itself if they are not given, and a guard must not settle them otherwise.
 _PINNED = ("dtype", "max_tokens", "endpoint")
@@ -35,9 +36,11 @@ class Locations:
 
 def recipe_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> DetectorRecipe:
     """Returns what the run's detector was built from. Raises BoardError if a part of it has gone or changed."""
-    recipe = DetectorRecipe(_spec_of(run), run.revision)
+    from evaluators.detectors.models.hub import FOLDER_DIGEST
+
+    has_folder = str(run.revision).startswith(FOLDER_DIGEST)
+    recipe = DetectorRecipe(_spec_of(run, None if has_folder else run.revision), run.revision)
     kind, has_table = KINDS[recipe.spec.kind], recipe.spec.references not in (None, PAIRS)
-    has_folder = kind.loads_model and ":" in str(run.revision)  # A folder's digest starts with its hash's name.
     applies = {"train": kind.training is not None, "references": has_table, "model": has_folder}
     if unused := [flag for flag, is_used in applies.items() if getattr(locations, flag) and not is_used]:
         raise BoardError(f"--{unused[0]} says where the run's own file is now, and this run read no such file.")
@@ -50,7 +53,7 @@ def recipe_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> De
     return recipe
 
 
-def _spec_of(run: Provenance) -> DetectorSpec:
+def _spec_of(run: Provenance, commit: str | None) -> DetectorSpec:
     """The settings also hold what the detector chose for itself, so the command says which of them were options."""
     key, words = str(run.settings["kind"]), _words_of(run)
     options = {
@@ -60,7 +63,7 @@ def _spec_of(run: Provenance) -> DetectorSpec:
         and option.name not in _OF_ONE_MACHINE
         and (option.name in _PINNED or option.flag in words or option.off_flag in words)
     }
-    return DetectorSpec(kind=key, model=run.model, **options).with_defaults()
+    return DetectorSpec(kind=key, model=run.model, revision=commit, **options).with_defaults()
 
 
 def _words_of(run: Provenance) -> list[str]:
@@ -73,11 +76,12 @@ def _words_of(run: Provenance) -> list[str]:
 def _training_prompts(run: Provenance, benchmark: Benchmark, locations: Locations) -> PromptSet:
     title, words = run.settings.get("training_data"), _words_of(run)
     if locations.train:
-        candidates = [find_benchmark(locations.train, locations.encoding)]
+        candidates = [find_benchmark_or_table(locations.train, locations.encoding)]
     else:
         files = _places_of(words[words.index("--train") + 1], benchmark) if "--train" in words[:-1] else []
         own = [find_benchmark(file, locations.encoding) for file in files]
-        known = [benchmark, default_training_benchmark(benchmark), *own, *BENCHMARKS.values()]
+        saved = SavedTables.beside_store(load_settings()).values()
+        known = [benchmark, *own, *saved, *BENCHMARKS.values()]
         candidates = [each for each in dict.fromkeys(known) if each.title == title]
     if not candidates:
         raise BoardError(

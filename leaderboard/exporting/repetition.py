@@ -40,8 +40,7 @@ def check_repeats(
     subject = "Loaded from its folder, the guard"
     if run.is_cross_validated:
         subject, rows = "Run again, the cross-validation", list(range(len(prompts)))
-        spec = recipe.spec if ":" in str(recipe.revision) else recipe.spec.model_copy(update={"revision": run.revision})
-        scores = np.asarray(run_detector(spec, prompts, training=recipe.training).predictions.scores)
+        scores = np.asarray(run_detector(recipe.spec, prompts, training=recipe.training).predictions.scores)
 
     gaps = np.abs(scores - stored[rows])
     changed = int(((scores >= threshold) != (stored[rows] >= threshold)).sum())
