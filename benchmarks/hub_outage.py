@@ -9,8 +9,11 @@ from functools import partial
 
 from gradio_client import Client
 
-from benchmarks.large_board import board_on_a_hub, whole_view
+from benchmarks.filled_store import filled_files
+from benchmarks.visitor import Visitor
 from leaderboard.view import View
+from tests.serving import serving, wait_for
+from tests.stand_in_hub import StandInHub
 
 VISITORS, RESULTS, TARGET_SECONDS = 45, 2_000, 5
 
@@ -25,12 +28,18 @@ def timed(ask: Callable[[], object]) -> tuple[float, str]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, board_on_a_hub(RESULTS, folder) as (hub, server, visitor):
+    hub = StandInHub()
+    hub.add_repo("dataset", "operator/results", filled_files(RESULTS))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving("--no-worker", GRADSAFE_STORE="hf://datasets/operator/results", **hub.environment(folder)) as server,
+        Visitor(server.url) as visitor,
+    ):
         api = Client(server.url, verbose=False)
-        for tab in ("leaderboard", "about"):
-            whole_view(visitor, tab, "xstest")
-        visitor.get("download/prompts.csv?benchmark=xstest")  # The dataset is loaded, and no predictions are.
-        whole_view(visitor, "prompts", "starter")
+        # The store and XSTest are loaded, and each view is drawn once. No predictions on XSTest are fetched.
+        for view in (View("leaderboard", "xstest"), View("about"), View("prompts", "starter")):
+            wait_for(lambda view=view: "data-refresh" not in visitor.view(view))
+        visitor.get("download/prompts.csv?benchmark=xstest")
         entry = next(row["name"] for row in api.predict("xstest", api_name="/table") if "Copy" in row["name"])
         pages = {tab: partial(visitor.view, View(tab, "xstest")) for tab in ("about", "leaderboard")}
         healthy = {tab: timed(ask)[0] for tab, ask in pages.items()}

@@ -1,105 +1,107 @@
-"""A served board with 2,000 and 20,000 results in a stand-in Hub, against one with 200. Takes other sizes if given.
+"""A board with 2,000 and 20,000 results in a stand-in Hub, against one with 200. It takes other sizes if given.
 
-It counts the server's CPU time, its requests for predictions, and its resident memory.
+Each board has a process of its own, which counts its CPU time, its fetches of predictions and its resident memory.
+Views are drawn as the server draws them, but are not sent.
 """
 
+import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
+from multiprocessing import get_context
 
 import psutil
-from gradio_client import Client, handle_file
+from huggingface_hub import constants, get_session
 from tabulate import tabulate
 
 from benchmarks.filled_store import filled_files
-from benchmarks.visitor import Visitor
-from evaluators.benchmarks import BENCHMARKS, load_prompts
 from evaluators.benchmarks.suite import SUITES
+from leaderboard import Board
+from leaderboard.analysis.prompts import results_with_prompt, verdicts_on
+from leaderboard.pages import attacks, categories, choose, compare, entry, prompts, ranking
+from leaderboard.pages.visit import Tab, Visit
 from leaderboard.view import View
-from tests.serving import Server, serving, wait_for
+from submissions.stores.hub import HubStore
 from tests.stand_in_hub import StandInHub
-from tests.support import write_scores
+from tests.support import add_result
 
-REPO, BASELINE = "operator/results", 200
+BASELINE = 200
 KEYS = [member.benchmark for member in SUITES["full"].members]
-TABS = ("leaderboard", "categories", "prompts", "compare", "choose", "entry")
-ROUNDS, WRITES_A_ROUND = 3, 4
+TABS = [module.TAB for module in (ranking, categories, prompts, compare, choose, entry)]
+ROUNDS, UPLOADS_A_ROUND = 3, 3
 
 
-@contextmanager
-def board_on_a_hub(size: int, folder: str) -> Iterator[tuple[StandInHub, Server, Visitor]]:
-    """Yields once the server has read the store."""
-    hub = StandInHub()
-    hub.add_repo("dataset", REPO, filled_files(size))
-    settings = {"GRADSAFE_STORE": f"hf://datasets/{REPO}", "GRADSAFE_WORKER": "false", "HF_HUB_OFFLINE": None}
-    with serving(**hub.environment(folder), **settings) as server, Visitor(server.url) as visitor:
-        wait_for(lambda: "Copy 1 of" in visitor.view(View("entry", "starter")), 600)
-        yield hub, server, visitor
-    hub.shutdown()
+def measure(size: int) -> dict[str, float]:
+    assert constants.ENDPOINT.startswith("http://127.0.0.1:")
+    board, figures, requests = Board(HubStore(f"operator/results-{size}")), {}, []
+    get_session().event_hooks["request"].append(lambda request: requests.append(request.url.path))
 
+    def count(title: str, work: Callable[[], object], times: int = 1) -> None:
+        requests.clear()
+        started = time.process_time()
+        for _ in range(times):
+            work()
+        figures[f"{title}, CPU s"] = (time.process_time() - started) / times
+        if times == 1:
+            figures[f"{title}, fetches"] = sum("/predictions/" in path for path in requests)
 
-def whole_view(visitor: Visitor, tab: str, benchmark: str) -> None:
-    """Asks again, as the page does, until nothing is still loading."""
-    while "data-refresh" in (answer := visitor.view(View(tab, benchmark, prompt="7"))):
-        time.sleep(1)
-    assert "unavailable" not in answer, answer
+    def note_memory(when: str) -> None:
+        figures[f"Memory {when}, MB"] = psutil.Process().memory_info().rss / 1e6
 
+    def draw(tab: Tab, benchmark: str) -> None:
+        assert list(tab.draw(Visit(board, View(tab.key, benchmark, prompt="7"), has_accepted_prompts=True)))
 
-def measure(size: int, folder: str) -> dict[str, float]:
-    figures: dict[str, float] = {}
-    with board_on_a_hub(size, folder) as (hub, server, visitor):
-        process, api = psutil.Process(server.process.pid), Client(server.url, verbose=False)
+    def browse(*benchmarks: str) -> None:
+        for benchmark in benchmarks:
+            for tab in TABS:
+                draw(tab, benchmark)
 
-        def count(title: str, work: Callable[[], object], times: int = 1, *, with_requests: bool = True) -> None:
-            hub.requests.clear()
-            started = sum(process.cpu_times()[:2])
-            for _ in range(times):
-                work()
-            figures[f"{title}, CPU s"] = (sum(process.cpu_times()[:2]) - started) / times
-            if with_requests:
-                figures[f"{title}, requests"] = sum("/predictions/" in path for _, path, _ in hub.requests)
+    def every_verdict() -> None:
+        results = results_with_prompt(board, board.standings("toxicchat"), "7")
+        assert all(verdict.outcome for verdict in verdicts_on(board, "7", results))
 
-        def browse(keys: list[str]) -> None:
-            for key in keys:
-                for tab in TABS:
-                    whole_view(visitor, tab, key)
+    def upload_and_browse() -> None:
+        seed = next(seeds)
+        add_result(board.store, board.datasets.prompts("xstest"), f"entry {seed}", skill=3 + seed / 10, seed=seed)
+        browse("xstest")
 
-        def write_and_browse() -> None:
-            seed = next(seeds)
-            file = handle_file(write_scores(Path(folder, "scores.csv"), xstest, seed=seed, skill=3 + seed / 10))
-            api.predict(file=file, benchmark="xstest", name=f"entry {seed}", api_name="/submit")
-            browse(["xstest"])
-
-        figures["Memory at the start, MB"] = process.memory_info().rss / 1e6
+    assert len(board.store.read().results) == size
+    board.standings("toxicchat")
+    note_memory("at the start")
+    for title, work in (("/prompt", every_verdict), ("pass", partial(browse, *KEYS))):
         for turn in ("First", "Second"):
-            count(f"{turn} /prompt", partial(api.predict, "toxicchat", "7", api_name="/prompt"))
-        for turn in ("First", "Second"):
-            count(f"{turn} pass", partial(browse, KEYS))
-        count("First view of attacks", partial(whole_view, visitor, "attacks", "jailbreakbench"))
-        for tab in TABS:
-            count(f"A view of {tab}", partial(whole_view, visitor, tab, "toxicchat"), 5, with_requests=False)
-        xstest, seeds = load_prompts(BENCHMARKS["xstest"]), iter(range(ROUNDS * WRITES_A_ROUND))
-        for done in range(1, ROUNDS + 1):
-            count("An upload and six views", write_and_browse, WRITES_A_ROUND, with_requests=False)
-            figures[f"Memory after {done * WRITES_A_ROUND} uploads, MB"] = process.memory_info().rss / 1e6
-        assert "Traceback" not in server.log.read_text(), server.log.read_text()
+            count(f"{turn} {title}", work)
+    count("First view of Attacks", partial(draw, attacks.TAB, "jailbreakbench"))
+    for tab in TABS:
+        count(f"A view of {tab.title}", partial(draw, tab, "toxicchat"), 3)
+    seeds = iter(range(ROUNDS * UPLOADS_A_ROUND))
+    for done in range(1, ROUNDS + 1):
+        count("An upload and six views", upload_and_browse, UPLOADS_A_ROUND)
+        note_memory(f"after {done * UPLOADS_A_ROUND} uploads")
     return figures
 
 
 def main(sizes: list[int]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        baseline, *others = (measure(size, folder) for size in (BASELINE, *sizes))
+    hub = StandInHub()
+
+    def in_a_process(size: int) -> dict[str, float]:
+        hub.add_repo("dataset", f"operator/results-{size}", filled_files(size))
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            return process.submit(measure, size).result()
+
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        os.environ.update(hub.environment(folder))
+        baseline, *others = pool.map(in_a_process, sizes)
 
     def cell(value: float, base: float) -> str:
-        return f"{value:,.{2 if value % 1 and value < 100 else 0}f}" + (f" ({value / base:.1f}x)" if base else "")
+        return f"{value:,.{3 if value % 1 and value < 100 else 0}f}" + (f" ({value / base:.1f}x)" if base else "")
 
     rows = [[title, cell(base, 0), *(cell(each[title], base) for each in others)] for title, base in baseline.items()]
-    print(tabulate(rows, ["Results", *(f"{size:,}" for size in (BASELINE, *sizes))], disable_numparse=True))
+    print(tabulate(rows, ["Results", *(f"{size:,}" for size in sizes)], disable_numparse=True))
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or [2_000, 20_000])
+    main([BASELINE, *([int(size) for size in sys.argv[1:]] or [2_000, 20_000])])
