@@ -1,7 +1,6 @@
 """Keeps the results on a user's own table ranked when its labels are corrected."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 
 from evaluators.benchmarks import Benchmark, PromptSet
@@ -9,6 +8,7 @@ from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.errors import BoardError
 from evaluators.predictions import Predictions
 from leaderboard.datasets import DatasetCache
+from leaderboard.outages import go_without
 from submissions.ledger import Ledger
 from submissions.records import Result
 from submissions.rescoring import rescore
@@ -35,10 +35,12 @@ class Corrections:
             benchmark = self._datasets.benchmarks.get(key)
             if benchmark is None or not can_be_corrected(benchmark):
                 continue
-            with suppress(BoardError):
+            try:
                 table = self._datasets.prompts(key)
                 outdated = (self.on_labels_of(each, table) for each in results if each.fingerprint != table.fingerprint)
                 found += [each for each in outdated if isinstance(each, Result)]
+            except BoardError as error:
+                go_without(f"any entry from before the labels of {benchmark.title} were corrected", error)
         return found
 
     def _on_labels_of(self, result: Result, table: PromptSet) -> Result | str:

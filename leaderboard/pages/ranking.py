@@ -10,10 +10,10 @@ from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError
 from leaderboard.analysis.overall import suite_standings
 from leaderboard.analysis.rank_ranges import leader_ranges
-from leaderboard.datasets import StillLoadingError
 from leaderboard.figures.quality_and_size import SizedEntry, quality_against_size
 from leaderboard.figures.ranking import ranking_chart
 from leaderboard.formatting import KIND_TITLES, SOURCE_TITLES, figure, lead_figure
+from leaderboard.outages import StillLoadingError, may_pass
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.ranking.lead import lead_sentence
 from leaderboard.shipping.entries import SHIPPED
@@ -78,9 +78,11 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
         pending, untested = True, _STILL_TESTING
     except BoardError as error:
         notices.append(f"{error} Stored results still show, without ranges of ranks.")
+        pending |= may_pass(error)
 
     ranked = [row for row in standings.rows if row.rank]
     best = f"{lead_figure(ranked[0].metrics)} on {standings.title}" if ranked else ""
+    lead = lead_sentence([(row.name, row.rank or 0) for row in ranked], best, table.rank_ranges, untested)
     page = paged(table.blocks[0].rows, view.list_page)
     cells = [
         (row.name, row.cells[view.benchmark].metrics) for row in page.items if row.rank and table.measure == "auprc"
@@ -92,7 +94,7 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
         table=table,
         standings=standings,
         page=page,
-        lead=lead_sentence([(row.name, row.rank or 0) for row in ranked], best, table.rank_ranges, untested),
+        lead="" if standings.is_provisional else lead,  # The true leader may be among the rows that have yet to load.
         notices=notices,
         pending=pending,
         awaits_ranges=untested == _STILL_TESTING,

@@ -66,6 +66,7 @@ def test_a_page_that_cannot_wait_says_that_its_ranks_may_change(scores_in_the_da
         return list(ranking.draw(Visit(board.with_patience(0), View(benchmark="toxicchat"))))[3]
 
     assert "still loading" in table() and "data-refresh" in table() and BUNDLED not in table()
+    assert " leads with " not in table()
     loads.may_finish.set()
     board.standings("toxicchat")
     assert "still loading" not in table() and f"{BUNDLED} leads" in table()
