@@ -1,7 +1,6 @@
 """The Leaderboard's view of detectors under attack."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from leaderboard.analysis.robustness import (
 from leaderboard.pages.rendering import notice
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.table import robustness_exports
-from leaderboard.view import PAGE_SIZE, paged
+from leaderboard.view import PAGE_SIZE, Paged, paged
 from submissions.records import name_key
 
 _MEASURES = {"": "Caught and wrongly flagged", "auprc": "AUPRC"}
@@ -43,10 +42,11 @@ def draw(visit: Visit) -> Iterator[Content]:
     measured = board.snapshot().attacked_results(view.benchmark, view.slice)
     page = paged([key for key in visit.standings.by_name if key in measured], view.list_page)
     found = robustness(board, view.benchmark, view.slice, only={*page.items, name_key(view.entry)})
+    shown = [each for each in found.entries if name_key(each.plain.name) in page.items]
     yield visit.render(
         "attacks",
         found=found,
-        page=replace(page, items=[each for each in found.entries if name_key(each.plain.name) in page.items]),
+        page=Paged(shown, page.number, page.last, page.first_item, page.total),
         attacks=[ATTACKS[key] for key in found.unchanged],
         separation=separation,
         exports=robustness_exports,
