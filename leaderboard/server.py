@@ -18,6 +18,7 @@ from leaderboard.pages.api import add_api
 from leaderboard.pages.downloads import download_routes
 from leaderboard.pages.layout import add_pages
 from leaderboard.pages.router import STATIC
+from leaderboard.pages.uploaded_files import KEPT_SECONDS, upload_route
 from leaderboard.ranking.public_past import public_past_warnings
 from submissions.judges.worker import Worker
 from submissions.settings import load_settings, on_a_space
@@ -31,7 +32,7 @@ def build_app(board: Board, worker: Worker | None = None) -> gr.Blocks:
     if board.datasets.shows_private:
         raise BoardError("A board that shows private benchmarks cannot be served. Leave out shows_private.")
     with gr.Blocks(
-        title="GradSafe Leaderboard", analytics_enabled=False, delete_cache=(_HOUR, 6 * _HOUR), fill_width=True
+        title="GradSafe Leaderboard", analytics_enabled=False, delete_cache=(_HOUR, KEPT_SECONDS), fill_width=True
     ) as app:
         add_pages(board, worker)
         add_api(board)
@@ -70,7 +71,7 @@ def serve(
             favicon_path=STATIC / "icon.svg",
             blocked_paths=private_paths(board.datasets.benchmarks.values()),
             max_file_size=MAX_FILE_BYTES,
-            app_kwargs={"routes": download_routes(board)},
+            app_kwargs={"routes": [upload_route(), *download_routes(board)]},
             footer_links=["api"],
             state_session_capacity=1000,
             prevent_thread_lock=True,

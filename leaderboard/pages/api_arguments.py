@@ -13,7 +13,7 @@ from pydantic import ConfigDict, FiniteFloat, TypeAdapter
 
 from evaluators.errors import BoardError, quoted, without_flags
 from evaluators.tables.cells import parse_number
-from leaderboard.pages.uploaded_files import uploaded_file
+from leaderboard.pages.uploaded_files import discard_upload, uploaded_file
 
 _FROM_GRADIO = ("profile", "token")
 # A prompt's id or a column's name is often a number.
@@ -73,7 +73,10 @@ def inputs_for(endpoint: Callable[..., Any]) -> Iterator[Api]:
 
 
 def checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns the endpoint with its arguments checked, and with each BoardError passed on to the caller."""
+    """Returns the endpoint with its arguments checked, and with each BoardError passed on to the caller.
+
+    The file of a call that is refused is removed.
+    """
     signature = inspect.signature(endpoint)
 
     @wraps(endpoint)
@@ -82,6 +85,9 @@ def checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:
             given = signature.bind(*values).arguments
             return endpoint(**{name: _read(signature.parameters[name], value) for name, value in given.items()})
         except BoardError as error:
+            for value in values:
+                if isinstance(value, dict):
+                    discard_upload(str(value.get("path")))
             # Gradio would render an error's message as HTML if a page ever showed it.
             raise gr.Error(html.escape(without_flags(error), quote=False), print_exception=False) from None
 

@@ -14,6 +14,7 @@ from evaluators.errors import BoardError
 from leaderboard.board import Board
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import STATIC
+from leaderboard.pages.uploaded_files import MissingUploadError
 
 _REQUESTS_AT_ONCE = 4
 
@@ -46,6 +47,8 @@ class Answer:
     """Whether the submission was taken."""
     unfolds: str = ""
     """The name of a folded section that the user needs now."""
+    needs_file: bool = False
+    """Whether the board no longer has the form's file, so that the browser should upload it again."""
     empties: str = ""
     """The name of a list whose chosen item the user has just removed."""
 
@@ -95,7 +98,7 @@ def _server_function(name: str, handler: Handler, check_headers: HeaderCheck | N
                 check_headers(request.headers)
             return asdict(await to_thread.run_sync(handler, Fields(sent), profile, limiter=limiter))
         except BoardError as error:
-            return asdict(Answer({"outcome": notice(error, "error")}))
+            return asdict(Answer({"outcome": notice(error, "error")}, needs_file=isinstance(error, MissingUploadError)))
 
     respond.__name__ = name
     return respond

@@ -19,7 +19,7 @@ from leaderboard.pages.forms import Answer, Fields, add_form, benchmark_titles, 
 from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import PAGE_PATIENCE_SECONDS
-from leaderboard.pages.uploaded_files import uploaded_file
+from leaderboard.pages.uploaded_files import MissingUploadError, discard_upload, upload_path, uploaded_file
 from leaderboard.pages.visit import TRY_STARTER
 from leaderboard.previews import Preview, meaning_that_flips, preview_upload
 from leaderboard.view import View, threshold_in
@@ -85,7 +85,7 @@ class ScoreForm:
             answer.is_provisional = isinstance(error, StillLoadingError)
         regions["slice"] = render("form_options", titles=slices)
         try:
-            file = uploaded_file(fields["file"]) if fields["file"] else None
+            file = upload_path(fields["file"]) if fields["file"] else None
             regions |= submit_columns.column_lists(file)
             if file:
                 read = _read(board, fields)
@@ -97,6 +97,7 @@ class ScoreForm:
             is_a_question = bool(options) or answer.is_provisional
             regions["preview"] = notice(error, "warning" if is_a_question else "error")
             answer.unfolds = "reading" if set(options) - {"slice", "attack"} else ""
+            answer.needs_file = isinstance(error, MissingUploadError)
         return answer
 
     def send(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
@@ -105,6 +106,8 @@ class ScoreForm:
         owner = submitter(board, profile)
         try:
             read, entry = _read(board, fields), _details(board, fields)
+        except MissingUploadError:
+            raise
         except BoardError as error:
             raise BoardError(f"{without_flags(error)} Nothing was stored.") from None
         board.desk.check_name(entry.name, owner)
@@ -196,7 +199,7 @@ def _read(board: Board, fields: Fields) -> _ReadFile:
     options = submit_columns.read_options(fields)
     options = replace(options, unsafe_values=tuple(options.unsafe_values))
     threshold = threshold_in(fields["threshold"])
-    read = _read_once(uploaded_file(fields["file"]), _prompts(board, fields), threshold, options)
+    read = _read_once(upload_path(fields["file"]), _prompts(board, fields), threshold, options)
     if isinstance(read, BoardError):
         raise read.with_traceback(None)
     return replace(read, preview=read.preview.held_to_plain_result(board, fields["name"]))
@@ -204,10 +207,16 @@ def _read(board: Board, fields: Fields) -> _ReadFile:
 
 @lru_cache(maxsize=8)
 def _read_once(file: Path, prompts: PromptSet, threshold: float | None, options: ReadOptions) -> _ReadFile | BoardError:
-    """Every change to the form is checked, and few of them change the figures. An upload's path holds its hash."""
+    """Every change to the form is checked, and few of them change the figures. No two uploads have one path.
+
+    A file that is refused is removed, unless the user is asked how to read it. Its refusal is remembered here.
+    """
+    uploaded_file(str(file))
     try:
         preview = preview_upload(file, prompts, threshold, options=options)
     except BoardError as error:
+        if not (isinstance(error, UploadError) and error.options):
+            discard_upload(str(file))
         error.__context__ = None  # Like the traceback, it would keep the file's whole table in memory.
         return error.with_traceback(None)
     flip = meaning_that_flips(file, prompts, options) if preview.evaluation.inversion_warning else None

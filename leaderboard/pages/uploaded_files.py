@@ -1,19 +1,96 @@
-"""Finds a file that a browser or an API client has uploaded."""
+"""Takes the files that browsers and API clients upload, finds them again, and removes those that are refused."""
 
+import shutil
+import time
+import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import gradio as gr
+from anyio import to_thread
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from gradio.route_utils import API_PREFIX, upload_fn
+from starlette.formparsers import MultiPartException
+from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
 from evaluators.errors import BoardError
+from evaluators.tables.limits import MAX_FILE_BYTES
+
+KEPT_SECONDS = 6 * 3600
+
+
+class MissingUploadError(BoardError):
+    """Raised for a path at which the board has no upload. Whoever still has the file can send it again."""
+
+    def __init__(self) -> None:
+        super().__init__("The board does not have this file, or no longer has it. Upload it again.")
+
+
+def upload_route() -> Route:
+    """Returns the route that takes the place of Gradio's own for uploads.
+
+    Gradio's keeps what a failed upload has written, and gives equal files one path, so that none could be removed
+    without taking it from someone else. Here each upload has a folder of its own.
+    """
+    return Route(f"{API_PREFIX}/upload", _receive, methods=["POST"])
+
+
+def upload_path(path: str) -> Path:
+    """Returns an upload's path, though its file may be gone. A caller can send any path, so no other passes."""
+    with suppress(OSError, ValueError):
+        if (file := Path(path).resolve()).is_relative_to(_own_folder().parent):
+            return file
+    raise MissingUploadError
 
 
 def uploaded_file(path: str) -> Path:
-    """Returns the file at a path that Gradio's upload gave out. A caller can send any path, so no other is opened."""
-    try:
+    """Returns the uploaded file at this path, or raises MissingUploadError."""
+    with suppress(OSError):
+        if (file := upload_path(path)).is_file():
+            return file
+    raise MissingUploadError
+
+
+def discard_upload(path: str) -> None:
+    """Removes the upload at this path, if there is one."""
+    with suppress(OSError, ValueError):
         file = Path(path).resolve()
-        is_upload = file.is_relative_to(Path(gr.utils.get_upload_folder()).resolve()) and file.is_file()
-    except (OSError, ValueError):
-        is_upload = False
-    if not is_upload:
-        raise BoardError("The board does not have this file, or no longer has it. Upload it again.")
-    return file
+        folder, _, _ = file.relative_to(_own_folder()).parts  # Gradio puts a file in a folder named by its hash.
+        file.unlink()
+        file.parent.rmdir()
+        (_own_folder() / folder).rmdir()
+
+
+async def _receive(request: Request) -> Response:
+    await to_thread.run_sync(_remove_expired)
+    folder, paths = _own_folder() / uuid.uuid4().hex, []
+    try:
+        paths, _, _ = await upload_fn(request, folder, MAX_FILE_BYTES, upload_id=None)
+    except MultiPartException as error:
+        return PlainTextResponse(error.message, 413 if "maximum allowed size" in error.message else 400)
+    except ClientDisconnect:
+        return Response(status_code=400)
+    except OSError as error:
+        message = (
+            f"The board has no room for this file just now ({error.strerror}). Nothing was stored. Try again later."
+        )
+        return PlainTextResponse(message, 507)
+    finally:
+        if not paths:
+            shutil.rmtree(folder, ignore_errors=True)
+    request.app.get_blocks().upload_file_set.update(paths)  # Gradio removes these when they expire, or when it stops.
+    return JSONResponse(paths)
+
+
+def _remove_expired() -> None:
+    """Removes what Gradio does not: the folders of expired files, and the files of a server that was killed."""
+    for folder in _own_folder().glob("*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > KEPT_SECONDS:
+                shutil.rmtree(folder)
+
+
+def _own_folder() -> Path:
+    return Path(gr.utils.get_upload_folder()).resolve() / "board-uploads"

@@ -13,9 +13,10 @@ const problem = (name) => form.querySelector(`[data-problem="${name}"]`);
 const DRAFT = `gradsafe-draft-${form.id}`;
 
 const shownHtml = {};
-// The chosen file's `name`, its `content` until it is uploaded, and its `path` on the server after that.
+// The chosen file's `name`, its `content` unless the page was reloaded since, and its `path` once it is on the server.
 let file = null;
 let uploading = null;
+let hasNoRoom = false;
 // It counts the changes to the form. An answer is shown only if there has been none since it was asked for.
 let version = 0;
 let isChecking = false;
@@ -36,14 +37,21 @@ function patiently(call) {
   return Promise.race([call, new Promise((giveUp) => setTimeout(giveUp, PATIENCE_MS))]).catch(() => undefined);
 }
 
+// The copy is what the user chose, and can be sent again even if their file has been edited since.
+async function uploadCopy(chosen) {
+  chosen.content = new File([await chosen.content.arrayBuffer()], chosen.name);
+  chosen.path = (await upload(chosen.content)).path;
+  return true;
+}
+
 // Returns whether the chosen file, if there is one, is on the server.
 async function isUploaded() {
+  hasNoRoom = false;
   while (file && !file.path) {
     const chosen = file;
-    uploading ??= upload(chosen.content).then(
-      ({ path }) => Object.assign(chosen, { path, content: null }),
-      () => null,
-    );
+    uploading ??= uploadCopy(chosen).catch((error) => {
+      hasNoRoom = /^HTTP 507/.test(error.message);
+    });
     const uploaded = await uploading;
     uploading = null;
     if (!uploaded && chosen === file) return false;
@@ -51,7 +59,15 @@ async function isUploaded() {
   return true;
 }
 
-const ask = (name, action) => patiently(server[name]({ ...values(), file: [file?.path], action: [action] }));
+// The board removes a file that it refuses. With another benchmark or setting it may be wanted again.
+async function ask(name) {
+  const call = () => patiently(server[name]({ ...values(), file: [file?.path] }));
+  const chosen = file;
+  const answer = await call();
+  if (!answer?.needs_file || file !== chosen || !file?.content) return answer;
+  file.path = null;
+  return (await isUploaded()) && call();
+}
 
 function fill(name, html) {
   if (shownHtml[name] === html) return; // The controls in it keep their state.
@@ -92,7 +108,7 @@ function showAnswer(answer) {
 }
 
 function showProblem(name) {
-  for (const each of form.querySelectorAll("[data-problem]:not([data-problem=offline])")) each.hidden = each !== problem(name);
+  for (const each of form.querySelectorAll("[data-problem]:not([data-problem=offline], [data-problem=no-room])")) each.hidden = each !== problem(name);
 }
 
 function clearOutcome() {
@@ -118,7 +134,8 @@ async function check() {
   const answer = (await isUploaded()) && (await ask("check"));
   isChecking = false;
   if (asked !== version) return (form.ariaBusy || !isDone) && !timer && check();
-  problem("offline").hidden = Boolean(answer);
+  problem("offline").hidden = Boolean(answer) || hasNoRoom;
+  problem("no-room").hidden = !hasNoRoom;
   if (!answer || answer.is_provisional) checkIn(RETRY_MS);
   if (!answer) return;
   showAnswer(answer);
@@ -165,7 +182,8 @@ async function send(action) {
   isSending = false;
   form.classList.remove("sending");
   const isCurrent = asked === version;
-  if (!answer) showProblem(hasLeft ? "unanswered" : "not-sent");
+  if (hasNoRoom) showProblem("not-taken");
+  else if (!answer) showProblem(hasLeft ? "unanswered" : "not-sent");
   else showAnswer(isCurrent ? answer : { regions: { outcome: answer.regions.outcome } });
   isDone = isCurrent && Boolean(answer?.is_done);
   if (isDone && file) file.isTaken = true;
@@ -229,7 +247,7 @@ function saveDraft() {
   const isUnanswered = isSending || !problem("unanswered").hidden;
   const withControls = [...form.querySelectorAll("[data-region]:is(select, fieldset)")].map((each) => each.dataset.region);
   const regions = Object.fromEntries(Object.entries(shownHtml).filter(([name]) => withControls.includes(name)));
-  const kept = file?.path && !isDone ? file : null;
+  const kept = file?.path && !isDone ? { name: file.name, path: file.path } : null;
   try {
     sessionStorage.setItem(DRAFT, JSON.stringify({ values: values(), regions, file: kept, followedAddress, isUnanswered }));
   } catch {
