@@ -3,6 +3,7 @@
 
 const TYPING_PAUSE_MS = 350;
 const RETRY_MS = 2500;
+const NO_ROOM_RETRY_MS = 20_000; // Each try sends the whole file, and Gradio shows a toast for each that fails.
 const PATIENCE_MS = 120_000;
 
 const form = element.querySelector("form");
@@ -136,7 +137,7 @@ async function check() {
   if (asked !== version) return (form.ariaBusy || !isDone) && !timer && check();
   problem("offline").hidden = Boolean(answer) || hasNoRoom;
   problem("no-room").hidden = !hasNoRoom;
-  if (!answer || answer.is_provisional) checkIn(RETRY_MS);
+  if (!answer || answer.is_provisional) checkIn(hasNoRoom ? NO_ROOM_RETRY_MS : RETRY_MS);
   if (!answer) return;
   showAnswer(answer);
   if (followAddressToTable()) return changed();
@@ -192,7 +193,7 @@ async function send(action) {
   if (!isDone) return checkIn(0);
   clearTimeout(timer);
   form.ariaBusy = null;
-  problem("offline").hidden = true;
+  problem("offline").hidden = problem("no-room").hidden = true;
 }
 
 function resetFieldsOf(cause) {
