@@ -46,8 +46,8 @@ def known_meanings(table: Table, column: str) -> dict[str, bool | None]:
 def prompts_in(table: Table, benchmark: Benchmark, columns: TableColumns, meanings: Meanings) -> PromptSet:
     """Returns the labelled prompts in these columns. Raises BoardError for a label that `meanings` lacks."""
     assert columns.prompt is not None and columns.label is not None
-    ids = _read_ids(table, columns.id)
-    texts, warnings = _read_texts(table.columns[columns.prompt], ids)
+    ids = read_ids(table, columns.id)
+    texts, warnings = read_texts(table.columns[columns.prompt], ids)
     cells = table.columns[columns.label]
     if unread := [row for row, cell in enumerate(cells) if cell not in meanings]:
         raise BoardError(
@@ -72,7 +72,7 @@ def _prompts_by_names(table: Table, benchmark: Benchmark) -> PromptSet:
     return replace(prompts, warnings=(*prompts.warnings, warning))
 
 
-def _read_texts(cells: list[str], ids: tuple[str, ...]) -> tuple[list[str], list[str]]:
+def read_texts(cells: list[str], ids: tuple[str, ...]) -> tuple[list[str], list[str]]:
     """Returns the prompts, and warnings. In a column of chats, a prompt is what the user wrote."""
     structures = dict(zip(ids, parse_structures(cells), strict=True))
     chats = {prompt_id: chat for prompt_id, value in structures.items() if (chat := chat_turns(value))}
@@ -98,7 +98,7 @@ def _read_texts(cells: list[str], ids: tuple[str, ...]) -> tuple[list[str], list
     return texts, [note] if longer else []
 
 
-def _read_ids(table: Table, column: str | None) -> tuple[str, ...]:
+def read_ids(table: Table, column: str | None) -> tuple[str, ...]:
     """Returns the ids. Row numbers count the rows with no label too, so that filling one in moves no id."""
     if column is None:
         return tuple(map(str, range(len(table))))

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evaluators.benchmarks.labelled_table import _read_ids, _read_texts
+from evaluators.benchmarks.labelled_table import read_ids, read_texts
 from evaluators.benchmarks.prompts import words_digest
 from evaluators.benchmarks.table_columns import TableColumns, find_columns, one_of
 from evaluators.benchmarks.unlabelled import is_blank_label
@@ -52,10 +52,10 @@ def read_prompt_log(
         )
     numbers = None if id_column == "none" else _chosen(table, id_column) or one_of(table, ID_NAMES)
     try:
-        ids = _read_ids(table, numbers)
+        ids = read_ids(table, numbers)
     except BoardError as error:
         raise BoardError(f"{error} Name another column with --id-column, or 'none' to number the rows.") from None
-    texts, warnings = _read_texts(table.columns[prompts], ids)
+    texts, warnings = read_texts(table.columns[prompts], ids)
     if blank := [prompt_id for prompt_id, text in zip(ids, texts, strict=True) if not text.strip()]:
         warnings.append(f"The prompt is blank in {counted(len(blank), 'row')}, and scored so: ids {first_few(blank)}.")
     if table.encoding_warning:
