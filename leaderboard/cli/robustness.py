@@ -8,6 +8,7 @@ import typer
 from evaluators.errors import first_few
 from leaderboard.analysis import robustness as analysis
 from leaderboard.analysis.entries import attack_command
+from leaderboard.analysis.table_notes import table_notes
 from leaderboard.cli.common import BenchmarkOption, EncodingOption, check_out, note, open_board, warn, write_output
 from leaderboard.cli.results import SliceOption
 from leaderboard.table.building import check_slice
@@ -27,7 +28,7 @@ def robustness(
     warn(board.store.read().problems)
     check_slice(board, key, slice_key)
     found = analysis.robustness(board, key, slice_key)
-    warn(found.cautions)
+    warn([*found.cautions, *table_notes(board, key)])
     write_output(ROBUSTNESS_EXPORTS[format_].write(found), out)
     if others := analysis.other_slices_under_attack(board, key, slice_key):
         note(f"Some results under attack cover only a slice ({first_few(others)}). --slice shows them.")

@@ -106,7 +106,7 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
         else {},
         more_figures=0 if is_listed or view.slice else count_other_figures(table.benchmarks),
         charted=len(charted),
-        entry_notes=_notes_on(table),
+        entry_notes=[*visit.notes_on_own_table(), *_notes_on(table)],
     )
     yield _ranking_chart(tuple(charted)) if charted else None
 
@@ -121,4 +121,4 @@ def _unfiltered(view: View) -> View:
     return View(benchmark=view.benchmark, slice=view.slice, source=view.source, pick=view.pick, beside=view.beside)
 
 
-TAB = Tab("leaderboard", "Leaderboard", ("html", "html beside plot", "html", "plot"), draw)
+TAB = Tab("leaderboard", "Leaderboard", ("html", "html beside plot", "html", "plot"), draw, places_table_notes=True)

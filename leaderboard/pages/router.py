@@ -9,9 +9,7 @@ from typing import Any
 import gradio as gr
 
 from evaluators.errors import BoardError
-from leaderboard.analysis.table_notes import table_notes
 from leaderboard.board import Board
-from leaderboard.corrections import can_be_corrected
 from leaderboard.pages.actions import carry_out
 from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
@@ -77,8 +75,8 @@ class Router:
             view = replace(view_for(self.board, str(event.query)), tab=tab.key)
             visit = Visit(self.board, view, bool(event.accepted), visitor(self.board, profile), self.worker)
             contents = tab.contents(visit)
-            if tab.is_about_a_benchmark:
-                contents[0] = f"{contents[0] or ''}{_notes_on_own_table(visit)}"
+            if tab.is_about_a_benchmark and not tab.places_table_notes and (notes := visit.notes_on_own_table()):
+                contents[0] = f"{contents[0] or ''}{render('table_notes', notes=notes)}"
             contents += [None] * (len(slots) - len(contents))
             return {
                 slot: content or "" if isinstance(slot, gr.HTML) else gr.update(value=content, visible=bool(content))
@@ -98,16 +96,6 @@ class Router:
             return notice(done, "success")
 
         _report(self._header.act(act, outputs=outcome, **WRITES, **PAGE_ONLY), "acted")
-
-
-def _notes_on_own_table(visit: Visit) -> str:
-    try:
-        notes = table_notes(visit.board, visit.view.benchmark)
-        is_own_table = can_be_corrected(visit.benchmark)
-        unlabelled = visit.board.datasets.prompts(visit.view.benchmark).unlabelled_count if is_own_table else 0
-    except BoardError:  # The view itself says what is wrong.
-        return ""
-    return render("table_notes", notes=notes, unlabelled=unlabelled) if notes or unlabelled else ""
 
 
 def _report(event: Any, listener: str) -> None:

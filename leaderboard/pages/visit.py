@@ -10,9 +10,11 @@ import plotly.graph_objects as go
 from evaluators.benchmarks import Benchmark, DatasetUnavailableError
 from evaluators.benchmarks.catalog import PACKAGED_BENCHMARK
 from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError
-from evaluators.errors import BoardError, quoted
+from evaluators.errors import BoardError, counted, quoted
 from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent
+from leaderboard.analysis.table_notes import table_notes
 from leaderboard.board import Board
+from leaderboard.corrections import can_be_corrected
 from leaderboard.outages import PAGES, Request, answering, may_pass
 from leaderboard.pages.rendering import render
 from leaderboard.ranking.standings import Standing, Standings
@@ -67,6 +69,17 @@ class Visit:
     def standings(self) -> Standings:
         """The ranking on the benchmark and slice in the address."""
         return self.board.standings(self.view.benchmark, self.view.slice)
+
+    def notes_on_own_table(self) -> list[str]:
+        """Returns what to say beside any figure on the benchmark in the address, if it is a user's own table."""
+        try:
+            if not can_be_corrected(self.benchmark):
+                return []
+            unlabelled = self.board.datasets.prompts(self.view.benchmark).unlabelled_count
+            left_out = [f"The figures leave out {counted(unlabelled, 'row')} with no label."] if unlabelled else []
+            return left_out + table_notes(self.board, self.view.benchmark)
+        except BoardError:  # The view itself says what is wrong.
+            return []
 
     def render(self, template: str, **values: object) -> str:
         """Returns a template's HTML. Every template gets the visit, its view and the benchmarks' titles."""
@@ -124,6 +137,8 @@ class Tab:
     """It yields a value for each slot, and two for a slot that holds two things."""
     is_about_a_benchmark: bool = True
     shows_results: bool = True
+    places_table_notes: bool = False
+    """Whether it shows `Visit.notes_on_own_table` itself. Otherwise they go under its controls."""
 
     def contents(self, visit: Visit) -> list[Content]:
         """Returns what each slot shows. If drawing fails, the controls stay, with the reason beneath them."""
