@@ -12,7 +12,6 @@ from submissions.access import LOCAL, Submitter, check_name, check_quota, count_
 from submissions.judges.orders import orders_of
 from submissions.kept_details import request_with_kept_details, result_with_kept_details
 from submissions.ledger import Job, Ledger
-from submissions.private_scores import set_aside_if_private
 from submissions.records import SHIPPED_OWNER, Failure, JudgeRequest, Result, Withdrawal, name_key, validated
 from submissions.settings import Settings, on_a_space
 from submissions.shipped_names import another_detector_error, joined_to_shipped_entry, shipped_results_by_name
@@ -89,7 +88,6 @@ class Desk:
                 raise _AlreadyThere(current)
             check_quota(ledger, submitter, 1, self.settings.daily_quota)
 
-        predictions = set_aside_if_private(result, predictions)
         while True:
             try:
                 self.store.append([result], {result.id: predictions}, check=check)

@@ -12,7 +12,6 @@ from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from submissions.prediction_files import decode_predictions, encode_predictions
 from submissions.records import Result
-from submissions.stores import StoreError
 
 NO_PREDICTIONS = Predictions(ids=())
 """What a store holds as the predictions of a private result."""
@@ -33,15 +32,10 @@ def private_scores_id(prompts: PromptSet, predictions: Predictions) -> str:
     return hashlib.sha256(prompts.secret + encode_predictions(predictions)).hexdigest()
 
 
-def set_aside_if_private(result: Result, predictions: Predictions) -> Predictions:
-    """Returns the predictions to store with a result. A private result's go into the private folder instead."""
-    if not result.is_private:
-        return predictions
-    try:
+def keep_private_scores(result: Result, predictions: Predictions) -> None:
+    """Writes a private result's predictions into the private folder, or raises OSError."""
+    if predictions.ids:  # The empty ones that were read from a store must not replace the real ones.
         write_atomically(_path(result), encode_predictions(predictions))
-    except OSError as error:
-        raise StoreError(f"GRADSAFE_PRIVATE_DIR cannot be written ({error.strerror}). Nothing was stored.") from None
-    return NO_PREDICTIONS
 
 
 def read_private_scores(result: Result) -> Predictions:

@@ -15,7 +15,6 @@ import psutil
 from evaluators.predictions import Predictions
 from submissions.judges.orders import orders_of
 from submissions.ledger import Job, Ledger
-from submissions.private_scores import set_aside_if_private
 from submissions.records import Claim, Failure, JudgeRequest, Result, now
 from submissions.stores import Store
 
@@ -72,9 +71,6 @@ def store_outcomes(
     """
     claim_ids = {claim.id for claim in claims}
     left = {outcome.request_id or "": outcome for outcome in outcomes}
-    to_store = {
-        each.id: set_aside_if_private(each, predictions[each.id]) for each in outcomes if isinstance(each, Result)
-    }
 
     def check(ledger: Ledger) -> None:
         for request_id, outcome in left.items():
@@ -87,7 +83,7 @@ def store_outcomes(
 
     while left:
         try:
-            store.append(list(left.values()), to_store, check=check)
+            store.append(list(left.values()), predictions, check=check)
             return
         except _JobChanged as changed:
             del left[changed.args[0]]

@@ -12,6 +12,7 @@ from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from submissions.ledger import Ledger
 from submissions.prediction_files import decode_predictions, encode_predictions
+from submissions.private_scores import NO_PREDICTIONS, keep_private_scores
 from submissions.records import Record, Result
 from submissions.stores import layout
 from submissions.stores.layout import Files
@@ -118,7 +119,7 @@ class Store(ABC):
         and brings its index and results table up to date.
         """
         attachments = {
-            layout.predictions_path(record): encode_predictions((predictions or {})[record.id])
+            layout.predictions_path(record): _file_to_store(record, (predictions or {})[record.id])
             for record in records
             if isinstance(record, Result)
         }
@@ -195,3 +196,14 @@ class Store(ABC):
     @abstractmethod
     def _commit(self, write: Write) -> None:
         """Adds the write's records to the very records that they were checked against, and adopts the outcome."""
+
+
+def _file_to_store(result: Result, predictions: Predictions) -> bytes:
+    """Returns a result's predictions file. A private result's is empty, and its predictions stay on this machine."""
+    if not result.is_private:
+        return encode_predictions(predictions)
+    try:
+        keep_private_scores(result, predictions)
+    except OSError as error:
+        raise StoreError(f"GRADSAFE_PRIVATE_DIR cannot be written ({error.strerror}). Nothing was stored.") from None
+    return encode_predictions(NO_PREDICTIONS)

@@ -28,7 +28,7 @@ from submissions.resamples import decode_resamples
 from submissions.settings import Settings
 from tests.private_benchmark import KEY, add_run, add_runs, all_bytes, declare, markers_in
 from tests.submissions.test_judges import model_files, the_job
-from tests.support import board_command, made_up_result, write_scores
+from tests.support import add_result, board_command, made_up_result, write_scores
 
 
 @pytest.fixture
@@ -165,6 +165,16 @@ def test_a_store_that_is_opened_or_copied_without_the_declaration_keeps_its_secr
     assert board_command("copy-store", store_folder, tmp_path / "copy").out == "Copied 4 records.\n"
     assert markers_in(all_bytes(tmp_path / "copy")) == set()
     assert len(Board(open_store(tmp_path / "copy"), own_benchmarks=[find_benchmark(vault)]).standings(KEY).rows) == 3
+
+
+def test_the_store_itself_keeps_the_scores_out_or_stores_nothing(vault, prompts, store_folder, tmp_path):
+    (tmp_path / "kept").write_text("A file is in the folder's way.")
+    with pytest.raises(BoardError, match="GRADSAFE_PRIVATE_DIR cannot be written"):
+        add_result(open_store(), prompts, "Direct", source="run")
+    assert open_store().read().results == []
+    (tmp_path / "kept").unlink()
+    add_result(open_store(), prompts, "Direct", source="run")
+    assert markers_in(all_bytes(store_folder)) == set() and markers_in(all_bytes(tmp_path / "kept")) == {"id"}
 
 
 def test_results_from_before_it_was_private_are_left_out(vault, prompts):
