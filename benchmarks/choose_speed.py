@@ -6,14 +6,14 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.page_speed import fill_stores
+from benchmarks.filled_store import fill_folder
 from leaderboard import Board
 from leaderboard.pages import choose
 from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions import open_store
 
-BUDGETS = ("1", "0.5", "2", "5", "10", "20")
+BUDGETS = ("1", "0.5", "5", "20")
 
 
 def draw(board: Board, budget: str) -> tuple[float, int]:
@@ -27,14 +27,16 @@ def draw(board: Board, budget: str) -> tuple[float, int]:
 def main() -> None:
     redraws = {}
     with tempfile.TemporaryDirectory() as folder:
-        for count, path in fill_stores(Path(folder)).items():
-            board = Board(open_store(path))
-            board.standings("toxicchat")
+        for count in (100, 1000):
+            fill_folder(Path(folder, str(count)), count, ["toxicchat"])
+            board = Board(open_store(Path(folder, str(count))))
+            board.store.read()
+            print(f"{count:>5} results, {len(board.standings('toxicchat').rows)} entries on the whole benchmark")
             board.datasets.slices("toxicchat")
             for budget in BUDGETS:
                 seconds, reads = draw(board, budget)
                 print(f"{count:>5} results, first view at {budget:>3}%: {seconds:.2f} s, {reads} predictions read")
-            redraws[count] = statistics.median(draw(board, budget)[0] for budget in BUDGETS * 3)
+            redraws[count] = statistics.median(draw(board, budget)[0] for budget in BUDGETS * 2)
     ratio = redraws[1000] / redraws[100]
     print(f"Another budget: {redraws[1000]:.3f} s with 1,000 results, {redraws[100]:.3f} s with 100: {ratio:.2f}x")
 

@@ -59,6 +59,6 @@ def _trained_here(made: BoardChoice, name: str) -> str:
     unseen = next((rule for rule in benchmark.slice_rules.values() if rule.unseen_in_train), None)
     opening = f"{name} was trained on data from {benchmark.title}"
     if unseen and unseen.key == made.standings.slice:
-        return f"{opening}. These prompts are not in its train split, but it may do worse on prompts from elsewhere."
+        return f"{opening}. These prompts are not in the train split, but it may do worse on prompts from elsewhere."
     advice = f" The slice “{unseen.title}” leaves out the prompts that are in the train split." if unseen else ""
     return f"{opening}. If it saw any of these prompts, its recall is flattered and the budget may not hold.{advice}"
