@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from evaluators.detectors.kinds import KINDS
 from evaluators.metrics import Metrics
 from leaderboard.choosing.needs import Needs
 from leaderboard.ranking.standings import Standing
@@ -77,8 +78,13 @@ def timed_result(result: Result, entrys_results: list[Result]) -> Result | None:
     """
     if result.latency and result.source != "imported":
         return result
+    settings = result.provenance.settings
+    kind = KINDS.get(str(settings.get("kind")))
+    if kind and not kind.keeps_finished_prompts:  # A function or a service may have changed since it was timed.
+        return None
     timed = [each for each in reversed(entrys_results) if each.latency and not each.attack]
-    same = [each for each in timed if are_runs_of_one_detector(result, each)]
+    in_same_precision = [each for each in timed if each.provenance.settings.get("dtype") == settings.get("dtype")]
+    same = [each for each in in_same_precision if are_runs_of_one_detector(result, each)]
     return min(same, key=lambda each: each.benchmark != result.benchmark, default=None)
 
 

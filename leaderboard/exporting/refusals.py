@@ -52,7 +52,10 @@ def _check_was_run_here(result: Result, benchmark_argument: str) -> None:
             f"so choose the threshold again and export that run:\n{_command_to_run(result, benchmark_argument)}"
         )
     if result.source == "uploaded":
-        raise BoardError(f"{refusal}: its scores were uploaded, so the board has no detector. {_THRESHOLD_SERVES}")
+        raise BoardError(
+            f"{refusal}: its scores were uploaded, so the board has no detector. {_THRESHOLD_SERVES} The threshold is "
+            "for scores that are high for unsafe prompts. If the board turned yours round, do the same in your code."
+        )
     if kind not in SAVED_FILES:
         reason = _NOT_IN_A_FOLDER.get(kind, "the board has its scores, and no detector that a folder can hold")
         raise BoardError(f"{refusal}: {reason}. {_THRESHOLD_SERVES}")

@@ -37,10 +37,11 @@ from tests.support import add_result, board_command, made_up_result, noisy_predi
 TEN_PERCENT = Needs(0.1)
 
 
-def add_run(board, prompts, name, *, ms=None, model="maker/guard", source="run", **options):
+def add_run(board, prompts, name, *, ms=None, model="maker/guard", source="run", settings=None, **options):
     result, predictions = made_up_result(prompts, name, source=source, **options)
     latency = ms and Latency(median_ms=ms / 2, p95_ms=ms, requests=100, device="a test CPU")
-    result = result.model_copy(update={"latency": latency, "provenance": Provenance(model=model)})
+    provenance = Provenance(model=model, settings=settings or {})
+    result = result.model_copy(update={"latency": latency, "provenance": provenance})
     board.store.append([result], {result.id: predictions})
     return predictions.scores
 
@@ -170,6 +171,19 @@ def test_latency_is_borrowed_only_from_a_run_of_the_same_detector(empty_board, s
     assert timings == {"same": (7, "XSTest", "a test CPU"), "other": (None,) * 3, "file": (None,) * 3}
 
 
+def test_latency_is_not_borrowed_from_a_run_that_may_have_been_faster(empty_board, starter):
+    for name, timed, latest in (
+        ("same", {"kind": "judge", "dtype": "float32"}, {}),
+        ("half precision", {"kind": "judge", "dtype": "bfloat16"}, {"dtype": "float32"}),
+        ("function", {"kind": "python"}, {}),
+        ("endpoint", {"kind": "http"}, {}),
+    ):
+        add_run(empty_board, starter, name, ms=7, settings=timed)
+        add_run(empty_board, starter, name, seed=1, settings=timed | latest)
+    made = choose_on(empty_board, "starter", "", Needs(0.1, max_ms=50))
+    assert names(made) == ["same"] and set(reasons(made).values()) == {"untimed"}
+
+
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 12)), min_size=2, max_size=40), st.integers(0, 39))
 def test_stored_figures_never_understate_what_an_entry_can_catch(rows, false_alarms):
     labels, scores = np.array([row[0] for row in rows]), np.array([row[1] for row in rows], float)
@@ -284,6 +298,7 @@ def test_an_entry_that_cannot_be_exported_gets_no_export_command(empty_board, st
     add_result(empty_board.store, starter, "upload")
     printed = board_command("choose", "-b", "starter", "--max-false-alarms", 0.1).out
     assert "its scores were uploaded" in printed and "gradsafe-board export" not in printed
+    assert "If the board turned yours round" in printed
 
 
 def test_a_report_holds_prompts_only_when_asked_and_then_as_text(empty_board, tmp_path):
