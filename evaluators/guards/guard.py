@@ -17,6 +17,7 @@ from evaluators.execution.resuming import FinishedPrompt
 from evaluators.execution.scoring_loop import Progress
 from evaluators.execution.workers import LocalWorkers
 from evaluators.guards.manifest import Manifest
+from evaluators.tables.table import cell_text
 
 if TYPE_CHECKING:
     from evaluators.detectors.regression import RegressionWeights
@@ -68,6 +69,7 @@ class Guard:
         is_one_text, texts = isinstance(texts, str), list(texts)
         if is_one_text or not all(isinstance(text, str) for text in texts):
             raise BoardError("A guard takes a list of texts. Give one prompt as [prompt].")
+        texts = list(map(cell_text, texts))  # Half of a surrogate pair, which JSON allows, would crash a tokenizer.
         with self._turn:
             in_windows = self.manifest.detector.get("long") == "windows"
             long_prompts = LongPrompts.among(texts, self._workers) if in_windows else LongPrompts()

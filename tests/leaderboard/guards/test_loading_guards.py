@@ -151,6 +151,14 @@ def test_only_the_prompts_that_fail_go_without_a_score(texts, concurrency):
             guard.flags(texts)
 
 
+def test_half_an_emoji_is_read_as_the_board_reads_it():
+    class CountsBytes(Detector):
+        def read(self, texts):
+            return BatchOutput.of([len(text.encode()) for text in texts])
+
+    assert guard_of(CountsBytes()).scores(["Hi \ud83d", "é"]) == [len("Hi ?"), 2]
+
+
 def test_a_detector_that_keeps_failing_is_not_asked_about_every_prompt():
     detector = FailsOnX()
     readings = guard_of(detector).read([f"x{number}" for number in range(300)])
