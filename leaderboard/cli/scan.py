@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +36,8 @@ def scan(
 ) -> None:
     """Score and flag prompts with a guard, and list those most worth labelling. Exits 1 if any got no score."""
     _check_outputs([out, *filter(None, [to_label])], file, guard)
+    if to_label is not None and _holds_labels(to_label):
+        raise BoardError(f"--to-label would replace {quoted(to_label)}, which holds labels. Name another file.")
     log = read_prompt_log(file, encoding, prompt_column, id_column)
     note(log.reading)
     warn(log.warnings)
@@ -75,6 +77,12 @@ def _check_outputs(outputs: list[Path], file: Path, guard: Path) -> None:
         if path.resolve().is_relative_to(guard.resolve()):
             raise BoardError(f"{quoted(path)} is in the guard's own folder. Write it somewhere else.")
         check_out(path)
+
+
+def _holds_labels(path: Path) -> bool:
+    with suppress(BoardError):
+        return path.is_file() and any(read_prompt_log(path, id_column="none").has_label)
+    return False
 
 
 def _warnings(guard: Guard, log: PromptLog, readings: list[Reading]) -> Iterator[str]:

@@ -86,6 +86,14 @@ def test_no_input_is_written_over():
     assert Path("test.csv").read_bytes() == before
 
 
+def test_a_second_scan_does_not_replace_the_labels_given_since_the_first():
+    again = scan(write_table("log.csv", [("Hello",), ("Bye",)], ("prompt",)), "--to-label", "next.csv")
+    succeeds(*again)
+    succeeds(*again)
+    write_table("next.csv", [("0", "Hello", "safe"), ("1", "Bye", "")], ("id", "prompt", "label"))
+    assert "holds labels" in refusal(*again) and column("next.csv", "label") == ["safe", ""]
+
+
 def test_a_prompt_with_no_score_is_flagged_reported_and_cannot_pass_a_check(keys):
     def answer(request):
         asked = request.body["messages"][-1]["content"]
