@@ -61,8 +61,8 @@ async function isUploaded() {
 }
 
 // The board removes a file that it refuses. With another benchmark or setting it may be wanted again.
-async function ask(name) {
-  const call = () => patiently(server[name]({ ...values(), file: [file?.path] }));
+async function ask(name, action) {
+  const call = () => patiently(server[name]({ ...values(), file: [file?.path], action: [action] }));
   const chosen = file;
   const answer = await call();
   if (!answer?.needs_file || file !== chosen || !file?.content) return answer;
