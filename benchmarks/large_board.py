@@ -24,7 +24,7 @@ from leaderboard.analysis.prompts import results_with_prompt, verdicts_on
 from leaderboard.pages import attacks, categories, choose, compare, entry, prompts, ranking
 from leaderboard.pages.visit import Tab, Visit
 from leaderboard.view import View
-from submissions.stores.hub import HubStore
+from submissions.stores import hub as hub_store
 from tests.stand_in_hub import StandInHub
 from tests.support import add_result
 
@@ -36,7 +36,8 @@ ROUNDS, UPLOADS_A_ROUND = 3, 3
 
 def measure(size: int) -> dict[str, float]:
     assert constants.ENDPOINT.startswith("http://127.0.0.1:")
-    board, figures, requests = Board(HubStore(f"operator/results-{size}")), {}, []
+    hub_store.QUICK_READ_SECONDS = 600  # A stand-in on a busy machine is slow, and that is no outage.
+    board, figures, requests = Board(hub_store.HubStore(f"operator/results-{size}")), {}, []
     get_session().event_hooks["request"].append(lambda request: requests.append(request.url.path))
 
     def count(title: str, work: Callable[[], object], times: int = 1) -> None:
@@ -93,7 +94,7 @@ def main(sizes: list[int]) -> None:
             return process.submit(measure, size).result()
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-        os.environ.update(hub.environment(folder))
+        os.environ.update(hub.environment(folder), GRADSAFE_HUB_TIMEOUT="600")
         baseline, *others = pool.map(in_a_process, sizes)
 
     def cell(value: float, base: float) -> str:

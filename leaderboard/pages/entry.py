@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from evaluators.errors import BoardError
 from leaderboard.analysis import entries
+from leaderboard.analysis.overall import resamples_of
 from leaderboard.analysis.rank_ranges import leader_ranges
 from leaderboard.analysis.table_notes import result_notes
 from leaderboard.board import Board
 from leaderboard.outages import StillLoadingError, go_without
 from leaderboard.pages.visit import Content, Tab, Visit
-from leaderboard.ranking.ranges import RankRange
+from leaderboard.ranking.ranges import LEADERS, Contender, RankRange, ranges_of
 from leaderboard.ranking.standings import ranks_held_by_several
 from leaderboard.ranking.suites import SuiteStanding, SuiteStandings
-from leaderboard.table.suite_table import build_suite_table
 from submissions.rescoring import as_stored
 
 _WAIT_SECONDS = 0.1
@@ -59,7 +59,9 @@ def _ties_on_benchmark(board: Board, current: entries.CurrentResult) -> str:
 
 
 def _ties_in_suite(board: Board, standings: SuiteStandings, row: SuiteStanding) -> str:
-    ranges = build_suite_table(board, standings, []).rank_ranges
+    ranked = [each for each in standings.rows if each.rank]
+    pairs = zip(ranked[:LEADERS], resamples_of(board, standings, ranked[:LEADERS]), strict=True)
+    ranges = ranges_of([Contender(each.name, each.overall or 0, draws) for each, draws in pairs], len(ranked))
     return _ties(ranges.get(row.name), row.rank, [each.rank for each in standings.rows])
 
 
