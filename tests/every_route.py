@@ -16,6 +16,7 @@ from leaderboard import server
 from tests.serving import wait_for
 
 _GRADIO_PAGES = ("", "config", "gradio_api/info", "gradio_api/openapi.json")
+_UPLOAD = "/gradio_api/upload"
 
 
 @dataclass
@@ -63,7 +64,8 @@ def ask_every_route(app, questions):
 
 def _ask_plain_routes(app, http, questions):
     for route in app.app.routes:
-        if getattr(getattr(route, "endpoint", None), "__module__", "").startswith("leaderboard"):
+        is_ours = getattr(getattr(route, "endpoint", None), "__module__", "").startswith("leaderboard")
+        if is_ours and route.path != _UPLOAD:  # A file is uploaded there for the forms.
             assert "GET" in route.methods and "{" not in route.path, f"Teach this test to ask {route.path}."
             for address in questions.addresses:
                 answer = once_loaded(partial(http.get, f"{route.path}?{urlencode(address)}"))
@@ -87,7 +89,8 @@ def _ask_page_events(app, http, questions):
 
 
 def _ask_forms(app, http, questions):
-    (uploaded,) = http.post("gradio_api/upload", files={"files": ("s.csv", questions.score_file.read_bytes())}).json()
+    (uploaded,) = http.post(_UPLOAD, files={"files": ("s.csv", questions.score_file.read_bytes())}).json()
+    yield _UPLOAD, {}, uploaded
     forms = [each for each in app.config["components"] if each["props"].get("server_fns")]
     for number, form in enumerate(forms, 1):
         for name in form["props"]["server_fns"]:
