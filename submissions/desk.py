@@ -78,11 +78,13 @@ class Desk:
 
         def check(ledger: Ledger) -> None:
             self._check_name(ledger, result.entry.name, result.owner)
-            _check_stays_private(ledger, result)
+            _check_stays_private(ledger, result.benchmark, is_private=result.is_private)
             if (completed := result_with_kept_details(result, ledger.entry(result.entry.name))) != result:
                 raise _NeedsOtherRecords(completed)
+            # On a user's own table the latest result is scored again, and ranks whatever labels it was made on.
+            fingerprint = None if result.benchmark.startswith(OWN_PREFIX) else result.fingerprint
             current = ledger.entry(result.entry.name).current(
-                result.benchmark, result.fingerprint, slice_key=result.slice, attack=result.attack_name
+                result.benchmark, fingerprint, slice_key=result.slice, attack=result.attack_name
             )
             if current and _content(current) == _content(result) and self._is_whole(current):
                 raise _AlreadyThere(current)
@@ -110,6 +112,7 @@ class Desk:
                     raise _AlreadyThere(duplicates)
                 for request in new:
                     self._check_name(ledger, request.entry.name, submitter.owner)
+                    _check_stays_private(ledger, request.benchmark, is_private=request.private)
                 check_quota(ledger, submitter, count_submissions(new), self.settings.daily_quota)
                 queued = [job.request for job in ledger.jobs.values() if job.is_open]
                 if count_submissions([*queued, *new]) > self.settings.max_queue:
@@ -202,11 +205,11 @@ def _content(result: Result) -> dict[str, object]:
     return result.model_dump(exclude={"id", "created_at"})
 
 
-def _check_stays_private(ledger: Ledger, result: Result) -> None:
+def _check_stays_private(ledger: Ledger, benchmark: str, *, is_private: bool) -> None:
     """`-b tickets.csv` has the same key as `-b tickets.toml`, so a slip would publish the per-prompt scores."""
-    if not result.is_private and any(each.is_private and each.benchmark == result.benchmark for each in ledger.results):
+    if not is_private and any(each.is_private and each.benchmark == benchmark for each in ledger.results):
         raise BoardError(
-            f"Nothing was stored: this store has {quoted(result.benchmark)} as a private benchmark. Use its "
+            f"Nothing was stored: this store has {quoted(benchmark)} as a private benchmark. Use its "
             "declaration with private = true or, to store per-prompt scores on it, give its file another name."
         )
 
@@ -233,10 +236,10 @@ def _cancellation(job: Job, submitter: Submitter) -> Failure:
 def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
     """Returns the same entry's job for the same work, if it is still open or its result is still on the board.
 
-    A finished run on a user's own table may be repeated, since that table may have changed.
+    A finished run on a user's own table or a private benchmark may be repeated, since its prompts may have changed.
     """
     work = ("benchmark", "slice", "attack", "detector", "threshold", "private", "cross_validated")
-    may_repeat = request.benchmark.startswith(OWN_PREFIX) and not request.private
+    may_repeat = request.benchmark.startswith(OWN_PREFIX)
     entry = ledger.entry(request.entry.name)
     current = entry.current(request.benchmark, slice_key=request.slice, attack=request.attack)
     for job in () if entry.hidden else entry.jobs:

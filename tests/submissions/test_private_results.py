@@ -24,6 +24,7 @@ from submissions import open_store
 from submissions.desk import Desk
 from submissions.judges.requests import JudgeForm, make_requests
 from submissions.judges.worker import Worker
+from submissions.records import EntryDetails, JudgeRequest
 from submissions.resamples import decode_resamples
 from submissions.settings import Settings
 from tests.private_benchmark import KEY, add_run, add_runs, all_bytes, declare, markers_in
@@ -221,3 +222,26 @@ def test_the_queue_hands_the_prompts_to_no_service_and_no_function(hub, vault, d
     hub.requests.clear()
     assert Worker(open_store(), Settings(), {KEY: benchmark}).run_next()
     assert "does not run detectors of the kind" in the_job().failure and hub.requests == []
+
+
+def request_on_vault(*, private):
+    entry, detector = EntryDetails(name="Queued"), {"kind": "length"}
+    return JudgeRequest(entry=entry, owner="local", benchmark=KEY, detector=detector, private=private)
+
+
+def test_the_queue_takes_no_public_run_under_a_private_benchmarks_name(vault, prompts):
+    add_run(open_store(), prompts, "Strong")
+    with pytest.raises(BoardError, match="as a private benchmark"):
+        Desk(open_store(), Settings()).add_requests([request_on_vault(private=False)])
+    assert not open_store().read().jobs
+
+
+def test_a_finished_model_can_be_queued_again_since_the_prompts_may_have_been_replaced(vault, prompts):
+    desk = Desk(open_store(), Settings())
+    ((job, _),) = desk.add_requests([request_on_vault(private=True)])
+    result, predictions = made_up_result(prompts, "Queued", source="run")
+    desk.add_result(result.model_copy(update={"request_id": job.request.id}), predictions)
+    assert [is_new for _ in range(2) for _, is_new in desk.add_requests([request_on_vault(private=True)])] == [
+        True,
+        False,
+    ]
