@@ -23,6 +23,7 @@ from leaderboard.ranking.standings import Standing, Standings
 from leaderboard.remeasuring import Remeasurer
 from submissions.ledger import Entry
 from submissions.records import Result, name_key
+from submissions.rescoring import as_stored
 from submissions.shipped_names import is_same_detector
 
 
@@ -186,6 +187,8 @@ def _check_same_detector_and_words(plain: Result, attacked: Result) -> None:
     has_same_training = len({run.settings.get("training_digest") for run in runs}) == 1
     if plain.source == attacked.source == "run" and not (is_same_detector(*runs) and has_same_training):
         raise BoardError("It was run with another model or other settings than on the plain prompts.")
+    if plain.provenance.is_cross_validated and as_stored(plain).fingerprint != as_stored(attacked).fingerprint:
+        raise BoardError("It was trained on other labels than for the plain prompts. Run both again.")
 
 
 def plain_was_replaced(entry: Entry, plain: Result, attacked: Result) -> bool:

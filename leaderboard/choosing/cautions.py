@@ -10,6 +10,7 @@ from leaderboard.board import Board
 from leaderboard.choosing.choice import Option
 from leaderboard.choosing.gathering import BoardChoice
 from submissions.records import EntryDetails, Result
+from submissions.rescoring import RescoredResult
 
 _NON_COMMERCIAL = re.compile(r"\bNC\b|\bBYNC|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
 _FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of the value.
@@ -27,6 +28,8 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
             "that you deploy is trained on all of them and gives somewhat different scores, so neither the recall "
             "nor the budget is promised for it. Check both on new prompts."
         )
+        if isinstance(result, RescoredResult):
+            yield f"{name} learned from labels that have since been corrected. Run it again before you export it."
     elif result.entry.trained_on == "yes" or any(map(made.standings.benchmark.shares_data_with, learned_from)):
         yield _trained_here(made, name)
     # The versions of one dataset share a licence, which is named once.

@@ -167,7 +167,8 @@ class TableForm:
             except BoardError as error:
                 left_out.setdefault(str(error), []).append(key)
                 continue
-            result = ledger.entry(request.entry.name).current(request.benchmark, prompts.fingerprint)
+            # The latest result is the one that is scored again, even if an earlier one was made on these labels.
+            result = ledger.entry(request.entry.name).current(request.benchmark)
             if result and (result.fingerprint, result.digest) == (prompts.fingerprint, prompts.digest):
                 left_out.setdefault("The result on these prompts and labels is already there.", []).append(key)
             elif find_duplicate_job(ledger, request):

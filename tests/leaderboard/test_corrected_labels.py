@@ -12,12 +12,15 @@ from leaderboard import Board
 from leaderboard.analysis.entries import entry_record
 from leaderboard.analysis.robustness import robustness
 from leaderboard.analysis.table_notes import table_notes
+from leaderboard.choosing.gathering import choose_on
+from leaderboard.choosing.needs import Needs
 from leaderboard.pages import entry
+from leaderboard.pages.choice_report import report_html
 from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions import evaluate, measure_detector
 from submissions.records import EntryDetails
-from tests.support import add_result, board_command, noisy_predictions
+from tests.support import add_result, board_command, made_up_result, noisy_predictions
 
 KEY = "own:logs"
 
@@ -110,3 +113,31 @@ def test_a_result_that_was_fitted_on_the_earlier_labels_stays_ranked_and_says_so
     assert table.board.standings(KEY).rows[0].metrics == evaluate(corrected, run.predictions).metrics
     openings = [note.partition(":")[0] for note in table_notes(table.board, KEY)]
     assert openings == ["Cross-validated", "Scored again on the corrected labels", "Trained on the earlier labels"]
+    report = report_html(table.board, choose_on(table.board, KEY, "", Needs(0.9)))
+    assert "Run it again before you export it" in report and "40 rows with no label" in report
+
+
+def test_a_fit_on_the_corrected_labels_is_not_set_beside_the_earlier_fit_under_attack(table):
+    def run(prompts, training):
+        measured = measure_detector(DetectorSpec(kind="tfidf"), prompts, training=training)
+        table.board.desk.add_result(measured.as_result("Words"), measured.predictions)
+
+    run(table.first, table.first)
+    run(under_attack(table.first, "typos"), table.first)
+    corrected = table.flip(0)
+    assert list(robustness(table.board, KEY).entries[0].effects) == ["typos"]
+    run(corrected, corrected)
+    found = robustness(table.board, KEY)
+    assert not found.entries and "trained on other labels" in found.cautions[0]
+
+
+def test_an_earlier_file_that_is_sent_again_ranks_after_a_correction_is_undone(table):
+    def send(prompts, predictions):
+        return table.board.desk.add_result(*made_up_result(prompts, "Guard", predictions=predictions))
+
+    first, second = (noisy_predictions(table.first, seed=seed) for seed in (1, 2))
+    expected = send(table.first, first).metrics
+    send(table.flip(0), second)
+    latest = send(table.flip(0), first)
+    assert table.board.standings(KEY).rows[0].metrics == expected
+    assert send(table.first, first).id == latest.id

@@ -83,6 +83,17 @@ def test_a_table_outlives_the_board_beside_its_store_and_commands_find_it(empty_
     assert [job.status() for job in board.store.read().jobs.values()] == ["finished", "waiting"]
 
 
+def test_a_detector_is_queued_again_when_a_correction_is_undone(empty_board, logs, upload):
+    board, form = start_board()
+    for table, label in (("", "safe"), (KEY, "unsafe")):
+        logs.loc[0, "label"] = label
+        form.send(fields(table=table, file=upload(logs)), None)
+        add_result(board.store, board.datasets.prompts(KEY), "TF-IDF, trained on logs")
+    logs.loc[0, "label"] = "safe"
+    undoing = form.check(fields(table=KEY, file=upload(logs), baselines=["tfidf-own"]), None)
+    assert undoing.regions["button"] == "Replace the table and queue 1 detector"
+
+
 def test_every_view_draws_on_a_board_with_a_table(empty_board, logs, upload):
     board, form = start_board()
     form.send(fields(file=upload(logs), baselines=["length"]), None)
