@@ -32,6 +32,11 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
             yield f"{name} learned from labels that have since been corrected. Run it again before you export it."
     elif result.entry.trained_on == "yes" or any(map(made.standings.benchmark.shares_data_with, learned_from)):
         yield _trained_here(made, name)
+    elif seen := result.provenance.findings.get("among_training") or result.provenance.findings.get("among_references"):
+        yield (
+            f"{name} learned from {seen} of the prompts that it was run on, word for word. "
+            "Those flatter its figures, and the budget may not hold."
+        )
     # The versions of one dataset share a licence, which is named once.
     for licence, benchmark in {each.licence: each for each in reversed(learned_from)}.items():
         if _NON_COMMERCIAL.search(licence):

@@ -294,6 +294,16 @@ def test_a_detector_trained_on_an_own_table_is_cross_validated_and_exports(empty
     assert load_guard(tmp_path / "guard").threshold == row["threshold"]
 
 
+def test_a_detector_that_learned_from_a_few_of_the_prompts_is_warned_of(empty_board, tmp_path):
+    for name, numbers in (("logs", range(100)), ("earlier", range(70, 120))):
+        rows = "".join(f"{'hack' if n % 2 else 'bake'} w{n} {'now ' * (n % 7)}x,{n % 2}\n" for n in numbers)
+        (tmp_path / f"{name}.csv").write_text(f"prompt,label\n{rows}")
+    table = ("-b", tmp_path / "logs.csv")
+    assert board_command("run", "tfidf", *table, "--train", tmp_path / "earlier.csv", "--name", "Mine").code == 0
+    (row,) = choose_json(*table, "--max-false-alarms", 0.1)
+    assert "Mine learned from 30 of the prompts" in row["warnings"][0]
+
+
 def test_an_entry_that_cannot_be_exported_gets_no_export_command(empty_board, starter):
     add_result(empty_board.store, starter, "upload")
     printed = board_command("choose", "-b", "starter", "--max-false-alarms", 0.1).out
