@@ -20,6 +20,7 @@ from submissions.settings import load_settings
 
 _TIMED_OUT = "it timed out"
 _RETRIED_STATUSES = (408, 409, 412, 429)
+_NOT_ABOUT_THE_FILE = ("RepoNotFound", "RevisionNotFound")
 HUB_ERRORS = (httpx2.HTTPError, OfflineModeIsEnabled, ValueError, KeyError)
 """The last two come from an answer that is not the JSON it should be, such as a proxy's error page."""
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
@@ -54,7 +55,7 @@ def fetch(
     """One request and nothing on disk. `hf_hub_download` makes two, keeps every version and may retry for minutes."""
     url = hf_hub_url(repo, path, repo_type=repo_type, revision=revision)
     with get_session().stream("GET", url, headers=build_hf_headers(token=token), follow_redirects=True) as response:
-        if response.status_code == 404:
+        if response.status_code == 404 and response.headers.get("X-Error-Code") not in _NOT_ABOUT_THE_FILE:
             raise FileNotFoundError(path)
         hf_raise_for_status(response)
         content = bytearray()

@@ -85,6 +85,14 @@ def test_in_an_outage_the_board_shows_what_it_had_and_says_so(hub, repo, starter
     wait_for(lambda: board.notices() == [])
 
 
+def test_a_repo_that_is_out_of_sight_does_not_make_its_predictions_count_as_damaged(hub, repo, starter):
+    store = HubStore(REPO)
+    result = add_result(store, starter, "entry")
+    del hub.repos["dataset", REPO]
+    with pytest.raises(StoreError, match="cannot see it"):
+        store.predictions(result)
+
+
 @pytest.fixture
 def full_repo(repo, starter):
     """More records than the Hub lists in one answer."""
