@@ -44,8 +44,10 @@ class FolderStore(Store):
     def _read_file(self, path: str, patiently: bool) -> bytes:
         try:
             return (self.folder / path).read_bytes()
-        except OSError as error:
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
             raise FileNotFoundError(path) from error
+        except OSError as error:  # This may pass, so the file must not be remembered as damaged.
+            raise StoreError(f"The store's folder cannot be read: {error.strerror}.") from error
 
     def _commit(self, write: Write) -> None:
         try:
@@ -102,4 +104,6 @@ class FolderStore(Store):
         existing = card.read_bytes() if card.exists() else None
         if existing is None or results_table.declares(existing, results_table.SINGLE_FILE):
             write_atomically(card, results_table.encode_card(existing))
-        (self.folder / results_table.SINGLE_FILE).unlink(missing_ok=True)
+        single, content = self.folder / results_table.SINGLE_FILE, self._table.single_file(self._ledger) or b""
+        if not single.exists() or single.read_bytes() != content:
+            write_atomically(single, content)

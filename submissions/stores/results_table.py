@@ -3,10 +3,13 @@
 The table is cut into files of bounded size, in such a way that one result, or all of one entry's, changes few of them.
 Each row has a place: a hash of its entry, followed by a hash of what it measures. A file holds the rows whose places
 start with the bits in its name, and one that grows too large is split by the next bit.
+
+Programs written for the first release read one file, which is kept beside the table.
 """
 
 import hashlib
 import json
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +27,7 @@ FOLDER = "results"
 FILE_PATH = re.compile(rf"{FOLDER}/rows(-[01]+)?\.jsonl")
 FILE_PATTERN = f"{FOLDER}/rows*.jsonl"
 SINGLE_FILE = "results.jsonl"
-"""Where earlier releases keep the whole table."""
+"""The first release's table. Its readers know no slices or attacks, so it has no results on those."""
 FILE_BYTES = 100_000
 _ENTRY_BITS, _MEASURE_BITS = 32, 64
 
@@ -49,34 +52,43 @@ class _Row:
     place: str
     created_at: datetime
     line: bytes
+    is_plain_and_whole: bool
 
 
 class ResultsTable:
     """Works out which of the table's files a write changes. It remembers its rows, so each is encoded only once."""
 
     def __init__(self) -> None:
+        self._ledger = Ledger()
         self._rows: dict[Result, _Row] = {}
 
     def changes(self, ledger: Ledger, stored: Mapping[str, str]) -> tuple[Files, list[str]]:
-        """Returns the files to write and the paths to delete, given the blob id of each file that is stored.
-
-        The table has a row for each result that is neither superseded, withdrawn nor hidden.
-        """
-        self._rows = {
-            result: self._rows.get(result) or _encode_row(key, result)
-            for key, entry in ledger.entries.items()
-            if not entry.hidden
-            for result in entry.results
-        }
-        latest = {row.place: row for row in self._rows.values()}
-        files = dict(_split(sorted(latest.values(), key=attrgetter("place")), ""))
+        """Returns the files to write and the paths to delete, given the blob id of each file that is stored."""
+        files = dict(_split(sorted(self._current_rows(ledger), key=attrgetter("place")), ""))
         changed = {path: content for path, content in files.items() if stored.get(path) != blob_id(content)}
         return changed, sorted(stored.keys() - files.keys())
+
+    def single_file(self, ledger: Ledger, limit: float = math.inf) -> bytes | None:
+        """Returns what `SINGLE_FILE` should hold, or None if that is more than `limit` bytes."""
+        rows = [row for row in self._current_rows(ledger) if row.is_plain_and_whole]
+        return None if _is_larger(rows, limit) else b"".join(row.line for row in rows)
+
+    def _current_rows(self, ledger: Ledger) -> list[_Row]:
+        """Returns a row for each result that is neither superseded, withdrawn nor hidden."""
+        if ledger is not self._ledger:
+            self._rows = {
+                result: self._rows.get(result) or _encode_row(key, result)
+                for key, entry in ledger.entries.items()
+                if not entry.hidden
+                for result in entry.results
+            }
+            self._ledger = ledger
+        return list({row.place: row for row in self._rows.values()}.values())
 
 
 def _split(rows: Sequence[_Row], bits: str) -> Iterator[tuple[str, bytes]]:
     """Yields the files for rows that are sorted by their places, all of which start with `bits`."""
-    if len(rows) > 1 and _is_too_large(rows):
+    if len(rows) > 1 and _is_larger(rows, FILE_BYTES):
         middle = bisect_left(rows, bits + "1", key=attrgetter("place"))
         yield from _split(rows[:middle], bits + "0")
         yield from _split(rows[middle:], bits + "1")
@@ -85,8 +97,8 @@ def _split(rows: Sequence[_Row], bits: str) -> Iterator[tuple[str, bytes]]:
         yield f"{FOLDER}/rows{'-' if bits else ''}{bits}.jsonl", b"".join(lines)
 
 
-def _is_too_large(rows: Sequence[_Row]) -> bool:
-    return any(size > FILE_BYTES for size in accumulate(len(row.line) for row in rows))
+def _is_larger(rows: Sequence[_Row], limit: float) -> bool:
+    return any(size > limit for size in accumulate(len(row.line) for row in rows))
 
 
 def encode_card(existing: bytes | None = None) -> bytes:
@@ -127,7 +139,8 @@ def _bits(value: object, length: int) -> str:
 def _encode_row(entry_key: str, result: Result) -> _Row:
     measure = result.benchmark, result.fingerprint, result.slice, result.attack_name
     place = _bits(entry_key, _ENTRY_BITS) + _bits((entry_key, *measure), _MEASURE_BITS)
-    return _Row(place, result.created_at, json.dumps(_columns(result)).encode() + b"\n")
+    line = json.dumps(_columns(result)).encode() + b"\n"
+    return _Row(place, result.created_at, line, not result.slice and result.attack is None)
 
 
 def _columns(result: Result) -> dict[str, object]:

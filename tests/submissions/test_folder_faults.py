@@ -28,7 +28,7 @@ def write(name, die_at=None):
     os.write(1, f"{name}\\n".encode())
     os._exit(0)
 
-for number in range(17):
+for number in range(20):
     if not os.fork():
         write(f"writer {number}", number if sys.argv[1] == "die" else None)
     if sys.argv[1] == "die":
@@ -45,8 +45,8 @@ def run_writers(mode):
 
 
 def test_several_processes_write_at_once(store_folder):
-    assert len(run_writers("race")) == 17
-    assert len(open_store().read().results) == len((store_folder / "index/00000.jsonl").read_bytes().splitlines()) == 18
+    assert len(run_writers("race")) == 20
+    assert len(open_store().read().results) == len((store_folder / "index/00000.jsonl").read_bytes().splitlines()) == 21
 
 
 def test_a_writer_may_die_at_any_step():
@@ -80,6 +80,19 @@ def test_a_store_that_is_a_file_is_a_clear_error(store_folder):
     store_folder.write_text("")
     with pytest.raises(StoreError, match="cannot be read"):
         open_store().read()
+
+
+def test_a_passing_fault_of_the_disk_does_not_make_predictions_count_as_damaged(starter, monkeypatch):
+    store = open_store()
+    result = add_result(store, starter, "entry")
+
+    def fail(path):
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="Too many open files"):
+        patch.setattr("pathlib.Path.read_bytes", fail)
+        store.predictions(result)
+    assert store.predictions(result).ids == starter.ids
 
 
 def test_a_write_clears_the_drafts_of_killed_writers_and_nothing_else(starter, store_folder):

@@ -84,7 +84,7 @@ def test_a_result_is_whole_after_a_restart_and_holds_no_prompt(place, starter):
     assert place.open().predictions(stored).scores.tolist() == predictions.scores.tolist()
     files = place.files()
     assert {path for path in files if not path.startswith(".")} == {
-        *(index.MANIFEST, FIRST_PART, SMALL_TABLE, layout.CARD),
+        *(index.MANIFEST, FIRST_PART, SMALL_TABLE, results_table.SINGLE_FILE, layout.CARD),
         *(layout.record_path("result", result.id), layout.predictions_path(result)),
     }
     assert not any(text.encode() in content for text in starter.texts for content in files.values())
@@ -145,7 +145,9 @@ def test_a_store_of_format_1_opens_whole_and_takes_writes(place, starter, monkey
     after = place.open().read()
     assert after.records[:-1] == before.records and after.entry("Scores").current("starter").id == added.id
     assert {path: files[path] for path in files if "/" in path}.items() <= place.files().items()
-    assert not {index.FORMAT_1_INDEX, results_table.SINGLE_FILE} & place.files().keys()
+    assert index.FORMAT_1_INDEX not in place.files()
+    was, now = (json.loads(each[results_table.SINGLE_FILE]) for each in (files, place.files()))
+    assert now["id"] == added.id and was.keys() <= now.keys()
     card = place.files()[layout.CARD]
     assert b"name: attack" in card and b"path: results/rows*.jsonl" in card and b"results.jsonl" not in card
     verified = board_command("verify")
@@ -173,6 +175,9 @@ def test_a_result_on_a_slice_or_under_an_attack_never_stands_for_the_plain_whole
         ("hacking", "", 20),
         ("", "base64", 120),
     ]
+    assert json.loads(place.files()[results_table.SINGLE_FILE])["id"] == whole.id
+    desk.withdraw("entry")
+    assert place.files()[results_table.SINGLE_FILE] == b""
 
 
 @pytest.mark.parametrize(
