@@ -44,11 +44,15 @@ def new_group(suite_key: str) -> str:
 def orders_of(jobs: Iterable[Job]) -> list[Order]:
     """Returns the orders that a ledger's jobs form, oldest first."""
     orders: list[Order] = []
+    # A large group takes several commits on the Hub, so other requests may land between its own.
+    latest: dict[str | None, Order] = {}
     for job in jobs:
-        if orders and _were_asked_together(orders[-1].jobs[-1].request, job.request):
-            orders[-1].jobs.append(job)
+        order = latest.get(job.request.group)
+        if order and _were_asked_together(order.jobs[-1].request, job.request):
+            order.jobs.append(job)
         else:
             orders.append(Order([job]))
+            latest[job.request.group] = orders[-1]
     return orders
 
 

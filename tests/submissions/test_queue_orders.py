@@ -77,6 +77,14 @@ def test_a_suite_counts_once_and_chosen_benchmarks_count_each(desk):
     assert [len(claim(desk.store)) for _ in range(4)] == [6, 2, 1, 0]
 
 
+def test_a_suite_stays_one_order_when_another_request_lands_between_its_commits(desk):
+    suite = suite_requests()
+    for requests in (suite[:2], requests_for(name="Another"), suite[2:]):
+        desk.store.append(requests)
+    assert [len(order.jobs) for order in orders_of(jobs())] == [6, 1]
+    assert len(desk.cancel(suite[0].id)) == 6
+
+
 def test_a_member_that_is_already_queued_is_left_out_of_the_suite(desk):
     desk.add_requests(requests_for(benchmarks=["xstest"]))
     assert [is_new for _, is_new in desk.add_requests(suite_requests("paper"))] == [True, False]
