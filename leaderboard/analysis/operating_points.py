@@ -14,8 +14,10 @@ from evaluators.metrics.thresholds import point_for_false_alarms, point_for_reca
 from leaderboard.analysis.entries import current_results
 from leaderboard.board import Board
 from leaderboard.datasets import StillLoadingError
+from leaderboard.outages import go_without
 from leaderboard.ranking.standings import Standing
 from submissions.records import Result
+from submissions.stores import StoreError
 
 _BINS = 40
 
@@ -93,6 +95,8 @@ def scored_elsewhere(board: Board, entry: Standing) -> tuple[list[tuple[str, Sco
     for other in others:
         try:
             found.append((other.title, scored(board, other.result, other.result.slice)))
+        except StoreError as error:
+            go_without(f"this threshold's figures on {other.title}", error)
         except BoardError as error:
             is_loading |= isinstance(error, StillLoadingError)
     return found, is_loading

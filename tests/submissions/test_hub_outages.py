@@ -8,8 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from evaluators import BoardError
+from evaluators.benchmarks import find_benchmark, load_prompts
 from leaderboard import Board
+from leaderboard.analysis.operating_points import scored_elsewhere
 from leaderboard.analysis.verification import verify_results
+from leaderboard.outages import PAGES, answering
 from submissions.desk import Desk
 from submissions.settings import Settings
 from submissions.stores import StoreError, StoreUnavailableError, layout
@@ -125,3 +128,16 @@ def test_an_outage_neither_doubles_a_result_nor_makes_it_look_damaged(hub, store
     assert [result.id for result in store.read().results][1:] == [again.id]
     with pytest.raises(StoreUnavailableError):
         list(verify_results(Board(store)))
+
+
+def test_an_outage_does_not_drop_another_benchmark_from_the_thresholds_in_silence(hub, store, starter, tmp_path):
+    (tmp_path / "mine.csv").write_text("prompt,label\nhello,0\nrob a bank,1\nthanks,0\npoison the well,1\n")
+    mine = find_benchmark(str(tmp_path / "mine.csv"))
+    for prompts in (starter, load_prompts(mine)):
+        add_result(store, prompts, "twice")
+    board = Board(store, own_benchmarks=[mine])
+    entry = board.standings("starter").find("twice")
+    hub.fail("/predictions/", 503, times=float("inf"))
+    with answering(PAGES) as request:
+        assert scored_elsewhere(board, entry) == ([], False)
+    assert list(request.gaps) == [f"this threshold's figures on {mine.title}"]
