@@ -52,12 +52,27 @@ def find_header(rows: Sequence[Row]) -> int | None:
             return index
     best = max(range(len(rows)), key=lambda index: (names[index], index < first_data, index), default=None)
     if best is not None and names[best] > (0 if best < first_data else 1):
-        return best
+        return _first_as_full(rows, best) if names[best] == 1 and _shares_a_cell(rows[best], rows) else best
     if first_data == len(rows):
         return 0 if rows else None
     if first_data == 0:
         return None
-    return first_data - 1
+    # Records whose labels are unfamiliar words look like a header, and those above it must not be dropped as titles.
+    last = rows[first_data - 1]
+    words_go_on = any(row != last and not _is_data(row, ()) for row in rows[first_data:])
+    return _first_as_full(rows, first_data - 1) if words_go_on or _shares_a_cell(last, rows) else first_data - 1
+
+
+def _shares_a_cell(row: Row, rows: Sequence[Row]) -> bool:
+    """Says whether a different row has one of this row's cells in the same column, as records do and headers do not."""
+    others = (other for other in rows if other != row)
+    return any(cell.strip() and cell == its for other in others for cell, its in zip(row, other, strict=False))
+
+
+def _first_as_full(rows: Sequence[Row], index: int) -> int:
+    """Returns the index of the first row with as many filled cells as this one. A title has fewer."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    return next(place for place, count in enumerate(filled) if count >= filled[index])
 
 
 def _is_data(row: Row, following: Sequence[Row]) -> bool:

@@ -1,3 +1,4 @@
+import random
 import zipfile
 
 import pandas as pd
@@ -177,3 +178,13 @@ def test_a_verdict_word_above_other_verdict_words_is_a_header(tmp_path):
     assert read_table(tmp_path / "file").columns == {"injection": ["safe", "unsafe"]}
     (tmp_path / "file").write_text("answer,attack\nsafe,none\nunsafe,dan\n")
     assert list(read_table(tmp_path / "file").columns) == ["answer", "attack"]
+
+
+@pytest.mark.parametrize("title", ["", "Export of May\n\n"])
+@pytest.mark.parametrize("seed", range(12))
+def test_no_record_is_taken_for_the_header_whatever_its_label(tmp_path, title, seed):
+    labels = random.Random(seed).choices(["escalate", "comment", "ok", "0"], k=12)
+    labels = sorted(labels, reverse=True) if seed % 3 == 0 else labels
+    columns = {"said": [f"Message number {row}" for row in range(12)], "triage": labels}
+    (tmp_path / "logs.csv").write_text(title + pd.DataFrame(columns).to_csv(index=False))
+    assert read_table(tmp_path / "logs.csv").columns == columns
