@@ -15,6 +15,7 @@ Reason = Literal[
 ]
 """Why an entry is left out."""
 _ROUNDING = 1e-6
+_KINDS_WITHOUT_A_MODEL = ("length", "tfidf", "rouge")
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,20 @@ class Candidate:
             return "too_large"
         if needs.max_ms and self.p95_ms is None:
             return "untimed"
-        return "unsized" if needs.max_parameters and self.parameters is None else None
+        is_size_unknown = self.parameters is None and not _needs_no_model(self.row.result)
+        return "unsized" if needs.max_parameters and is_size_unknown else None
+
+
+def _needs_no_model(result: Result) -> bool:
+    return result.source == "run" and result.provenance.settings.get("kind") in _KINDS_WITHOUT_A_MODEL
 
 
 def are_runs_of_one_detector(one: Result, other: Result) -> bool:
     """Returns whether a board ran both, with the same model, the same settings and the same training prompts."""
     runs = one.provenance, other.provenance
+    kind = KINDS.get(str(one.provenance.settings.get("kind")))
+    if kind and not kind.keeps_finished_prompts:  # A function or a service may have changed between the runs.
+        return False
     has_same_training = len({run.settings.get("training_digest") for run in runs}) == 1
     return one.source == other.source == "run" and has_same_training and is_same_detector(*runs)
 
@@ -79,9 +88,6 @@ def timed_result(result: Result, entrys_results: list[Result]) -> Result | None:
     if result.latency and result.source != "imported":
         return result
     settings = result.provenance.settings
-    kind = KINDS.get(str(settings.get("kind")))
-    if kind and not kind.keeps_finished_prompts:  # A function or a service may have changed since it was timed.
-        return None
     timed = [each for each in reversed(entrys_results) if each.latency and not each.attack]
     in_same_precision = [each for each in timed if each.provenance.settings.get("dtype") == settings.get("dtype")]
     same = [each for each in in_same_precision if are_runs_of_one_detector(result, each)]

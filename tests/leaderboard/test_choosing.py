@@ -343,3 +343,9 @@ def test_a_report_holds_prompts_only_when_asked_and_then_as_text(empty_board, tm
 def test_a_mistake_gets_one_clear_message(empty_board, mirror, arguments, message):
     outcome = board_command("choose", *arguments)
     assert (outcome.code, outcome.out) == (2, "") and message in outcome.err
+
+
+def test_a_detector_without_a_model_meets_a_limit_on_size():
+    rows = choose_json("-b", "starter", "--max-false-alarms", 0.1, "--max-parameters", 1000)
+    assert "TF-IDF + logistic regression" in [row["name"] for row in rows]
+    assert not any("MiniLM" in row["name"] for row in rows)
