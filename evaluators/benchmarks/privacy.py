@@ -11,7 +11,7 @@ from evaluators.benchmarks.slices import slices_of
 from evaluators.errors import BoardError
 
 SMALLEST_GROUP = 20
-"""No published figure, and no difference between published figures, is about fewer prompts than this."""
+"""No published figure, and no difference between published figures, is about a group of fewer prompts than this."""
 
 
 class PrivateBenchmarkError(BoardError):

@@ -32,7 +32,7 @@ def notes_on_corrections(board: Board, benchmark: str) -> list[str]:
 
 def correction_notes(board: Board, results: Iterable[Result], table: PromptSet) -> list[str]:
     """Returns sentences on what becomes of these results on the table's labels, which need not be saved yet."""
-    rescored, set_apart = [], dict[str, list[Result]]()
+    rescored, set_apart = list[Result](), dict[str, list[Result]]()
     for result in map(as_stored, results):
         if result.fingerprint != table.fingerprint:
             outcome = board.corrections.on_labels_of(result, table)

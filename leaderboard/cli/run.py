@@ -111,7 +111,10 @@ def run(
     own_tables = KINDS[kind].own_tables(spec)
     also_read = [*filter(None, [training]), *(table.benchmark for table in own_tables)]
     files = output_files(out, selections, also_read, in_folder=has_several)
+    training_prompts = None if training is None else load_training_prompts(training)
     warn(text for table in own_tables for text in table.warnings)
+    if training_prompts is not None and training_prompts.benchmark.key not in keys:
+        warn(f"{training_prompts.title}: {text}" for text in training_prompts.warnings)
     facts = {"parameters": parse_parameters(parameters), "licence": licence, "trained_on_benchmarks": trained_on_keys}
     entry = None
     if name is not None:
@@ -131,7 +134,7 @@ def run(
             threshold=threshold,
             progress=progress,
             scheduler=scheduler,
-            training=None if training is None else load_training_prompts(training),
+            training=training_prompts,
             learning_curve=fractions,
             fresh=fresh,
             latency=latency,

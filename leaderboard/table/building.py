@@ -35,7 +35,7 @@ def benchmarks_beside(board: Board, view: View) -> list[str]:
     """Returns the keys of the benchmarks that the view picks, or else of the one that is usually shown beside."""
     declaration = board.datasets.benchmark(view.benchmark).declaration
     keys = view.beside if view.beside or view.pick else [declaration.shown_beside if declaration else None]
-    return [key for key in dict.fromkeys(keys) if key in board.datasets.benchmarks and key != view.benchmark]
+    return [key for key in dict.fromkeys(keys) if key and key in board.datasets.benchmarks and key != view.benchmark]
 
 
 def shown_standings(board: Board, view: View, *, alone: bool = False) -> list[Standings]:
