@@ -77,11 +77,11 @@ class Board:
         shipped = self.shipped.read()
         self._shipped_ids = {record.id for record in shipped.records}
         self._bundled_names = {
-            key: name_key(benchmark.declaration.bundled_scores.name)
+            key: benchmark.declaration.bundled_scores.name
             for key, benchmark in self.datasets.benchmarks.items()
             if benchmark.declaration and benchmark.declaration.bundled_scores
         }
-        reserved = {*self._bundled_names.values(), *(name_key(row.name) for row in PAPER.rows)}
+        reserved = map(name_key, [*self._bundled_names.values(), *(row.name for row in PAPER.rows)])
         self._desk = Desk(self.store, self.settings, frozenset(reserved), shipped)
         self._taking_snapshot = threading.Lock()
         withheld = set(filter(self.datasets.withholds, self.datasets.benchmarks))
@@ -116,7 +116,7 @@ class Board:
     def entry(self, name: str) -> Entry:
         """Returns the entry with this name, even if its scores come inside a dataset. It is empty if there is none."""
         bundled, failures = [], []
-        for key in (key for key, bundled_name in self._bundled_names.items() if bundled_name == name_key(name)):
+        for key in (key for key, each in self._bundled_names.items() if name_key(each) == name_key(name)):
             try:
                 bundled += self._bundled(key)
             except BoardError as error:
@@ -149,11 +149,11 @@ class Board:
         declared, failures = self.datasets.benchmark(benchmark), list[BoardError]()
         if slice_key and self.datasets.withholds(benchmark) and slice_key not in self.slice_titles(benchmark):
             raise PrivateBenchmarkError(declared)
-        bundled, remeasured = [], {}
+        bundled, remeasured, bundled_failures = [], {}, []
         try:
             bundled = self._bundled(benchmark)
         except BoardError as error:
-            failures.append(error)
+            bundled_failures.append(error)
         snapshot = self.snapshot(bundled)
         version = self.version_of(declared, snapshot, failures)
         results = snapshot.current_results(benchmark, slice_key, version)
@@ -169,9 +169,12 @@ class Board:
             (declared, slice_key, version, hashkey(*results), tuple(remeasured.items())),
             lambda: rank_benchmark(snapshot, declared, slice_key, version, remeasured),
         )
-        is_loading = any(isinstance(error, StillLoadingError) for error in failures)
-        if failures and not (is_loading and allows_gaps()):  # A page tells of provisional ranks beside them.
-            go_without(f"any entry whose figures need the data of {declared.title}", failures[0])
+        is_loading = any(isinstance(error, StillLoadingError) for error in (*failures, *bundled_failures))
+        if not (is_loading and allows_gaps()):  # A page tells of provisional ranks beside them.
+            if failures:
+                go_without(f"any entry whose figures need the data of {declared.title}", failures[0])
+            if bundled_failures:
+                go_without(f"the entry “{self._bundled_names[benchmark]}”", bundled_failures[0])
         return replace(standings, is_provisional=True) if is_loading else standings
 
     def version_of(self, benchmark: Benchmark, snapshot: Snapshot, failures: list[BoardError]) -> DataVersion:
@@ -249,7 +252,7 @@ class Board:
             if not self.datasets.shows_private:  # This board was opened without the declaration.
                 raise ScoresNotHereError("A private benchmark's per-prompt scores never leave the server.")
             return read_private_scores(result)
-        if self._bundled_names.get(result.benchmark) == name_key(result.entry.name) and (
+        if name_key(self._bundled_names.get(result.benchmark, "")) == name_key(result.entry.name) and (
             (bundled := self.datasets.bundled_scores(result.benchmark)) and bundled[0].id == result.id
         ):
             return bundled[1]

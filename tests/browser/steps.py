@@ -1,5 +1,6 @@
 """What a visitor does, in their terms."""
 
+import re
 from urllib.parse import parse_qs, urlsplit
 
 from playwright.sync_api import expect
@@ -62,12 +63,14 @@ def take_table(page, table, form):
     return download.value.path().read_text()
 
 
-def expect_a_whole_first_page(page):
-    """Both tables rank the shipped entries, and nothing is missing or still on its way."""
+def expect_a_first_page_without_datasets(page):
+    """Both tables rank the shipped entries. Only the entry whose scores are inside ToxicChat is missing."""
     expect(page.locator("#suite .ranked")).to_contain_text("TF-IDF")
     expect(page.locator("#ranking .measured")).to_contain_text("TF-IDF")
-    expect(page.locator("#leaderboard :is([data-refresh], .notice.warning)")).to_have_count(0)
-    expect(page.locator("#leaderboard")).not_to_contain_text("is not available")
+    expect(page.locator("#leaderboard [data-refresh]")).to_have_count(0)
+    expect(page.locator("#leaderboard .notice.warning")).to_have_text(
+        re.compile(r"This view is incomplete: it lacks the entry “OpenAI Moderation \(scores in ToxicChat\)”\.")
+    )
 
 
 def arrive(page, server, query):

@@ -229,7 +229,7 @@ class TestACutNetwork:
         page.locator("#score-file input").set_input_files(write_scores(tmp_path / "scores.csv", starter))
         form_field(page, "Kind of detector").select_option("guard")
         send(page, name)
-        expect(page.get_by_text("so nothing was stored")).to_be_visible()
+        expect(page.get_by_text("so nothing was stored").locator("visible=true")).to_be_visible()
         page.context.set_offline(False)
         expect(page.locator("#preview")).to_contain_text("would take rank")
         assert not results(board, name)
@@ -257,7 +257,7 @@ class TestACutNetwork:
         form_field(page, "Name on the leaderboard").fill(name)
         page.context.set_offline(True)
         press(page, "Add to the queue")
-        expect(page.get_by_text("so nothing was queued")).to_be_visible()
+        expect(page.get_by_text("so nothing was queued").locator("visible=true")).to_be_visible()
         page.context.set_offline(False)
 
         self.lose_the_answer_to(page, "Add to the queue")

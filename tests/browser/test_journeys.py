@@ -6,7 +6,7 @@ from sklearn.metrics import auc, precision_recall_curve
 
 from tests.browser.steps import (
     choose,
-    expect_a_whole_first_page,
+    expect_a_first_page_without_datasets,
     open_tab,
     open_view,
     pick_file,
@@ -37,7 +37,7 @@ def test_the_first_page_ranks_guards_without_any_dataset(page, hub, tmp_path):
         **hub.environment(tmp_path), GRADSAFE_DATA_DIR=tmp_path, GRADSAFE_CACHE_DIR=tmp_path / "new"
     ) as server:
         page.goto(server.url)
-        expect_a_whole_first_page(page)
+        expect_a_first_page_without_datasets(page)
         leader = page.locator("#suite .ranked th[scope=row] a").first.inner_text()
         expect(page.locator("#suite-lead")).to_contain_text(leader)
         assert leader in take_table(page, "suite", "CSV")

@@ -4,7 +4,7 @@ from gradio_client import Client
 from playwright.sync_api import expect
 
 from submissions import open_store
-from tests.browser.steps import choose, expect_a_whole_first_page, form_field, open_tab, table_row
+from tests.browser.steps import choose, expect_a_first_page_without_datasets, form_field, open_tab, table_row
 from tests.serving import serving
 from tests.submissions.test_judges import model_files
 from tests.support import SENTIMENT_MODEL
@@ -77,7 +77,7 @@ def test_a_hub_model_passes_through_the_queue_and_outlives_the_disk(page, hub, s
 
     with on_an_empty_disk("second") as server:
         page.goto(server.url)
-        expect_a_whole_first_page(page)
+        expect_a_first_page_without_datasets(page)
         choose(page, "Rank on", "Starter (model-labelled)")
         expect(table_row(page, SENTIMENT_MODEL)).to_contain_text("run here")
         page.goto("about:blank")

@@ -147,7 +147,7 @@ def test_an_entry_inside_a_missing_dataset_is_not_said_not_to_exist(empty_board,
     shown = words_of(entry, empty_board, entry="OpenAI Moderation (scores in ToxicChat)")
     assert "split is not available" in shown and "There is no measured entry" not in shown
     shown = words_of(ranking, empty_board, benchmark="toxicchat")
-    assert "it lacks any entry whose figures need the data of ToxicChat" in shown
+    assert "it lacks the entry “OpenAI Moderation (scores in ToxicChat)”. ToxicChat" in shown
 
 
 def test_45_visitors_cause_one_fetch_of_each_file_and_at_most_16_of_them_wait(hub, board, monkeypatch):
