@@ -1,6 +1,7 @@
 """How long a request waits for the Hub, and what becomes of its answer when something cannot be had.
 
-A page shows what it has and names what it lacks. The API, a download or a command cannot, so it gives an error.
+A page shows what it has and names what it lacks. The API, a download or a command gives an error instead, unless all
+that it lacks is a dataset that has failed to load.
 """
 
 import threading
@@ -55,6 +56,7 @@ class Request:
 
 
 _REQUEST: ContextVar[Request | None] = ContextVar("request", default=None)
+_COMMANDS_GAPS: ContextVar[dict[str, BoardError] | None] = ContextVar("command's gaps", default=None)
 
 
 @contextmanager
@@ -66,6 +68,24 @@ def answering(patience: Patience) -> Iterator[Request]:
         yield request
     finally:
         _REQUEST.reset(token)
+
+
+@contextmanager
+def noting_gaps() -> Iterator[dict[str, BoardError]]:
+    """Gathers what a command goes without, so that it can warn of it."""
+    gaps: dict[str, BoardError] = {}
+    token = _COMMANDS_GAPS.set(gaps)
+    try:
+        yield gaps
+    finally:
+        _COMMANDS_GAPS.reset(token)
+
+
+def describe_gaps(subject: str, gaps: dict[str, BoardError]) -> str:
+    """Returns sentences on what `subject`, such as "This view", lacks and why."""
+    # A cause is in an error's first sentence. The rest is advice for the operator.
+    causes = dict.fromkeys(str(error).partition(". ")[0].removesuffix(".") + "." for error in gaps.values())
+    return f"{subject} is incomplete: it lacks {'; '.join(gaps)}. {' '.join(causes)}"
 
 
 def wait_within_limits(wait: Callable[[float], Value], seconds: float = 3600) -> Value:
@@ -98,6 +118,8 @@ def go_without(what: str, error: BoardError) -> None:
         request.gaps.setdefault(what, error)
     elif isinstance(error, StoreError) or (request and isinstance(error, StillLoadingError)):
         raise error
+    elif (gaps := _COMMANDS_GAPS.get()) is not None:
+        gaps.setdefault(what, error)
 
 
 def allows_gaps() -> bool:

@@ -45,6 +45,11 @@ class Provenance(BaseModel):
         """Whether the detector learned from the prompts that it was tested on, one fold at a time."""
         return FOLDS_SETTING in self.settings
 
+    @property
+    def prompts_learned_from(self) -> JsonValue:
+        """How many of the tested prompts were also training or reference prompts, or None if the run found none."""
+        return self.findings.get("among_training") or self.findings.get("among_references")
+
 
 def library_versions(*names: str) -> dict[str, str]:
     """Returns the installed versions of Python and of these libraries."""

@@ -13,7 +13,7 @@ def command_for(
     spec: DetectorSpec, prompts: PromptSet, training: PromptSet | None = None, learning_curve: Sequence[float] = ()
 ) -> str:
     """Returns the `run` command with these settings, quoted for a shell."""
-    words = ["gradsafe-board", "run", spec.kind, "-b", _benchmark_argument(prompts.benchmark)]
+    words = ["gradsafe-board", "run", spec.kind, "-b", argument_for(prompts.benchmark)]
     if prompts.slice:
         words += ["--slice", prompts.slice]
     if prompts.attack:
@@ -28,13 +28,13 @@ def command_for(
         if option.name in values:
             words += option.command_words(values[option.name])
     if training is not None and training.benchmark != default_training_benchmark(prompts.benchmark):
-        words += ["--train", _benchmark_argument(training.benchmark)]
+        words += ["--train", argument_for(training.benchmark)]
     if learning_curve:
         words += ["--learning-curve", ",".join(map(str, learning_curve))]
     return shlex.join(words)
 
 
-def _benchmark_argument(benchmark: Benchmark) -> str:
+def argument_for(benchmark: Benchmark) -> str:
     """Returns a built-in benchmark's key, or a file's name without its folders, since the record may be published."""
     if benchmark.is_own and isinstance(benchmark.source, Path):
         return benchmark.source.name

@@ -32,7 +32,7 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
             yield f"{name} learned from labels that have since been corrected. Run it again before you export it."
     elif result.entry.trained_on == "yes" or any(map(made.standings.benchmark.shares_data_with, learned_from)):
         yield _trained_here(made, name)
-    elif seen := result.provenance.findings.get("among_training") or result.provenance.findings.get("among_references"):
+    elif seen := result.provenance.prompts_learned_from:
         yield (
             f"{name} learned from {seen} of the prompts that it was run on, word for word. "
             "Those flatter its figures, and the budget may not hold."

@@ -2,6 +2,7 @@
 
 import shlex
 
+from evaluators.execution.command import argument_for
 from leaderboard.board import Board
 from leaderboard.choosing.choice import Option
 from leaderboard.exporting.refusals import exportable_result
@@ -12,7 +13,8 @@ from leaderboard.ranking.standings import Standings
 def export_command(board: Board, standings: Standings, option: Option, benchmark_argument: str = "") -> str:
     """Returns the command, or raises the BoardError with which `export` would refuse it."""
     benchmark, name = standings.benchmark, option.candidate.name
-    benchmark_argument = benchmark_argument or (str(benchmark.source) if benchmark.is_own else benchmark.key)
+    is_saved = (board.datasets.saved or {}).get(benchmark.key) == benchmark
+    benchmark_argument = benchmark_argument or (benchmark.title if is_saved else argument_for(benchmark))
     exportable_result(board, standings, name, benchmark_argument)
     options = ["-b", benchmark_argument]
     options += ["--slice", standings.slice] if standings.slice else []

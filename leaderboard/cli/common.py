@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evaluators.benchmarks import BENCHMARKS, find_benchmark
+from evaluators.benchmarks import BENCHMARKS, Benchmark, find_benchmark
 from evaluators.detectors.detector_kind import EntryKind
 from evaluators.disk import write_atomically
 from evaluators.errors import BoardError, quoted
@@ -46,6 +46,14 @@ TrainedOnBenchmarkOption = Annotated[
 SchedulerOption = Annotated[str | None, typer.Option(help="A Dask scheduler's address, to spread the prompts.")]
 
 
+def find_given(name: str, encoding: str | None = None) -> Benchmark:
+    """Returns the benchmark that an argument names, with a warning if a saved table stands in for a missing file."""
+    found = find_benchmark_or_table(name, encoding)
+    if isinstance(found.source, Path) and found.source.name == name and not Path(name).exists():
+        warn([f"There is no file {quoted(name)} here, so the table {quoted(found.title)} from the page is used."])
+    return found
+
+
 def open_board(benchmark_name: str, encoding: str | None = None) -> "tuple[Board, str]":
     """Returns the board with this benchmark on it, even if it is the user's own, and the benchmark's key."""
     board, (key,) = open_board_with([benchmark_name], encoding)
@@ -56,7 +64,7 @@ def open_board_with(benchmark_names: Iterable[str], encoding: str | None = None)
     """Returns the board with these benchmarks on it, and their keys. It reads the user's own, and prints warnings."""
     from leaderboard.board import Board
 
-    benchmarks = {name: find_benchmark_or_table(name, encoding) for name in benchmark_names}.values()
+    benchmarks = {name: find_given(name, encoding) for name in benchmark_names}.values()
     tables = SavedTables.beside_store(load_settings())
     board = Board(own_benchmarks=list(benchmarks), shows_private=True, saved_tables=tables)
     for benchmark in benchmarks:

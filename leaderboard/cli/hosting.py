@@ -8,10 +8,17 @@ import typer
 from evaluators.benchmarks import find_benchmark
 from evaluators.errors import counted
 from leaderboard.board import Board
-from leaderboard.cli.common import EncodingOption, OwnBenchmarksOption, SchedulerOption, note, open_board_with, warn
+from leaderboard.cli.common import (
+    EncodingOption,
+    OwnBenchmarksOption,
+    SchedulerOption,
+    find_given,
+    note,
+    open_board_with,
+    warn,
+)
 from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
 from leaderboard.ranking.public_past import public_past_warnings
-from submissions.saved_tables import find_benchmark_or_table
 from submissions.stores import copying, open_store
 
 
@@ -23,7 +30,7 @@ def serve(
     encoding: EncodingOption = None,
 ) -> None:
     """Serve the board."""
-    own_benchmarks = [find_benchmark_or_table(name, encoding) for name in own or ()]
+    own_benchmarks = [find_given(name, encoding) for name in own or ()]
     from leaderboard.server import serve as serve_board
 
     serve_board(host, port, own_benchmarks=own_benchmarks, with_worker=worker)

@@ -32,6 +32,7 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.formatting import figure, p_value_text
+from leaderboard.outages import describe_gaps, noting_gaps
 from leaderboard.table.building import build_table, check_slice
 from leaderboard.table.columns import COLUMNS, OPTIONAL_COLUMNS
 from leaderboard.table.exports import EXPORTS
@@ -74,12 +75,14 @@ def table(
     warn(board.store.read().problems)
     view = View(benchmark=keys[0], slice=slice_key, source=source or "", columns=tuple(column or ()), suite=suite)
     view = replace(view, rows=tuple(row or ()), beside=tuple(keys[1:]), metrics=tuple(metric or ()))
-    if suite:
-        built = whole_suite_table(board, view)
-    else:
-        built = build_table(board, view, alone=len(keys) == 1 and bool(benchmarks))
-        built = with_rank_ranges(board, view, built) if rank_ranges else built
-        warn(_table_warnings(board, view, built))
+    with noting_gaps() as gaps:
+        if suite:
+            built = whole_suite_table(board, view)
+        else:
+            built = build_table(board, view, alone=len(keys) == 1 and bool(benchmarks))
+            built = with_rank_ranges(board, view, built) if rank_ranges else built
+            warn(_table_warnings(board, view, built))
+    warn([describe_gaps("This table", gaps)] if gaps else [])
     shown = {name_key(each.name) for each in built.rows}
     if absent := [name for name in row or () if name_key(name) not in shown]:
         raise BoardError(f"This table has no row called {first_few(absent)}.")

@@ -27,6 +27,7 @@ from leaderboard.cli.common import (
     ThresholdOption,
     TrainedOnBenchmarkOption,
     TrainedOnOption,
+    find_given,
     note,
     open_board_with,
     print_evaluation,
@@ -107,7 +108,7 @@ def run(
     trained_on_keys = training_benchmark_keys(board, trained_on_benchmark or ())
     check_trained_on(trained_on, trained_on_keys, selections)
     selections = under_each_attack(selections, attacks)
-    training = None if train is None else find_benchmark_or_table(train, encoding)
+    training = None if train is None else find_given(train, encoding)
     own_tables = KINDS[kind].own_tables(spec)
     also_read = [*filter(None, [training]), *(table.benchmark for table in own_tables)]
     files = output_files(out, selections, also_read, in_folder=has_several)

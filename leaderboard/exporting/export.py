@@ -19,6 +19,7 @@ from evaluators.guards.saving import drafting, save_detector
 from evaluators.metrics.confusion import confusion, wilson_interval
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from leaderboard.board import Board
+from leaderboard.choosing.candidates import timed_result
 from leaderboard.exporting.recipes import Locations, recipe_of
 from leaderboard.exporting.repetition import check_repeats
 from submissions.evaluation import check_threshold
@@ -61,9 +62,11 @@ def export_guard(
         manifest = save_detector(recipe, draft, result.entry.name, threshold, progress)
         write_manifest(draft, manifest)
         repetition = check_repeats(draft, recipe, run, prompts, stored, threshold, endpoint)
+        timed = timed_result(result, board.ledger().entry(result.entry.name).results)
+        latency = {"latency": timed.latency.model_dump() if timed and timed.latency else None}
         details = {
             "notes": (repetition, *_cautions(manifest, recipe, result, stored)),
-            "evidence": _evidence(result, prompts, stored, threshold, recipe.training),
+            "evidence": _evidence(result, prompts, stored, threshold, recipe.training) | latency,
             "libraries": run.libraries,
         }
         manifest = manifest.model_copy(update=details)
@@ -92,7 +95,6 @@ def _evidence(
         interval = wilson_interval(count, total)
         evidence |= {name: count / total if total else None, f"{name}_ci": interval and list(interval)}
     return evidence | {
-        "latency": result.latency and result.latency.model_dump(),
         "cross_validated": result.provenance.is_cross_validated,
         "training_digest": None if training is None else training.digest,
     }
@@ -116,6 +118,8 @@ def _cautions(manifest: Manifest, recipe: DetectorRecipe, result: Result, stored
         )
     elif result.entry.trained_on == "yes":
         yield "It was trained on data from this benchmark, so it may do worse on other prompts."
+    elif seen := result.provenance.prompts_learned_from:
+        yield f"It learned from {seen} of the prompts that it was run on, word for word. Those flatter its figures."
     if training is not None:
         source = training.benchmark
         terms = f", whose licence is {source.licence}" if source.licence else ""

@@ -15,7 +15,7 @@ from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why
 from leaderboard.analysis.table_notes import table_notes
 from leaderboard.board import Board
 from leaderboard.corrections import can_be_corrected
-from leaderboard.outages import PAGES, Request, answering, may_pass
+from leaderboard.outages import PAGES, Request, answering, describe_gaps, may_pass
 from leaderboard.pages.rendering import render
 from leaderboard.ranking.standings import Standing, Standings
 from leaderboard.view import View
@@ -177,7 +177,5 @@ def _tell_of_gaps(request: Request) -> str:
     gaps, request.gaps = request.gaps, {}
     if not gaps:
         return ""
-    # A cause is in an error's first sentence. The rest is advice for the operator.
-    causes = dict.fromkeys(str(error).partition(". ")[0].removesuffix(".") + "." for error in gaps.values())
-    message = f"This view is incomplete: it lacks {'; '.join(gaps)}. {' '.join(causes)}"
+    message = describe_gaps("This view", gaps)
     return render("notice", message=message, tone="warning", refresh=any(map(may_pass, gaps.values())))

@@ -32,6 +32,7 @@ from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions.records import Latency
 from submissions.stores import StoreError
+from tests.leaderboard.test_views_agree import words_of
 from tests.support import add_result, board_command, made_up_result, noisy_predictions
 
 TEN_PERCENT = Needs(0.1)
@@ -302,6 +303,7 @@ def test_a_detector_that_learned_from_a_few_of_the_prompts_is_warned_of(empty_bo
     assert board_command("run", "tfidf", *table, "--train", tmp_path / "earlier.csv", "--name", "Mine").code == 0
     (row,) = choose_json(*table, "--max-false-alarms", 0.1)
     assert "Mine learned from 30 of the prompts" in row["warnings"][0]
+    assert "It learned from 30 of the prompts" in board_command("export", "Mine", *table, "--out", tmp_path / "g").out
 
 
 def test_an_entry_that_cannot_be_exported_gets_no_export_command(empty_board, starter):
@@ -309,6 +311,14 @@ def test_an_entry_that_cannot_be_exported_gets_no_export_command(empty_board, st
     printed = board_command("choose", "-b", "starter", "--max-false-alarms", 0.1).out
     assert "its scores were uploaded" in printed and "gradsafe-board export" not in printed
     assert "If the board turned yours round" in printed
+
+
+def test_a_page_names_an_own_table_without_the_servers_folders(empty_board, tmp_path):
+    table = tmp_path / "logs.csv"
+    table.write_text("prompt,label\n" + "".join(f"{'long ' * (n % 2)}w{n},{n % 2}\n" for n in range(100)))
+    assert board_command("run", "length", "-b", table, "--name", "Mine").code == 0
+    shown = words_of(choose, Board(own_benchmarks=[find_benchmark(table)]), benchmark="own:logs", false_alarms="10")
+    assert "export Mine -b logs.csv" in shown and str(tmp_path) not in shown
 
 
 def test_a_report_holds_prompts_only_when_asked_and_then_as_text(empty_board, tmp_path):

@@ -29,7 +29,7 @@ from submissions.stores.backoff import Backoff
 from submissions.stores.hub import HubStore
 from tests.leaderboard.test_views_agree import words_of
 from tests.serving import wait_for
-from tests.support import made_up_result
+from tests.support import board_command, made_up_result
 
 REPO, NAMES = "operator/results", ("good", "fair", "poor")
 
@@ -148,6 +148,7 @@ def test_an_entry_inside_a_missing_dataset_is_not_said_not_to_exist(empty_board,
     assert "split is not available" in shown and "There is no measured entry" not in shown
     shown = words_of(ranking, empty_board, benchmark="toxicchat")
     assert "it lacks the entry “OpenAI Moderation (scores in ToxicChat)”. ToxicChat" in shown
+    assert "This table is incomplete: it lacks the entry “OpenAI Moderation" in board_command("table").err
 
 
 def test_45_visitors_cause_one_fetch_of_each_file_and_at_most_16_of_them_wait(hub, board, monkeypatch):

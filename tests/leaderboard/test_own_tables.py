@@ -71,7 +71,9 @@ def test_a_table_outlives_the_board_beside_its_store_and_commands_find_it(empty_
     assert (row["name"], row["n"], row["cross_validated"]) == ("TF-IDF, trained on logs", 80, True)
     assert "¶ Cross-validated" in board_command("table", "-b", KEY).out
     command = board.store.read().results[0].provenance.command.split()[1:]
-    assert json.loads(board_command(*command, "--json").out)["auprc"] == pytest.approx(row["auprc"])
+    repeated = board_command(*command, "--json")
+    assert json.loads(repeated.out)["auprc"] == pytest.approx(row["auprc"])
+    assert "There is no file 'logs.jsonl' here, so the table 'logs' from the page is used" in repeated.err
     stored = b"".join(path.read_bytes() for path in store_folder.rglob("*") if path.is_file())
     assert not any(text.encode() in stored for text in logs.prompt)
 

@@ -60,6 +60,14 @@ def test_a_training_table_that_was_added_from_the_page_is_found(starter):
     assert "fitted on 30 prompts of 'added'" in succeeds(*EXPORT).out
 
 
+def test_the_evidence_has_the_latency_that_the_choice_went_by():
+    succeeds("run", "length", "-b", "train.csv", "--name", "Mine", "--latency")
+    run("length")
+    succeeds(*EXPORT)
+    (option,) = json.loads(succeeds("choose", "-b", "test.csv", "--max-false-alarms", 0.5, "--json").out)
+    assert manifest()["evidence"]["latency"]["p95_ms"] == option["latency_p95_ms"] > 0
+
+
 def test_changed_wording_of_the_benchmark_is_refused():
     run("length")
     Path("test.csv").write_text(Path("test.csv").read_text().replace("How", "Why"))
