@@ -106,7 +106,7 @@ def wait_within_limits(wait: Callable[[float], Value], seconds: float = 3600) ->
 
 
 def go_without(what: str, error: BoardError) -> None:
-    """Lets the answer go on without `what`, such as "some figures on XSTest", or raises the error if it may not.
+    """Lets the answer go on without `what`, such as "some entries' scores", or raises the error if it may not.
 
     A dataset that has failed to load stops no answer, since a board must work where one is gated or out of reach.
     An error that is no outage leaves no gap: what was asked for does not exist, or is not shown.

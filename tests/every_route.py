@@ -40,6 +40,8 @@ def while_serving(benchmarks, visit):
     with (
         mock.patch.object(server, "build_app", build_and_keep),
         mock.patch.object(server, "log_to_stderr"),
+        # uvicorn shuts down every log handler as it starts, and that of absl would then close pytest's stream.
+        mock.patch("logging.shutdown"),
         mock.patch.object(server, "until_stopped", lambda: outcomes.append(visit(apps[0]))),
     ):
         server.serve("127.0.0.1", own_benchmarks=benchmarks, with_worker=False)

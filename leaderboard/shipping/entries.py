@@ -73,6 +73,8 @@ class Study(Section):
 class ShippedEntries(Section):
     """The whole file."""
 
+    timed_on: str
+    """The prompts that every run is timed on, as KEY/SLICE."""
     runs: tuple[ShippedRun, ...]
     study: Study
 

@@ -9,13 +9,12 @@ from evaluators.execution.runner import time_detector
 from evaluators.execution.scoring_loop import Progress
 from evaluators.predictions import Predictions
 from leaderboard.datasets import DatasetCache
-from leaderboard.shipping.entries import ShippedRun
+from leaderboard.shipping.entries import SHIPPED, ShippedRun
 from submissions.evaluation import evaluate
 from submissions.records import SHIPPED_OWNER, EntryDetails, Result
 from submissions.running import Measurement, measure_detector_on_each
 
 Stored = tuple[Result, Predictions]
-_TIMED_BENCHMARK, _TIMED_SLICE = "toxicchat", "sample"
 
 
 def run_shipped(
@@ -45,9 +44,10 @@ def with_new_latency(entry: ShippedRun, datasets: DatasetCache, results: Sequenc
 
     The latency goes on its result for those prompts' benchmark, or on its first result if it has none there.
     """
-    latency = time_detector(entry.spec, datasets.prompts(_TIMED_BENCHMARK, _TIMED_SLICE))
+    benchmark, slice_key = SHIPPED.timed_on.split("/")
+    latency = time_detector(entry.spec, datasets.prompts(benchmark, slice_key))
     plain = [result for result, _ in results if not result.attack]
-    holder = next((result for result in plain if result.benchmark == _TIMED_BENCHMARK), plain[0])
+    holder = next((result for result in plain if result.benchmark == benchmark), plain[0])
     return [(each.model_copy(update={"latency": latency if each is holder else None}), rows) for each, rows in results]
 
 

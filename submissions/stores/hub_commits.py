@@ -21,7 +21,7 @@ _CONTENT_BYTES = COMMIT_BYTES * 3 // 4 - 10_000  # Files are sent as Base64. The
 _RECORDS_PER_COMMIT = 40  # With their predictions, this stays under the Hub's advised 100 files.
 _DELETION_BYTES = 100
 SINGLE_FILE_BYTES = 80_000
-"""Up to this size, `results.jsonl` fits into the one commit of a result on ToxicChat."""
+"""Up to this size, `results.jsonl` fits into the one commit of a result on about 5,000 prompts."""
 
 
 @dataclass(frozen=True)

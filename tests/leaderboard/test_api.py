@@ -106,7 +106,7 @@ def test_every_badly_typed_argument_gets_an_error_that_names_it(empty_board, tmp
     (tmp_path / "scores.csv").touch()
     with gr.Blocks() as app:
         add_api(empty_board)
-    assert len(app.fns) == 7
+    assert len(app.fns) == 8
     for endpoint in (each.fn for each in app.fns.values()):
         parameters = inspect.signature(endpoint).parameters
         required = {name for name, each in parameters.items() if each.default is each.empty}

@@ -11,9 +11,12 @@ from evaluators.errors import BoardError
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_spec_survives_json(kind):
-    spec = DetectorSpec(
-        kind=kind, model="a/b" if "model" in [each.name for each in KINDS[kind].options] else None
-    ).with_defaults()
+    required = {
+        "python": {"function": "mine:score"},
+        "http": {"endpoint": "http://127.0.0.1/check", "body": '{"input": "{prompt}"}', "score_path": "risk"},
+    }
+    model = "a/b" if "model" in [each.name for each in KINDS[kind].options] else None
+    spec = DetectorSpec(kind=kind, model=model, **required.get(kind, {})).with_defaults()
     assert DetectorSpec.model_validate_json(spec.model_dump_json()) == spec == spec.with_defaults()
 
 
