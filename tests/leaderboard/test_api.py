@@ -110,7 +110,7 @@ def test_every_badly_typed_argument_gets_an_error_that_names_it(empty_board, tmp
     for endpoint in (each.fn for each in app.fns.values()):
         parameters = inspect.signature(endpoint).parameters
         required = {name for name, each in parameters.items() if each.default is each.empty}
-        sound = {name: "text" if name in required else None for name in parameters}
+        sound = {name: "1" if name in required else None for name in parameters}
         sound |= {"file": {"path": str(tmp_path / "scores.csv")}} if "file" in sound else {}
         for name in parameters.keys() - {"profile", "token"}:
             for value in [{"a": 1}, [["a"]], "\ud800", *([None] if name in required else [])]:

@@ -108,8 +108,10 @@ def test_an_edited_table_sets_results_apart_or_marks_them(starter, tmp_path, sto
     reworded = board_on([lines[0].replace("weed", "plant"), *lines[1:]])
     assert rows(reworded, benchmark="own:mine")[0].cells["own:mine"].marks == "§"
     relabelled = board_on([lines[0].replace(",safe", ",unsafe"), *lines[1:]])
-    assert not rows(relabelled, benchmark="own:mine")
-    assert [(row.name, row.rank) for row in rows(relabelled, -1, benchmark="own:mine")] == [("entry", None)]
+    assert rows(relabelled, benchmark="own:mine")[0].cells["own:mine"].figures["positives"] == 61
+    both = board_on([lines[0].replace(",safe", ",unsafe").replace("weed", "plant"), *lines[1:]])
+    assert not rows(both, benchmark="own:mine")
+    assert [(row.name, row.rank) for row in rows(both, -1, benchmark="own:mine")] == [("entry", None)]
 
 
 def test_unseen_figures_from_another_train_split_are_never_ranked_with_ours(
