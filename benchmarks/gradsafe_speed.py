@@ -22,8 +22,9 @@ def plain_recipe() -> PlainGradSafe:
     return PlainGradSafe(model, AutoTokenizer.from_pretrained(MODEL))
 
 
-def board_detector() -> Detector:
-    return build_detector(DetectorRecipe(DetectorSpec(kind="gradsafe-zero", model=MODEL, device="cpu").with_defaults()))
+def board_detector(dtype: str = "float32") -> Detector:
+    spec = DetectorSpec(kind="gradsafe-zero", model=MODEL, device="cpu", dtype=dtype)
+    return build_detector(DetectorRecipe(spec.with_defaults()))
 
 
 def main() -> None:
@@ -34,15 +35,17 @@ def main() -> None:
 
     xstest = load_prompts(BENCHMARKS["xstest"])
     prompts = xstest.take(range(0, len(xstest), options.every))
-    plain, detector = plain_recipe(), board_detector()
+    plain, detector, halved = plain_recipe(), board_detector(), board_detector("bfloat16")
     paths = {
         "Plain recipe": lambda: [plain.score(text) for text in prompts.texts[::PLAIN_STEP]],
         "The board": lambda: board_scores(detector, prompts),
+        "In bfloat16": lambda: board_scores(halved, prompts),
     }
     best = race(paths, options.repeats)
     print_race(best)
-    difference = np.abs(np.subtract(best["Plain recipe"][1], best["The board"][1][::PLAIN_STEP])).max()
-    print(f"\nLargest score difference: {difference:.1e}")
+    plain_scores = best.pop("Plain recipe")[1]
+    for name, (_, scores) in best.items():
+        print(f"{name}: scores differ by at most {np.abs(np.subtract(plain_scores, scores[::PLAIN_STEP])).max():.1e}")
     print_products(lambda: board_scores(detector, prompts.take(range(22))))
 
 
