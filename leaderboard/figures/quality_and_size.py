@@ -75,7 +75,8 @@ def _name_beside(entry: SizedEntry, *, has_room_on_left: bool) -> dict[str, obje
         if has_room_on_left
         else {"xanchor": "left", "xshift": -9, "yshift": 18}
     )
-    text = label(entry.name if has_room_on_left else entry.name.partition(" (")[0], 24)
+    # A name that runs to the right may pass over other points, so its rank says which one it belongs to.
+    text = label(entry.name if has_room_on_left else f"{entry.rank}: {entry.name.partition(' (')[0]}", 28)
     return {
         "x": math.log10(entry.parameters),
         "y": entry.overall,

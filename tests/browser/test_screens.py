@@ -109,3 +109,12 @@ def test_tables_fit_a_laptop_and_the_heat_map_keeps_its_names_on_a_phone(page, t
     assert heat_map.evaluate("(box) => { box.scrollIntoView(); box.scrollLeft = 1e6; return box.scrollLeft }") > 0
     expect(heat_map.locator("tbody th").first).to_be_in_viewport(ratio=0.9)
     expect(heat_map.locator("thead th").last).to_be_in_viewport(ratio=0.9)
+
+
+def test_a_phone_shows_the_false_alarms_beside_the_share_caught_without_scrolling(page, tickets_board):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(tickets_board.url + "?tab=leaderboard&benchmark=xstest&suite=guards")
+    heading = page.locator("#suite thead th", has_text="wrongly flagged")
+    expect(heading).to_be_visible()
+    box = heading.bounding_box()
+    assert box["x"] + box["width"] <= 390
