@@ -13,7 +13,7 @@ from leaderboard.ranking.standings import Standings
 def export_command(board: Board, standings: Standings, option: Option, benchmark_argument: str = "") -> str:
     """Returns the command, or raises the BoardError with which `export` would refuse it."""
     benchmark, name = standings.benchmark, option.candidate.name
-    is_saved = (board.datasets.saved or {}).get(benchmark.key) == benchmark
+    is_saved = board.datasets.saved is not None and board.datasets.saved.get(benchmark.key) == benchmark
     benchmark_argument = benchmark_argument or (benchmark.title if is_saved else argument_for(benchmark))
     exportable_result(board, standings, name, benchmark_argument)
     options = ["-b", benchmark_argument]
