@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import gradio as gr
 
+from evaluators.allocator import share_one_heap
 from evaluators.benchmarks import Benchmark, load_prompts
 from evaluators.errors import BoardError
 from evaluators.tables.limits import MAX_FILE_BYTES
@@ -54,6 +55,7 @@ def serve(
         )
     _satisfy_zero_gpu()
     log_to_stderr()
+    share_one_heap()
     settings = load_settings()
     board = Board(own_benchmarks=own_benchmarks, settings=settings, saved_tables=tables_to_serve(host, settings))
     for benchmark in own_benchmarks:

@@ -15,8 +15,8 @@ from transformers import AutoConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import cached_file
 
+from evaluators.allocator import keep_few_kernels, reuse_freed_memory
 from evaluators.detectors.base import Detector, DetectorRecipe, Windows
-from evaluators.detectors.models.allocator import keep_few_kernels, reuse_freed_memory
 from evaluators.detectors.models.hub import explained_download, optional_json
 from evaluators.detectors.models.precision import compute_rows_in_float32, widen_vectors
 from evaluators.detectors.models.token_windows import token_windows

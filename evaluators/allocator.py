@@ -1,10 +1,10 @@
-"""What the C library and oneDNN keep in memory, which matters to models on a CPU."""
+"""What the C library and oneDNN keep in memory, which matters to models on a CPU and to the server."""
 
 import ctypes
 import os
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _KERNELS_KEPT = 64
 
 
@@ -23,6 +23,12 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # The most that glibc allows.
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def share_one_heap() -> None:
+    """Tells glibc to serve new threads from one heap. Otherwise each heap grows to hold the largest view once drawn."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def release_freed_memory() -> None:
