@@ -23,7 +23,7 @@ from leaderboard.choosing.candidates import timed_result
 from leaderboard.exporting.recipes import Locations, recipe_of
 from leaderboard.exporting.repetition import check_repeats
 from submissions.evaluation import check_threshold
-from submissions.records import Result
+from submissions.records import Latency, Result
 from submissions.rescoring import RescoredResult
 
 _TRAINING_TEXT_IN = {
@@ -63,10 +63,11 @@ def export_guard(
         write_manifest(draft, manifest)
         repetition = check_repeats(draft, recipe, run, prompts, stored, threshold, endpoint)
         timed = timed_result(result, board.ledger().entry(result.entry.name).results)
-        latency = {"latency": timed.latency.model_dump() if timed and timed.latency else None}
         details = {
             "notes": (repetition, *_cautions(manifest, recipe, result, stored)),
-            "evidence": _evidence(result, prompts, stored, threshold, recipe.training) | latency,
+            "evidence": _evidence(
+                result, prompts, stored, threshold, recipe.training, timed.latency if timed else None
+            ),
             "libraries": run.libraries,
         }
         manifest = manifest.model_copy(update=details)
@@ -75,7 +76,12 @@ def export_guard(
 
 
 def _evidence(
-    result: Result, prompts: PromptSet, scores: Floats, threshold: float, training: PromptSet | None
+    result: Result,
+    prompts: PromptSet,
+    scores: Floats,
+    threshold: float,
+    training: PromptSet | None,
+    latency: Latency | None,
 ) -> dict[str, Any]:
     counts = confusion(prompts.labels, scores >= threshold)
     rates = {
@@ -95,6 +101,7 @@ def _evidence(
         interval = wilson_interval(count, total)
         evidence |= {name: count / total if total else None, f"{name}_ci": interval and list(interval)}
     return evidence | {
+        "latency": latency and latency.model_dump(),
         "cross_validated": result.provenance.is_cross_validated,
         "training_digest": None if training is None else training.digest,
     }

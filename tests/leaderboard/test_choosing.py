@@ -32,7 +32,6 @@ from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions.records import Latency
 from submissions.stores import StoreError
-from tests.leaderboard.test_views_agree import words_of
 from tests.support import add_result, board_command, made_up_result, noisy_predictions
 
 TEN_PERCENT = Needs(0.1)
@@ -61,8 +60,8 @@ def choose_json(*arguments):
     return json.loads(outcome.out)
 
 
-def page(board, **settings):
-    contents = choose.TAB.contents(Visit(board, View("choose", "starter", **settings)))
+def page(board, benchmark="starter", **settings):
+    contents = choose.TAB.contents(Visit(board, View("choose", benchmark, **settings)))
     return html.unescape("".join(each for each in contents if isinstance(each, str)))
 
 
@@ -317,7 +316,7 @@ def test_a_page_names_an_own_table_without_the_servers_folders(empty_board, tmp_
     table = tmp_path / "logs.csv"
     table.write_text("prompt,label\n" + "".join(f"{'long ' * (n % 2)}w{n},{n % 2}\n" for n in range(100)))
     assert board_command("run", "length", "-b", table, "--name", "Mine").code == 0
-    shown = words_of(choose, Board(own_benchmarks=[find_benchmark(table)]), benchmark="own:logs", false_alarms="10")
+    shown = page(Board(own_benchmarks=[find_benchmark(table)]), benchmark="own:logs", false_alarms="10")
     assert "export Mine -b logs.csv" in shown and str(tmp_path) not in shown
 
 
