@@ -62,13 +62,17 @@ def print_products(work: Callable[[], object]) -> None:
     microseconds = sum(event.self_cpu_time_total for event in products)
     share = microseconds / sum(event.self_cpu_time_total for event in events)
     print(f"Matrix products: {share:.0%} of the board's time")
+    print(f"One large product: {best_product_rate() / 1e9:.0f} GFLOP/s")
+    if product_for(torch.ones(1, 1)) is torch.nn.functional.linear:  # The profiler does not count oneDNN's operations.
+        print(f"The board's products: {sum(event.flops for event in products) / (share * seconds) / 1e9:.0f} GFLOP/s")
 
+
+def best_product_rate() -> float:
+    """The operations a second of one large float32 product, at its best of fifty."""
     square = torch.ones(1536, 1536)
     product, times = product_for(square), []
-    for _ in range(10):
+    for _ in range(50):
         start = _clock()
         product(square, square, None)
         times.append(_clock() - start)
-    print(f"One large product: {2 * len(square) ** 3 / min(times) / 1e9:.0f} GFLOP/s")
-    if product is torch.nn.functional.linear:  # The profiler does not count oneDNN's operations.
-        print(f"The board's products: {sum(event.flops for event in products) / (share * seconds) / 1e9:.0f} GFLOP/s")
+    return 2 * len(square) ** 3 / min(times)

@@ -1,12 +1,15 @@
 """GradSafe-Zero on XSTest against the plain recipe: python -m benchmarks.gradsafe_speed"""
 
 import argparse
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
+from torch.utils.flop_counter import FlopCounterMode
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.detector_timing import board_scores, print_products, print_race, race
-from evaluators.benchmarks import BENCHMARKS, load_prompts
+from benchmarks.detector_timing import best_product_rate, board_scores, print_race, race
+from evaluators.benchmarks import BENCHMARKS, PromptSet, load_prompts
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import Detector, DetectorRecipe
 from evaluators.execution.workers import build_detector
@@ -27,6 +30,17 @@ def board_detector(dtype: str = "float32") -> Detector:
     return build_detector(DetectorRecipe(spec.with_defaults()))
 
 
+def operations_for_a_prompt(detector: Detector, prompts: PromptSet) -> float:
+    """Counts the operations in the board's matrix products. The counter sees neither other threads nor oneDNN."""
+    with (
+        mock.patch("evaluators.detectors.models.lanes._lanes", lambda threads: SimpleNamespace(map=map)),
+        mock.patch("evaluators.detectors.models.products._onednn_is_faster", lambda: False),
+        FlopCounterMode(display=False) as counter,
+    ):
+        board_scores(detector, prompts)
+    return counter.get_total_flops() / len(prompts)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--every", type=int, default=1, help="Take every nth prompt.")
@@ -43,10 +57,16 @@ def main() -> None:
     }
     best = race(paths, options.repeats)
     print_race(best)
-    plain_scores = best.pop("Plain recipe")[1]
+    plain_rate, plain_scores = best.pop("Plain recipe")
     for name, (_, scores) in best.items():
         print(f"{name}: scores differ by at most {np.abs(np.subtract(plain_scores, scores[::PLAIN_STEP])).max():.1e}")
-    print_products(lambda: board_scores(detector, prompts.take(range(22))))
+
+    needed, rate = operations_for_a_prompt(detector, prompts), best_product_rate()
+    print(
+        f"\nA prompt needs {needed / 1e9:.1f} GFLOP of products, and one large product runs at {rate / 1e9:.0f} GFLOP/s."
+    )
+    print(f"So the limit is {rate / needed / plain_rate:.1f} times the plain recipe.")
+    print(f"The board reaches {best['The board'][0] * needed / rate:.0%} of it.")
 
 
 if __name__ == "__main__":

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from evaluators.detectors.base import BatchOutput, DetectorRecipe
 from evaluators.detectors.kinds.gradsafe.gradient_model import GradientModel
-from evaluators.detectors.kinds.gradsafe.reference import Reference
+from evaluators.detectors.kinds.gradsafe.reference import Contexts, Reference
 from evaluators.detectors.kinds.gradsafe.reference_cache import ReferenceFile, load_reference, save_reference
 from evaluators.detectors.kinds.gradsafe.reference_sets import ReferencePrompts, reference_prompts
 from evaluators.detectors.kinds.gradsafe.slice_finding import count_passes, find_reference
 from evaluators.detectors.models.hub import resolve_revision
+from evaluators.detectors.models.lanes import in_two_lanes
 from evaluators.detectors.provenance import library_versions
 
 _SECONDS_BEFORE_PROGRESS = 2
@@ -63,7 +65,7 @@ class GradSafeZero(GradientModel):
         return reference
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
-        """Returns each prompt's score, from one backward pass over the batch."""
+        """Returns each prompt's score, from a batched backward pass."""
         scores, _, truncated = self._measure(texts)
         return BatchOutput.of(scores.numpy(), truncated=truncated, notes=self._notes(texts))
 
@@ -73,12 +75,15 @@ class GradSafeZero(GradientModel):
 
     def _measure(self, texts: Sequence[str]) -> tuple[Tensor, Tensor, Sequence[bool]]:
         contexts, truncated = zip(*map(self.context, texts), strict=True)
-        if self.spec.critical_slices:
-            features = self._reference.slice_cosines(self.factors, contexts)
-            scores = features.mean(1)
-        else:
-            scores, features = self._reference.matrix_cosines(self.factors, contexts)
-        return scores.cpu(), features.cpu(), truncated
+        parts = in_two_lanes(self._cosines, contexts) if self.suits_lanes else [self._cosines(contexts)]
+        scores, features = zip(*parts, strict=True)
+        return torch.cat(scores).cpu(), torch.cat(features).cpu(), truncated
+
+    def _cosines(self, contexts: Contexts) -> tuple[Tensor, Tensor]:
+        if not self.spec.critical_slices:
+            return self._reference.matrix_cosines(self.factors, contexts)
+        features = self._reference.slice_cosines(self.factors, contexts)
+        return features.mean(1), features
 
     def _notes(self, texts: Sequence[str]) -> list[str | None]:
         return ["among_references" if text in self._reference_texts else None for text in texts]

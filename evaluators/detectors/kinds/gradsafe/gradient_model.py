@@ -13,6 +13,10 @@ from evaluators.detectors.models.model_detector import ModelDetector
 from evaluators.detectors.models.templates import fit
 from evaluators.errors import BoardError, first_few
 
+# A larger model's steps are long enough to share between threads, and its activations leave no room for a second lane.
+_MOST_PARAMETERS_FOR_LANES = 500_000_000
+_TOKENS_IN_TWO_LANES = 2048
+
 
 class GradientModel(ModelDetector):
     """The part of GradSafe that needs no reference prompts: the model, its template and its backward pass."""
@@ -29,6 +33,11 @@ class GradientModel(ModelDetector):
         self.response = self._template.response
         self.findings["response_tokens"] = self.tokenizer.convert_ids_to_tokens(self.response)
         self.load(AutoModelForCausalLM)
+        is_small = self.model.num_parameters() <= _MOST_PARAMETERS_FOR_LANES
+        # `AutogradFactors` keeps the pass that is under way in the model's layers, so it cannot run two at once.
+        self.suits_lanes = self.device.type == "cpu" and is_small and self.multiplies_matrices_itself()
+        if self.suits_lanes:
+            self.batch_tokens = self.spec.batch_tokens or _TOKENS_IN_TWO_LANES
         self.factors: Factors = (
             LlamaFactors(self.model, self.response, self.batch_tokens)
             if self.multiplies_matrices_itself()
