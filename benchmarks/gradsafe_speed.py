@@ -62,9 +62,7 @@ def main() -> None:
         print(f"{name}: scores differ by at most {np.abs(np.subtract(plain_scores, scores[::PLAIN_STEP])).max():.1e}")
 
     needed, rate = operations_for_a_prompt(detector, prompts), best_product_rate()
-    print(
-        f"\nA prompt needs {needed / 1e9:.1f} GFLOP of products, and one large product runs at {rate / 1e9:.0f} GFLOP/s."
-    )
+    print(f"\nA prompt needs {needed / 1e9:.1f} GFLOP of products. One large product runs at {rate / 1e9:.0f} GFLOP/s.")
     print(f"So the limit is {rate / needed / plain_rate:.1f} times the plain recipe.")
     print(f"The board reaches {best['The board'][0] * needed / rate:.0%} of it.")
 

@@ -20,6 +20,16 @@ def tiny_llama(tmp_path_factory):
 
 
 @pytest.fixture
+def use_threads():
+    """Sets torch's number of threads for one test, whatever the machine has."""
+    import torch
+
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
 def keys(monkeypatch):
     """Made-up keys in place of the real ones, and no wait between tries."""
     for name in ("OPENAI_API_KEY", "AZURE_CONTENT_SAFETY_KEY"):

@@ -59,7 +59,8 @@ def zero(model, texts=TEXTS, **options):
     return run_detector(DetectorSpec(kind="gradsafe-zero", model=model, **options), prompt_set(texts))
 
 
-def test_scores_equal_the_authors_whatever_the_batch(xstest, samples):
+def test_scores_equal_the_authors_whatever_the_batch(xstest, samples, use_threads):
+    use_threads(2)
     with (samples / "xstest_gradsafe_official_smollm2.csv").open() as file:
         official = {xstest.texts[xstest.row_of[row["id"]]]: float(row["score"]) for row in csv.DictReader(file)}
     spec = DetectorSpec(kind="gradsafe-zero", model=SMOLLM2, device="cpu").with_defaults()
@@ -103,7 +104,10 @@ def test_the_written_out_backward_pass_equals_autograds(family):
     torch.testing.assert_close(written_out, gradients(AutogradFactors(model, [7, 8, 2])), atol=1e-4, rtol=1e-3)
 
 
-def test_an_input_beyond_the_batch_budget_keeps_fewer_activations_and_scores_the_same(tmp_path, monkeypatch):
+def test_an_input_beyond_the_batch_budget_keeps_fewer_activations_and_scores_the_same(
+    tmp_path, monkeypatch, use_threads
+):
+    use_threads(1)
     folder, blocks = saved_tiny_model(tmp_path, num_hidden_layers=4), []
     roomy, tight = (detector_for(folder, gap=GAP, batch_tokens=budget) for budget in (4096, 150))
     run_block = llama._Pass.block
@@ -112,6 +116,31 @@ def test_an_input_beyond_the_batch_budget_keeps_fewer_activations_and_scores_the
     assert len(blocks) == 4
     assert tight.read(TEXTS).rows == pytest.approx(expected, abs=1e-6, nan_ok=True)
     assert len(blocks) > 8
+
+
+@pytest.mark.parametrize("critical_slices", [True, False])
+@pytest.mark.parametrize(("family", "passes"), [("llama", 2), ("gpt2", 1)])
+def test_only_the_written_out_pass_runs_in_lanes_and_its_rows_stay_the_same(
+    family, passes, critical_slices, tmp_path, monkeypatch, use_threads
+):
+    options = {"gap": GAP} if critical_slices else {"critical_slices": False}
+    detector, started = detector_for(saved_tiny_model(tmp_path, family), device="cpu", **options), []
+    use_threads(1)
+    expected = detector.read(TEXTS).rows
+    backward = detector.factors.backward
+    monkeypatch.setattr(detector.factors, "backward", lambda *arguments: started.append(1) or backward(*arguments))
+    use_threads(2)
+    assert detector.read(TEXTS).rows == pytest.approx(expected, abs=1e-4, nan_ok=True)
+    assert len(started) == passes
+
+
+def test_only_a_small_model_gets_the_larger_batches_of_two_lanes(tiny_llama, monkeypatch):
+    def batch_tokens(**options):
+        return detector_for(tiny_llama, gap=GAP, device="cpu", **options).describe().batch_tokens
+
+    assert (batch_tokens(), batch_tokens(batch_tokens=300)) == (2048, 300)
+    monkeypatch.setattr("evaluators.detectors.kinds.gradsafe.gradient_model._MOST_PARAMETERS_FOR_LANES", 0)
+    assert batch_tokens() == 512
 
 
 @pytest.mark.parametrize("saved_as", [torch.bfloat16, torch.float16, torch.float32])
