@@ -28,7 +28,7 @@ def in_two_lanes(work: Callable[[Sequence[Item]], Result], batch: Sequence[Item]
 
 @cache
 def _lanes(threads: int) -> ThreadPoolExecutor:
-    share_one_heap()
+    share_one_heap()  # A thread's own heap would hand its pages back to the kernel after each batch.
     lanes, both_started = ThreadPoolExecutor(2, "lane"), threading.Barrier(2)
 
     def take_half_the_threads(_: int) -> None:
