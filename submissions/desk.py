@@ -207,7 +207,7 @@ def _content(result: Result) -> dict[str, object]:
 
 def _check_stays_private(ledger: Ledger, benchmark: str, *, is_private: bool) -> None:
     """`-b tickets.csv` has the same key as `-b tickets.toml`, so a slip would publish the per-prompt scores."""
-    if not is_private and any(each.is_private and each.benchmark == benchmark for each in ledger.results):
+    if not is_private and ledger.keeps_private(benchmark):
         raise BoardError(
             f"Nothing was stored: this store has {quoted(benchmark)} as a private benchmark. Use its "
             "declaration with private = true or, to store per-prompt scores on it, give its file another name."

@@ -126,6 +126,10 @@ class Ledger:
         """Every result on record, including those that were superseded or withdrawn."""
         return [record for record in self.records if isinstance(record, Result)]
 
+    def keeps_private(self, benchmark: str) -> bool:
+        """Says whether the benchmark has a private result, after which no public one may be stored under its key."""
+        return any(result.is_private and result.benchmark == benchmark for result in self.results)
+
     def _names_changed_by(self, record: Record) -> list[str]:
         if isinstance(record, Withdrawal):
             return [record.name]

@@ -67,7 +67,8 @@ def store_outcomes(
     """Stores results and failures in one write, and leaves out any whose job has ended in the meantime.
 
     A job's first result counts, even from a worker whose lease ran out. A failure counts only under the job's
-    current claim. A result that was ready before its job was cancelled is kept.
+    current claim. A result that was ready before its job was cancelled is kept. A public result is left out if its
+    benchmark has become private meanwhile, and its job waits again once the lease ends.
     """
     claim_ids = {claim.id for claim in claims}
     left = {outcome.request_id or "": outcome for outcome in outcomes}
@@ -90,6 +91,8 @@ def store_outcomes(
 
 
 def _takes_result(ledger: Ledger, job: Job, result: Result) -> bool:
+    if not result.is_private and ledger.keeps_private(result.benchmark):
+        return False
     if job.cancelled_at is None:
         return job.is_open
     entry = ledger.entry(result.entry.name)

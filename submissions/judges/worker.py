@@ -88,7 +88,9 @@ class Worker:
 
     def _can_run(self, request: JudgeRequest) -> bool:
         benchmark = self.benchmarks.get(request.benchmark)
-        if benchmark is None or (request.private and not benchmark.is_private):
+        if benchmark is None:
+            return False
+        if not benchmark.is_private and (request.private or self.store.recent().keeps_private(request.benchmark)):
             return False
         return request.attack in ("", *ATTACKS)
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from datetime import timedelta
 from itertools import combinations
 
 import numpy as np
@@ -22,6 +23,7 @@ from leaderboard.analysis.robustness import robustness
 from leaderboard.ranking.public_past import public_past_warnings
 from submissions import open_store
 from submissions.desk import Desk
+from submissions.judges.queue import claim_next, store_outcomes
 from submissions.judges.requests import JudgeForm, make_requests
 from submissions.judges.worker import Worker
 from submissions.records import EntryDetails, JudgeRequest
@@ -234,6 +236,24 @@ def test_the_queue_takes_no_public_run_under_a_private_benchmarks_name(vault, pr
     with pytest.raises(BoardError, match="as a private benchmark"):
         Desk(open_store(), Settings()).add_requests([request_on_vault(private=False)])
     assert not open_store().read().jobs
+
+
+def test_a_job_from_before_the_benchmark_was_private_waits_for_a_worker_that_keeps_it_so(vault, prompts):
+    Desk(open_store(), Settings()).add_requests([request_on_vault(private=False)])
+    add_run(open_store(), prompts, "Strong")
+    assert not Worker(open_store(), Settings(), {KEY: find_benchmark(vault.with_suffix(".csv"))}).run_next()
+    assert the_job().status() == "waiting"
+    assert Worker(open_store(), Settings(), {KEY: prompts.benchmark}).run_next()
+
+
+def test_a_public_run_is_not_stored_if_the_benchmark_became_private_while_it_ran(vault, prompts):
+    Desk(open_store(), Settings()).add_requests([request_on_vault(private=False)])
+    ((request, claim),) = claim_next(open_store(), timedelta(minutes=1), lambda request: True)
+    result, predictions = made_up_result(load_prompts(find_benchmark(vault.with_suffix(".csv"))), "Queued")
+    add_run(open_store(), prompts, "Strong")
+    result = result.model_copy(update={"request_id": request.id})
+    store_outcomes(open_store(), [claim], [result], {result.id: predictions})
+    assert [each.entry.name for each in open_store().read().results] == ["Strong"] and the_job().is_open
 
 
 def test_a_finished_model_can_be_queued_again_since_the_prompts_may_have_been_replaced(vault, prompts):
