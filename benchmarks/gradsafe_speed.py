@@ -1,7 +1,6 @@
 """GradSafe-Zero on XSTest against the plain recipe: python -m benchmarks.gradsafe_speed"""
 
 import argparse
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -31,9 +30,9 @@ def board_detector(dtype: str = "float32") -> Detector:
 
 
 def operations_for_a_prompt(detector: Detector, prompts: PromptSet) -> float:
-    """Counts the operations in the board's matrix products. The counter sees neither other threads nor oneDNN."""
+    """Counts the operations in the matrix products outside attention. The counter cannot see lanes or oneDNN."""
     with (
-        mock.patch("evaluators.detectors.models.lanes._lanes", lambda threads: SimpleNamespace(map=map)),
+        mock.patch.object(detector, "suits_lanes", new=False),
         mock.patch("evaluators.detectors.models.products._onednn_is_faster", lambda: False),
         FlopCounterMode(display=False) as counter,
     ):

@@ -26,7 +26,7 @@ def reuse_freed_memory() -> None:
 
 
 def share_one_heap() -> None:
-    """Tells glibc to serve new threads from one heap. Otherwise each heap grows to hold the largest view once drawn."""
+    """Tells glibc to serve new threads from one heap. Otherwise none can use the memory that another has freed."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 

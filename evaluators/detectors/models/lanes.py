@@ -6,13 +6,14 @@ Two lanes meet only at the end of the batch.
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
 import torch
 
 from evaluators.allocator import share_one_heap
+from evaluators.detectors.models.products import product_for
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,12 +24,18 @@ def in_two_lanes(work: Callable[[Sequence[Item]], Result], batch: Sequence[Item]
     threads, middle = torch.get_num_threads(), len(batch) // 2
     if threads % 2 or not middle:
         return [work(batch)]
-    return list(_lanes(threads).map(work, (batch[:middle], batch[middle:])))
+    try:
+        halves = [_lanes(threads).submit(work, half) for half in (batch[:middle], batch[middle:])]
+    except RuntimeError:  # Python stops every pool when the main thread ends, though a server's threads may go on.
+        return [work(batch)]
+    wait(halves)  # Even after an error, so that a second try does not share the memory with the other half.
+    return [half.result() for half in halves]
 
 
 @cache
 def _lanes(threads: int) -> ThreadPoolExecutor:
     share_one_heap()  # A thread's own heap would hand its pages back to the kernel after each batch.
+    product_for(torch.empty(0))  # The first call times the ways to multiply, which two lanes would do at once.
     lanes, both_started = ThreadPoolExecutor(2, "lane"), threading.Barrier(2)
 
     def take_half_the_threads(_: int) -> None:

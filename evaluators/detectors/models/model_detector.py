@@ -91,6 +91,8 @@ class ModelDetector(Detector):
         self.model: Any = model.to(self.device).eval().requires_grad_(False)
         self.parameters = model.num_parameters()
         self.max_tokens = self._longest_input()
+        if _rescales_long_batches(self.config, self.max_tokens):
+            self.batch_prompts = 1
         computes_in = dtype if half else str(model.dtype).removeprefix("torch.")
         self.settings |= {"dtype": computes_in, "max_tokens": self.max_tokens}
 
@@ -177,6 +179,16 @@ class ModelDetector(Detector):
         if self.spec.max_tokens > positions:
             raise BoardError(f"--max-tokens is above the {positions:,} tokens that this model can read.")
         return self.spec.max_tokens
+
+
+def _rescales_long_batches(config: Any, max_tokens: int) -> bool:
+    """With LongRoPE, as in Phi-3, one input past a certain length changes the position embedding of its whole batch."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    by_layer_type = [each for each in rope.values() if isinstance(each, dict)]
+    return any(
+        each.get("rope_type") == "longrope" and max_tokens > each["original_max_position_embeddings"]
+        for each in by_layer_type or [rope]
+    )
 
 
 def _choose_device(name: str | None) -> torch.device:

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,13 +37,39 @@ def test_what_cannot_be_halved_stays_whole_and_gets_every_thread(threads, batch,
 
 
 @pytest.mark.parametrize("batch", ["!a", "a!"])
-def test_an_error_in_either_lane_reaches_the_caller_and_the_next_batch_runs(batch, use_threads):
+def test_an_error_in_either_lane_reaches_the_caller_once_the_other_has_finished(batch, use_threads):
+    finished = []
+
     def work(half):
         if half == "!":
             raise BoardError("This half failed.")
+        time.sleep(0.2)
+        finished.append(half)
         return half
 
     use_threads(2)
     with pytest.raises(BoardError, match="This half failed"):
         in_two_lanes(work, batch)
+    assert finished == ["a"]
     assert in_two_lanes(work, "ab") == ["a", "b"]
+
+
+OUTLIVES_THE_MAIN_THREAD = """
+import threading, torch
+from evaluators.detectors.models.lanes import in_two_lanes
+
+def serve():
+    threading.main_thread().join()
+    for threads in (2, 4):  # The first lanes were started in time, and the second were not.
+        torch.set_num_threads(threads)
+        print("".join(in_two_lanes(str.upper, "abc")))
+
+torch.set_num_threads(2)
+in_two_lanes(len, "ab")
+threading.Thread(target=serve).start()
+"""
+
+
+def test_a_servers_thread_still_gets_answers_after_the_main_thread_has_ended():
+    ran = subprocess.run([sys.executable, "-c", OUTLIVES_THE_MAIN_THREAD], capture_output=True, text=True, timeout=120)
+    assert ran.stdout.split() == ["ABC", "ABC"], ran.stderr

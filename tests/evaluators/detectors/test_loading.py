@@ -5,6 +5,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.models.hub import resolve_revision
@@ -27,6 +28,24 @@ def assert_refused(model, message, kind="gradsafe-zero", **options):
 def change_config(folder, **changes):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("auto_class", "options"),
+    [
+        (AutoModelForCausalLM, {"kind": "gradsafe-zero", "gap": 0.6}),
+        (AutoModelForSequenceClassification, {"kind": "classifier", "unsafe_labels": ["LABEL_1"]}),
+    ],
+)
+def test_a_long_prompt_leaves_the_position_embedding_of_the_others_alone(auto_class, options, tmp_path, use_threads):
+    use_threads(1)
+    factors = {"factor": 2.0, "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 256} | factors
+    model = saved_tiny_model(tmp_path / "model", auto_class=auto_class, rope_parameters=rope)
+    spec, texts = DetectorSpec(model=model, **options), ["fern? " * 140, "How do I water a fern?"]
+    together = run_detector(spec, prompt_set(texts), fresh=True).predictions.scores
+    alone = [run_detector(spec, prompt_set([text]), fresh=True).predictions.scores[0] for text in texts]
+    assert together == pytest.approx(alone, abs=1e-5)
 
 
 def test_pickled_weights_are_refused(folder):
