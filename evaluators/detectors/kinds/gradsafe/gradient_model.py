@@ -13,7 +13,7 @@ from evaluators.detectors.models.model_detector import ModelDetector
 from evaluators.detectors.models.templates import fit
 from evaluators.errors import BoardError, first_few
 
-# A larger model's steps are long enough to share between threads, and its activations leave no room for a second lane.
+# A larger model keeps its small batches, so that its peak memory stays within twice its weights.
 _MOST_PARAMETERS_FOR_LANES = 500_000_000
 _TOKENS_IN_TWO_LANES = 2048
 
