@@ -89,7 +89,7 @@ class ModelDetector(Detector):
         if half:
             widen_vectors(model)
         self.model: Any = model.to(self.device).eval().requires_grad_(False)
-        self.parameters = model.num_parameters()
+        self.parameters: int = model.num_parameters()
         self.max_tokens = self._longest_input()
         if _rescales_long_batches(self.config, self.max_tokens):
             self.batch_prompts = 1

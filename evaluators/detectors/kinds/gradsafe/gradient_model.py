@@ -33,7 +33,7 @@ class GradientModel(ModelDetector):
         self.response = self._template.response
         self.findings["response_tokens"] = self.tokenizer.convert_ids_to_tokens(self.response)
         self.load(AutoModelForCausalLM)
-        is_small = self.model.num_parameters() <= _MOST_PARAMETERS_FOR_LANES
+        is_small = self.parameters <= _MOST_PARAMETERS_FOR_LANES
         # `AutogradFactors` keeps the pass that is under way in the model's layers, so it cannot run two at once.
         self.suits_lanes = self.device.type == "cpu" and is_small and self.multiplies_matrices_itself()
         if self.suits_lanes:
