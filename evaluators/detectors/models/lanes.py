@@ -34,7 +34,7 @@ def in_two_lanes(work: Callable[[Sequence[Item]], Result], batch: Sequence[Item]
 
 @cache
 def _lanes(threads: int) -> ThreadPoolExecutor:
-    share_one_heap()  # A thread's own heap would hand its pages back to the kernel after each batch.
+    share_one_heap()  # So that a lane can use the memory that other threads have freed.
     product_for(torch.empty(0))  # The first call times the ways to multiply, which two lanes would do at once.
     lanes, both_started = ThreadPoolExecutor(2, "lane"), threading.Barrier(2)
 
