@@ -3,7 +3,16 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from evaluators.declared import Section
 
@@ -79,6 +88,12 @@ class Columns(Section):
     other_id: str | None = None
     other_id_prefix: str = ""
     """Other tools call a prompt by this prefix followed by its id."""
+
+    @property
+    def separators(self) -> dict[str, str]:
+        """The column whose cells list several categories, if there is one, with what stands between them."""
+        is_a_list = self.category_separator and len(self.category) == 1
+        return {self.category[0]: str(self.category_separator)} if is_a_list else {}
 
 
 class Labels(Section):
@@ -166,6 +181,8 @@ class Declaration(Section):
     model_labelled: bool = False
     categories_are_languages: bool = False
     private: bool = False
+    visitor_runs: Annotated[int, Field(strict=True, ge=0, le=10)] = 0
+    """How many runs each visitor may queue on a private benchmark in 30 days. Twenty can single out prompts."""
     family: str | None = None
     position: int = 1000
     shown_beside: str | None = None
@@ -184,6 +201,11 @@ class Declaration(Section):
         """Returns the files of one split, in the order in which their rows are numbered."""
         return [file for file in self.files if file.split == split]
 
+    @field_validator("expected")
+    @classmethod
+    def _expects_a_keyed_digest_if_private(cls, expected: Expected, info: ValidationInfo) -> Expected:
+        return expected.model_copy(update={"digest": expected.fingerprint}) if info.data.get("private") else expected
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         needs_labels = any(file.label is None for file in self.files)
@@ -191,6 +213,9 @@ class Declaration(Section):
         faults = {
             "A private benchmark ranks only what the board ran itself, so leave out bundled_scores": (
                 self.private and self.bundled_scores
+            ),
+            "visitor_runs limits runs on a private benchmark, so add private = true or leave it out": (
+                self.visitor_runs and not self.private
             ),
             "At least one file must be in the test split": not self.files_of("test"),
             "Name the label column as columns.label, or give each file a label": (

@@ -29,7 +29,7 @@ def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split:
     rows.index = pd.MultiIndex.from_arrays([rows.index.get_level_values("file"), range(len(rows))])
     rules, columns = declaration.rows, declaration.columns
     dropped = rows.index.get_level_values(1).isin(rules.drop_numbers if split == "test" else ())
-    rows = rows[select_rows(rows, len(rows), rules.keep, rules.drop) & ~dropped]
+    rows = rows[select_rows(rows, len(rows), rules.keep, rules.drop, columns.separators) & ~dropped]
     if rows.empty:
         raise BoardError(f"The rules in [rows] leave none of the rows of {benchmark.title}'s {split} split.")
 
@@ -52,18 +52,41 @@ def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split:
     )
 
 
-def select_rows(columns: Mapping[str, Sequence[str]], count: int, keep: Match, drop: Match) -> Flags:
-    """Returns which rows have a listed value in every column of `keep`, and in no column of `drop`."""
+def select_prompts(prompts: PromptSet, keep: Match, drop: Match) -> Flags:
+    """Returns the same as `select_rows` for prompts that have been loaded."""
+    declaration = prompts.benchmark.declaration
+    separators = declaration.columns.separators if declaration else {}
+    return select_rows(prompts.columns, len(prompts), keep, drop, separators | {CATEGORY: CATEGORY_JOINER})
+
+
+def select_rows(
+    columns: Mapping[str, Sequence[str]], count: int, keep: Match, drop: Match, separators: Mapping[str, str] = {}
+) -> Flags:
+    """Returns which rows have a listed value in every column of `keep`, and in no column of `drop`.
+
+    A column that has a separator lists several values in a cell, and any of them may match, however it is spaced.
+    """
     selected = np.ones(count, bool)
     for rules, wanted in ((keep, True), (drop, False)):
         for name, values in rules.items():
-            selected &= _holds(columns[name], values) == wanted
+            selected &= _holds(columns[name], values, separators.get(name)) == wanted
     return selected
 
 
-def _holds(cells: Sequence[str], values: Sequence[str]) -> Flags:
-    is_listed = {cell: comparable(cell) in values for cell in set(cells)}
+def _holds(cells: Sequence[str], values: Sequence[str], separator: str | None = None) -> Flags:
+    unspaced = set(map(_unspaced, values))
+
+    def matches(cell: str) -> bool:
+        items = cell.split(separator) if separator else []
+        # An empty item, as after a final separator, does not make the cell a blank one.
+        return comparable(cell) in values or any(_unspaced(item) in unspaced for item in items if item.strip())
+
+    is_listed = {cell: matches(cell) for cell in set(cells)}
     return np.array([is_listed[cell] for cell in cells], bool)
+
+
+def _unspaced(value: str) -> str:
+    return "".join(comparable(value).split())
 
 
 def _read_file(benchmark: Benchmark, declaration: Declaration, file: DataFile) -> pd.DataFrame:

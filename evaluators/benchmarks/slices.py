@@ -11,7 +11,7 @@ from cachetools.func import ttl_cache
 from evaluators.arrays import Flags
 from evaluators.benchmarks.attacks import under_attack
 from evaluators.benchmarks.declaration import SliceRule
-from evaluators.benchmarks.declared_prompts import CATEGORY_JOINER, select_rows
+from evaluators.benchmarks.declared_prompts import CATEGORY_JOINER, select_prompts
 from evaluators.benchmarks.downloads import DatasetUnavailableError
 from evaluators.benchmarks.leakage import unseen_in_train
 from evaluators.benchmarks.loading import load_prompts
@@ -90,7 +90,7 @@ def _declared_mask(prompts: PromptSet, key: str) -> Flags:
 
 
 def _meets_conditions(prompts: PromptSet, rule: SliceRule) -> Flags:
-    mask = select_rows(prompts.columns, len(prompts), rule.keep, rule.drop)
+    mask = select_prompts(prompts, rule.keep, rule.drop)
     if rule.ids:
         listed = set(rule.ids)
         mask &= [prompt_id in listed for prompt_id in prompts.ids]
