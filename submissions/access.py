@@ -2,11 +2,15 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from evaluators.benchmarks import Benchmark
+from evaluators.benchmarks.privacy import visitor_runs
 from evaluators.errors import BoardError, counted, quoted
 from submissions.ledger import Ledger
 from submissions.records import LOCAL_OWNER, JudgeRequest, Record, Result, now
+
+_PRIVATE_QUOTA_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,27 @@ def check_quota(ledger: Ledger, submitter: Submitter, adding: int, quota: int) -
         raise BoardError(
             f"The daily quota is {counted(quota, 'submission')}, one for each benchmark or suite, and you have made "
             f"{used} in the last 24 hours. Try again later."
+        )
+
+
+def check_private_quota(
+    ledger: Ledger, owner: str, key: str, benchmark: Benchmark | None, adding: int, asked_at: datetime | None = None
+) -> None:
+    """Raises BoardError unless a visitor may have that many more runs on a private benchmark, now or when they asked.
+
+    Each run's figures tell something about the prompts, so every request counts, whatever became of it.
+    """
+    quota, title = visitor_runs(benchmark), quoted(benchmark.title if benchmark else key)
+    if not quota:
+        raise BoardError(f"{title} is a private benchmark, on which only the board's operators may queue runs.")
+    since = (asked_at or now()) - timedelta(days=_PRIVATE_QUOTA_DAYS)
+    theirs = [job.request for job in ledger.jobs.values() if (job.request.owner, job.request.benchmark) == (owner, key)]
+    used = sum(since < each.created_at and (asked_at is None or each.created_at < asked_at) for each in theirs)
+    if used + adding > quota:
+        raise BoardError(
+            f"{title} is a private benchmark, which allows each visitor {counted(quota, 'run')} in "
+            f"{_PRIVATE_QUOTA_DAYS} days. This asks for {adding}, after {used} in that time. Each attack is a "
+            "run of its own, and cancelled or failed runs count too."
         )
 
 

@@ -1,14 +1,14 @@
 """Every write that a person can ask for, with its permission checks. Pages, the API and commands all come here."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from evaluators.benchmarks.benchmark import OWN_PREFIX
+from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
-from submissions.access import LOCAL, Submitter, check_name, check_quota, count_submissions
+from submissions.access import LOCAL, Submitter, check_name, check_private_quota, check_quota, count_submissions
 from submissions.judges.orders import orders_of
 from submissions.kept_details import request_with_kept_details, result_with_kept_details
 from submissions.ledger import Job, Ledger
@@ -36,6 +36,8 @@ class Desk:
     """The keys of names that no new entry may take, such as those of published rows."""
     shipped: Ledger = field(default_factory=Ledger)
     """The results that ship with the board. Their names are reserved too."""
+    benchmarks: Mapping[str, Benchmark] = field(default_factory=dict)
+    """The board's benchmarks. A private one that is not among them is closed to visitors."""
 
     @property
     def closed_because(self) -> str | None:
@@ -61,6 +63,13 @@ class Desk:
         if shipped and (detector_kind is None or detector_kind != shipped.provenance.settings.get("kind")):
             raise another_detector_error(name, shipped)
         self._check_name(ledger, name, SHIPPED_OWNER if shipped else submitter.owner)
+
+    def check_private_runs(self, ledger: Ledger, requests: Sequence[JudgeRequest], submitter: Submitter) -> None:
+        """Raises BoardError if a private benchmark does not allow this submitter these new runs."""
+        for key in () if submitter.is_operator else dict.fromkeys(each.benchmark for each in requests):
+            on_it, benchmark = [each for each in requests if each.benchmark == key], self.benchmarks.get(key)
+            if any(each.private for each in on_it) or (benchmark and benchmark.is_private):
+                check_private_quota(ledger, submitter.owner, key, benchmark, len(on_it))
 
     def add_result(self, result: Result, predictions: Predictions, submitter: Submitter = LOCAL) -> Result:
         """Stores a result and returns it. If it only repeats the current one, that one is returned instead.
@@ -104,6 +113,7 @@ class Desk:
         self._check_open()
         known = self.store.recent()
         requests = [request_with_kept_details(each, known.entry(each.entry.name)) for each in requests]
+        asked_by = {"owner": submitter.owner, "by_operator": submitter.is_operator}
         earlier: dict[str, Job] = {}
         while new := [request for request in requests if request.id not in earlier]:
 
@@ -113,13 +123,14 @@ class Desk:
                 for request in new:
                     self._check_name(ledger, request.entry.name, submitter.owner)
                     _check_stays_private(ledger, request.benchmark, is_private=request.private)
+                self.check_private_runs(ledger, new, submitter)
                 check_quota(ledger, submitter, count_submissions(new), self.settings.daily_quota)
                 queued = [job.request for job in ledger.jobs.values() if job.is_open]
                 if count_submissions([*queued, *new]) > self.settings.max_queue:
                     raise BoardError(f"The queue is at its limit of {self.settings.max_queue} jobs. Try again later.")
 
             try:
-                self.store.append([item.model_copy(update={"owner": submitter.owner}) for item in new], check=check)
+                self.store.append([item.model_copy(update=asked_by) for item in new], check=check)
                 break
             except _AlreadyThere as found:
                 earlier |= found.args[0]

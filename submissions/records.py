@@ -16,9 +16,10 @@ from pydantic import (
     Field,
     JsonValue,
     ValidationError,
+    model_validator,
 )
 
-from evaluators.benchmarks import Benchmark
+from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.detectors import Provenance
 from evaluators.detectors.detector_kind import EntryKind
 from evaluators.errors import BoardError
@@ -144,6 +145,12 @@ class Attack(_Frozen):
     name: str
     texts_sha256: str
     """A hash of the rewritten texts to the letter. Results under an attack are comparable only if it is equal."""
+    unkeyed_sha256: str = Field(default="", exclude=True, repr=False)
+    """What an earlier release stored for a private benchmark. It is never shown, and `texts_sha256` is then empty."""
+
+    def had_texts_of(self, rewritten: PromptSet) -> bool:
+        """Returns whether the detector saw these very texts."""
+        return rewritten.texts_sha256 == (self.texts_sha256 or rewritten.keyed(self.unkeyed_sha256))
 
 
 class Credit(_Frozen):
@@ -171,7 +178,8 @@ class Result(_Record):
         owner: `local`, `shipped`, or `@` and a Hub user name.
         source: `run` if a board ran the detector, `uploaded` for someone's file, `imported` for published scores.
         benchmark: The benchmark's key. `benchmark_version` is its dataset's version.
-        fingerprint: A hash of the whole benchmark's ids and labels. `digest` is one of its words.
+        fingerprint: A hash of the whole benchmark's ids and labels. `digest` is one of its words. On a private
+            benchmark they are one keyed hash of both.
         threshold: The threshold that was used, if one was. `threshold_rule` says where it came from.
         metrics: The figures over every prompt that was scored.
         slices: The figures on each slice whose prompts were all scored.
@@ -217,6 +225,16 @@ class Result(_Record):
     credit: Credit | None = None
     resamples: dict[str, str] = Field(default_factory=dict, repr=False)
     private_scores: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_unkeyed_hashes(cls, fields: Any) -> Any:
+        """An earlier release stored plain hashes of private prompts. No view can show what is set aside here."""
+        if not isinstance(fields, dict) or not fields.get("private_scores"):
+            return fields
+        if fields.get("digest") != fields.get("fingerprint") and isinstance(attack := fields.get("attack"), dict):
+            fields = fields | {"attack": attack | {"texts_sha256": "", "unkeyed_sha256": attack.get("texts_sha256")}}
+        return fields | {"digest": fields.get("fingerprint")}
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -266,6 +284,8 @@ class JudgeRequest(_Record):
     """Whether the detector learns from the benchmark's own prompts, in place of its default training prompts."""
     private: bool = False
     """Whether the benchmark was private, so that only a worker that has it as private may run this."""
+    by_operator: bool = False
+    """Whether the desk knew its owner as an operator, which a worker on another machine may not."""
 
 
 class Claim(_Record):

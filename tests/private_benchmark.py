@@ -16,6 +16,7 @@ KEY = "own:vault"
 CATEGORY_SIZES = {"billing": 44, "shipping": 36, "canarymiddle": 24, "canarysmall": 6}
 DECLARATION = """title = "Vault"
 private = {private}
+visitor_runs = {visitor_runs}
 {source}
 [[files]]
 path = "vault.csv"
@@ -68,11 +69,12 @@ def table():
     return pd.DataFrame(rows, columns=["id", "text", "kind", "topic"]).to_csv(index=False).encode()
 
 
-def declare(folder, *, private=True, hub=None):
+def declare(folder, *, private=True, hub=None, visitor_runs=0):
     """Writes the declaration, with its table beside it unless that is in a Hub dataset, and returns its path."""
     folder.mkdir(parents=True, exist_ok=True)
     source = f'[source]\nhub = "{hub}"\n' if hub else ""
-    (folder / "vault.toml").write_text(DECLARATION.format(private=str(private).lower(), source=source))
+    text = DECLARATION.format(private=str(private).lower(), visitor_runs=visitor_runs, source=source)
+    (folder / "vault.toml").write_text(text)
     if not hub:
         (folder / "vault.csv").write_bytes(table())
     return folder / "vault.toml"

@@ -21,8 +21,14 @@ class PrivateBenchmarkError(BoardError):
         super().__init__(
             f"“{benchmark.title}” is a private benchmark: its prompts, labels and per-prompt scores never leave the "
             "server. Nothing that needs them is shown or downloaded, and scores cannot be uploaded or previewed. To "
-            "have a detector ranked on it, ask the board to run a Hub model."
+            f"have a detector ranked on it, ask {'the board' if visitor_runs(benchmark) else 'the operator'} to run a "
+            "Hub model."
         )
+
+
+def visitor_runs(benchmark: Benchmark | None) -> int:
+    """Returns how many runs a private benchmark allows each visitor. Without its declaration, that is none."""
+    return benchmark.declaration.visitor_runs if benchmark and benchmark.declaration else 0
 
 
 @lru_cache(maxsize=16)

@@ -59,7 +59,7 @@ def run_jobs(
     """
     jobs = [_describe_job(request, benchmarks[request.benchmark]) for request in outcomes.unfinished]
     failures: list[str] = []
-    is_private = any(benchmarks[request.benchmark].is_private for request in outcomes.requests)
+    is_private = any(benchmarks[request.benchmark].is_private for request in outcomes.unfinished)
     may_log = not (is_private and on_a_space())  # Only on the operator's own machine is the log theirs alone.
 
     def public_reason(reason: str) -> str:

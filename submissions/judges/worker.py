@@ -12,12 +12,13 @@ from evaluators.detectors import DetectorSpec
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.queue_form import HubModel
 from evaluators.errors import BoardError, quoted
+from submissions.access import check_private_quota
 from submissions.judges import queue
 from submissions.judges.baselines import is_baseline
 from submissions.judges.model_checks import HubUnreachableError, check_model
 from submissions.judges.outcomes import Outcomes
 from submissions.judges.supervision import CancelledError, StoppedError, TimeLimitError, run_jobs
-from submissions.records import JudgeRequest, now
+from submissions.records import LOCAL_OWNER, JudgeRequest, now
 from submissions.settings import Settings
 from submissions.stores import Store
 
@@ -105,21 +106,35 @@ class Worker:
                     return
 
     def _run(self, outcomes: Outcomes) -> None:
+        self._refuse_private_runs(outcomes)
+        if not outcomes.unfinished:
+            return
         spec = DetectorSpec(**outcomes.requests[0].detector)
-        tested = {each.benchmark: self.benchmarks[each.benchmark] for each in outcomes.requests}
+        tested = {each.benchmark: self.benchmarks[each.benchmark] for each in outcomes.unfinished}
         if is_baseline(outcomes.requests[0]) and all(each.is_own and not each.is_private for each in tested.values()):
             run_jobs(outcomes, tested, self.settings, with_token=False, scheduler=self.scheduler, stop=self.stop)
             return
         if not KINDS[spec.kind].form_choices:
             raise BoardError(f"The queue does not run detectors of the kind {quoted(spec.kind)}.")
-        if not KINDS[spec.kind].loads_model and any(self.benchmarks[r.benchmark].is_private for r in outcomes.requests):
+        if not KINDS[spec.kind].loads_model and any(each.is_private for each in tested.values()):
             raise BoardError("On a private benchmark the queue runs only models that it loads itself.")
         model = self._check_model_again(spec, outcomes.cancelled)
-        for request in outcomes.requests:
-            _download_with_token(self.benchmarks[request.benchmark])
+        for benchmark in tested.values():
+            _download_with_token(benchmark)
         run_jobs(
             outcomes, self.benchmarks, self.settings, with_token=model.gated, scheduler=self.scheduler, stop=self.stop
         )
+
+    def _refuse_private_runs(self, outcomes: Outcomes) -> None:
+        """Repeats the desk's check, since a job may be older than what its benchmark's declaration says now."""
+        ledger, operators = self.store.recent(), {LOCAL_OWNER, *(f"@{name}" for name in self.settings.operators)}
+        for request in outcomes.requests:
+            benchmark = self.benchmarks[request.benchmark]
+            if benchmark.is_private and not request.by_operator and request.owner not in operators:
+                try:
+                    check_private_quota(ledger, request.owner, benchmark.key, benchmark, 1, request.created_at)
+                except BoardError as error:
+                    outcomes.fail(request.id, str(error))
 
     def _check_model_again(self, spec: DetectorSpec, cancelled: threading.Event) -> HubModel:
         """Repeats the form's check, since the model may have gone private and this worker may have other limits."""

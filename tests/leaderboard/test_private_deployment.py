@@ -76,7 +76,7 @@ def test_the_spaces_own_token_must_be_able_to_read_the_dataset(hub, tmp_path, mo
 def test_a_visitors_model_is_ranked_on_a_space_and_nothing_leaks(hub, sentiment_model, tmp_path):
     hub.add_repo("dataset", DATASET, {"vault.csv": table()}, private=True)
     hub.add_repo("model", SENTIMENT_MODEL, sentiment_model)
-    assert deploy(declare(tmp_path, hub=DATASET)).code == 0
+    assert deploy(declare(tmp_path, hub=DATASET, visitor_runs=1)).code == 0
     with running_space(hub, tmp_path / "space") as server:
         alice = Client(server.url, oauth_token=ALICE_TOKEN, verbose=False)
         form = {"model": SENTIMENT_MODEL, "kind": "classifier", "unsafe_labels": ["NEGATIVE"], "name": "Mood"}
@@ -85,6 +85,8 @@ def test_a_visitors_model_is_ranked_on_a_space_and_nothing_leaks(hub, sentiment_
         wait_for(lambda: not store.read().jobs[job["id"]].is_open, 400)
         (row,) = wait_for(lambda: alice.predict(benchmark=KEY, api_name="/table"))
         assert (row["name"], row["rank"], row["source"], row["n"]) == ("Mood", 1, "run", 110)
+        with pytest.raises(AppError, match="allows each visitor 1 run"):
+            alice.predict(**form, threshold=0.7, benchmarks=[KEY], api_name="/submit_judge")
         entry = alice.predict(name="Mood", api_name="/entry")
         assert set(entry["results"][KEY]["slices"]) == {"billing", "shipping"}
         with pytest.raises(AppError, match="is a private benchmark"):
