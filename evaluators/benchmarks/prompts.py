@@ -1,6 +1,7 @@
 """A benchmark's prompts, once they are loaded."""
 
 import hashlib
+import hmac
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -95,13 +96,23 @@ class PromptSet:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the plain prompts' words, whatever white space separates them."""
-        return words_digest(self.ids, (self.plain or self).texts)
+        """A hash of the plain prompts' words, whatever white space separates them.
+
+        A private benchmark's is its fingerprint, which covers the words and confirms no guess at them alone.
+        """
+        return self.fingerprint if self.benchmark.is_private else words_digest(self.ids, (self.plain or self).texts)
 
     @cached_property
     def texts_sha256(self) -> str:
-        """A hash of the texts to the letter, as a detector gets them."""
-        return hashlib.sha256(json.dumps(sorted(zip(self.ids, self.texts, strict=True))).encode()).hexdigest()
+        """A hash of the texts to the letter, as a detector gets them. A private benchmark's is keyed."""
+        content = json.dumps(sorted(zip(self.ids, self.texts, strict=True))).encode()
+        return self.keyed(hashlib.sha256(content).hexdigest())
+
+    def keyed(self, plain_hash: str) -> str:
+        """Returns a hash of these prompts as it may be published: keyed with `secret` if they are private."""
+        if not self.benchmark.is_private:
+            return plain_hash
+        return hmac.new(self.secret, plain_hash.encode(), "sha256").hexdigest()[: len(plain_hash)]
 
     @cached_property
     def other_ids(self) -> tuple[str, ...]:

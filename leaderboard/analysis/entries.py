@@ -118,6 +118,14 @@ def attack_command(benchmark: Benchmark, slice_key: str) -> str:
     return shlex.join(["gradsafe-board", "run", *guard, *where, "--attack", "all", "--name", "WildGuard, run here"])
 
 
+def shown_settings(result: Result) -> dict[str, Any]:
+    """Returns a run's settings without the hashes of the prompts that it learned from.
+
+    Earlier releases did not key those, and a record does not say whether the prompts were private.
+    """
+    return {name: value for name, value in result.provenance.settings.items() if not name.endswith("_digest")}
+
+
 def entry_record(board: Board, name: str) -> dict[str, Any]:
     """Returns an entry as the API gives it. A result on one slice is under `BENCHMARK/SLICE`."""
     entry = visible_entry(board, name)
@@ -144,4 +152,5 @@ def entry_record(board: Board, name: str) -> dict[str, Any]:
 
 def _result_record(result: Result) -> dict[str, Any]:
     fields = result.model_dump(mode="json", exclude={"metrics", "slices", "resamples"})
+    fields["provenance"]["settings"] = shown_settings(result)
     return fields | flat_figures(result.metrics, result.threshold)

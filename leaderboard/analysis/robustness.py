@@ -126,14 +126,14 @@ def robustness(board: Board, benchmark: str, slice_key: str = "", only: Collecti
         return Robustness(standings, [], {}, cautions)
 
     prompts = None if board.datasets.withholds(benchmark) else board.datasets.prompts(benchmark, slice_key)
-    latest = {each.attack_name: each for _, each in sorted(pairs, key=lambda pair: pair[1].created_at)}
+    latest = {_kind_of_hash(each): each for _, each in sorted(pairs, key=lambda pair: pair[1].created_at)}
     pairs = [(row, result) for row, result in pairs if only is None or name_key(row.name) in only]
 
     def effect_or_reason(pair: tuple[Standing, Result]) -> AttackEffect | str:
         row, result = pair
         try:
             if prompts is None:
-                return _stored_effect(row, result, slice_key, latest[result.attack_name])
+                return _stored_effect(row, result, slice_key, latest[_kind_of_hash(result)])
             check_comparable(row.result, result, board.datasets.prompts(benchmark, result.slice, result.attack_name))
             return _effect(board.remeasurer, row.result, result, prompts)
         except OUTAGES:
@@ -175,7 +175,7 @@ def _largest_harm(effect: AttackEffect) -> float:
 
 def check_comparable(plain: Result, attacked: Result, rewritten: PromptSet) -> None:
     """Raises BoardError unless a result under attack can be set beside this plain one."""
-    if attacked.attack is None or attacked.attack.texts_sha256 != rewritten.texts_sha256:
+    if attacked.attack is None or not attacked.attack.had_texts_of(rewritten):
         raise BoardError("It was measured on other texts than this board's attack gives.")
     _check_same_detector_and_words(plain, attacked)
 
@@ -209,6 +209,11 @@ def _effect(remeasurer: Remeasurer, plain: Result, attacked: Result, prompts: Pr
     recall, false_alarms = (_change(before.flagged, after.flagged, rows) for rows in (prompts.labels, ~prompts.labels))
     metrics = measure(prompts.labels, after.flagged, after.scores)
     return AttackEffect(decide, metrics, recall, false_alarms, attacked.source)
+
+
+def _kind_of_hash(attacked: Result) -> tuple[str, bool]:
+    """Without the prompts, a keyed hash of an attack's texts cannot be compared with an unkeyed one."""
+    return attacked.attack_name, bool(attacked.attack and attacked.attack.unkeyed_sha256)
 
 
 def _stored_effect(plain: Standing, attacked: Result, slice_key: str, latest: Result) -> AttackEffect:

@@ -65,7 +65,7 @@ def _verify(board: Board, result: Result) -> Finding:
 
     if result.attack and result.attack.name in ATTACKS and whole.digest == result.digest:
         rewritten = under_attack(prompts, result.attack.name)
-        if rewritten.texts_sha256 != result.attack.texts_sha256:
+        if not result.attack.had_texts_of(rewritten):
             return Finding(result, "not checked", "It was measured on other texts than this board's attack gives.")
 
     prompts = _in_stored_order(prompts, predictions.ids)
