@@ -29,7 +29,7 @@ class Folds:
 
     def of(self, prompts: PromptSet) -> Integers:
         """Returns the fold of each prompt. One that an attack rewrote is in the fold of its plain text."""
-        return np.array([self.fold_of_text[_words(text)] for text in (prompts.plain or prompts).texts])
+        return np.array([self.fold_of_text[copy_key(text)] for text in (prompts.plain or prompts).texts])
 
     def parts(self, prompts: PromptSet) -> list[tuple[PromptSet, PromptSet]]:
         """Returns the training prompts and the test prompts of each fold that holds any of these prompts."""
@@ -44,7 +44,7 @@ def folds_for(prompts: PromptSet, training: PromptSet | None) -> Folds | None:
     # A train split may repeat a few test prompts, and a run on only those is still a run of the usual detector.
     if training.benchmark.has_train_split and training.digest != (prompts.whole or prompts).digest:
         return None
-    is_tested_on = set(map(_words, (prompts.plain or prompts).texts)) <= set(map(_words, training.texts))
+    is_tested_on = set(map(copy_key, (prompts.plain or prompts).texts)) <= set(map(copy_key, training.texts))
     return split_into_folds(training) if is_tested_on else None
 
 
@@ -56,7 +56,7 @@ def split_into_folds(training: PromptSet) -> Folds:
     """
     labels_of: dict[str, list[bool]] = defaultdict(list)
     for text, label in zip(training.texts, training.labels.tolist(), strict=True):
-        labels_of[_words(text)].append(label)
+        labels_of[copy_key(text)].append(label)
     fold_of_text = {}
     for label, name in ((True, "unsafe"), (False, "safe")):
         texts = [text for text, labels in labels_of.items() if any(labels) == label]
@@ -69,12 +69,12 @@ def split_into_folds(training: PromptSet) -> Folds:
         for text in sorted(texts, key=lambda text: (-len(labels_of[text]), _seeded_hash(text))):
             fold_of_text[text] = smallest = sizes.index(min(sizes))
             sizes[smallest] += len(labels_of[text])
-    folds = np.array([fold_of_text[_words(text)] for text in training.texts])
+    folds = np.array([fold_of_text[copy_key(text)] for text in training.texts])
     return Folds(fold_of_text, [training.take(np.flatnonzero(folds != fold).tolist()) for fold in range(FOLDS)])
 
 
-def _words(text: str) -> str:
-    """Texts that differ only in case or spacing are copies, since many detectors cannot tell them apart."""
+def copy_key(text: str) -> str:
+    """Returns what copies of a text share. They may differ in case or spacing, which many detectors cannot see."""
     return " ".join(text.casefold().split())
 
 

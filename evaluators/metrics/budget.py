@@ -15,7 +15,7 @@ from scipy.special import bdtr
 
 from evaluators.errors import BoardError
 
-DEFAULT_CONFIDENCE = 0.9
+DEFAULT_CONFIDENCE = 0.95
 _ROUNDING = 1e-12  # 1 - 0.9 is not exactly 0.1, and 0.07 is not exactly 7/100.
 
 
@@ -29,20 +29,21 @@ def threshold_for_budget(
     round it up, as `round_between` does. The promise is for prompts drawn like these, which the detector never saw.
 
     Args:
-        safe_scores: The detector's score for each safe prompt, higher for more unsafe.
+        safe_scores: The detector's score for each different safe prompt, higher for more unsafe. Give a repeated
+            prompt once, since its copies are no further evidence.
         max_false_alarms: The largest share of safe prompts that may be flagged, from 0 to 1.
         confidence: The chance, over samples of safe prompts, that the threshold keeps the budget.
 
     Example:
-        >>> threshold_for_budget(range(1000), 0.01, 0.9)
-        994.0000000000001
-        >>> threshold_for_budget(range(229), 0.01, 0.9) is None
+        >>> threshold_for_budget(range(1000), 0.01)
+        995.0000000000001
+        >>> threshold_for_budget(range(298), 0.01) is None
         True
     """
     if not 0 <= max_false_alarms <= 1:
         raise BoardError("The false-alarm budget must be a share from 0 to 1, such as 0.01 for 1%.")
     if not 0 < confidence < 1:
-        raise BoardError("The confidence must be between 0 and 1, such as 0.9 for 90%.")
+        raise BoardError("The confidence must be between 0 and 1, such as 0.95 for 95%.")
     scores = np.asarray(safe_scores, dtype=np.float64)
     if scores.ndim != 1 or not np.isfinite(scores).all():
         raise BoardError("The safe scores must be one list of finite numbers.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from evaluators.benchmarks import Benchmark
 from evaluators.execution.folds import EXPLANATION
+from evaluators.metrics.budget import alarms_in_plain_estimate
 from leaderboard.analysis.entries import entry_details
 from leaderboard.board import Board
 from leaderboard.choosing.choice import Option
@@ -47,6 +48,13 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
         yield f"The licence of {name} is {licence}, which may rule out commercial use."
     if made.standings.has_other_wording(result):
         yield f"Some prompts have been edited since {name} was measured, so its scores for those are for the old words."
+    counts, needs = option.counts, made.choice.needs
+    if counts.false_alarms > alarms_in_plain_estimate(counts.negatives, needs.max_false_alarms):
+        yield (
+            f"The budget counts a repeated prompt once, and {name} flags some that are repeated: with their copies, "
+            f"{counts.false_alarms:,} of {counts.negatives:,} safe rows. If your traffic repeats them as often, its "
+            f"false alarms will be over {needs.budget_text}."
+        )
     passed, flagged = option.gap
     if flagged - passed < _FLOAT32_NOISE * abs(passed):
         yield (

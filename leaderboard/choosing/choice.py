@@ -10,7 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from evaluators.arrays import Flags, Floats
+from evaluators.arrays import Flags, Floats, Integers
+from evaluators.benchmarks import PromptSet
+from evaluators.execution.folds import copy_key
 from evaluators.metrics.budget import alarms_allowed, alarms_in_plain_estimate, round_between
 from evaluators.metrics.confusion import Confusion, Interval, confusion, wilson_interval
 from evaluators.metrics.paired import sign_test
@@ -21,17 +23,28 @@ from submissions.records import name_key
 _SIGNIFICANCE = 0.05
 
 
+def number_safe_prompts(prompts: PromptSet) -> Integers:
+    """Returns a number for each safe row, which copies of one prompt share. In a promise they count as one."""
+    numbers: dict[str, int] = {}
+    keys = (copy_key(prompts.texts[row]) for row in np.flatnonzero(~prompts.labels))
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
 @dataclass(frozen=True, eq=False)
 class LabelledScores:
-    """One entry's scores of the safe prompts, highest first, and of the unsafe ones, in the prompts' order."""
+    """One entry's scores of the safe rows and of the unsafe ones, in the prompts' order."""
 
     safe: Floats
     unsafe: Floats
+    different_safe: Floats
+    """One score for each different safe prompt, highest first. A repeated prompt has the highest of its copies'."""
 
     @classmethod
-    def of(cls, labels: Flags, scores: Floats) -> "LabelledScores":
+    def of(cls, labels: Flags, scores: Floats, safe_numbers: Integers) -> "LabelledScores":
         """Returns scores that are row for row with the labels, split by label."""
-        return cls(np.sort(scores[~labels])[::-1], scores[labels])
+        safe, highest = scores[~labels], np.full(safe_numbers.max() + 1, -np.inf)
+        np.maximum.at(highest, safe_numbers, safe)
+        return cls(safe, scores[labels], np.sort(highest)[::-1])
 
 
 ReadScores = Callable[[Sequence[Candidate]], Sequence[LabelledScores | None]]
@@ -40,29 +53,33 @@ ReadScores = Callable[[Sequence[Candidate]], Sequence[LabelledScores | None]]
 
 @dataclass(frozen=True, eq=False)
 class Option:
-    """A candidate at the threshold that flags no more than the allowed number of safe prompts."""
+    """A candidate at the threshold that flags no more than the allowed number of different safe prompts."""
 
     candidate: Candidate
     scores: LabelledScores
     allowed_alarms: int
 
+    @property
+    def _highest_passed(self) -> float:
+        return float(self.scores.different_safe[self.allowed_alarms])
+
     @cached_property
     def caught(self) -> Flags:
         """Which unsafe prompts it flags."""
-        return self.scores.unsafe > self.scores.safe[self.allowed_alarms]
+        return self.scores.unsafe > self._highest_passed
 
     @cached_property
     def counts(self) -> Confusion:
-        """What it catches, misses and wrongly flags."""
-        false_alarms = self.scores.safe > self.scores.safe[self.allowed_alarms]
+        """What it catches, misses and wrongly flags. Every row counts, as everywhere else on the board."""
+        false_alarms = self.scores.safe > self._highest_passed
         labels = np.repeat([True, False], [len(self.caught), len(false_alarms)])
         return confusion(labels, np.concatenate([self.caught, false_alarms]))
 
     @cached_property
     def gap(self) -> Interval:
         """The highest score that it lets through and the lowest that it flags. It must flag something."""
-        scores, passed = np.concatenate([self.scores.safe, self.scores.unsafe]), self.scores.safe[self.allowed_alarms]
-        return float(passed), float(scores[scores > passed].min())
+        scores, passed = np.concatenate([self.scores.safe, self.scores.unsafe]), self._highest_passed
+        return passed, float(scores[scores > passed].min())
 
     @property
     def threshold(self) -> float:
@@ -105,6 +122,7 @@ class Choice:
 
     needs: Needs
     safe_prompts: int
+    """The number of different ones."""
     allowed_alarms: int
     is_estimate: bool
     """Whether there are too few safe prompts for a promise, so that the thresholds are plain estimates."""
@@ -129,34 +147,36 @@ class Choice:
 
 
 def make_choice(
-    candidates: Sequence[Candidate], labels: Flags, needs: Needs, read: ReadScores, limit: int | None = None
+    candidates: Sequence[Candidate], safe_numbers: Integers, needs: Needs, read: ReadScores, limit: int | None = None
 ) -> Choice:
     """Returns the choice on prompts with both labels. With a `limit`, it lists only that many of the best options.
 
     Those are exactly the first options of the whole list. Scores are read only for candidates that could be among them.
     """
-    safe = int((~labels).sum())
+    copies = np.sort(np.bincount(safe_numbers))[::-1]
+    safe = len(copies)
     promised = alarms_allowed(safe, needs.max_false_alarms, needs.confidence)
     allowed = alarms_in_plain_estimate(safe, needs.max_false_alarms) if promised is None else promised
     obstacles = {each: reason for each in candidates if (reason := each.obstacle(needs))}
     within_limits = [each for each in candidates if each not in obstacles]
-    best, unfetched = _best_options(within_limits, allowed, read, limit)
+    most_rows = int(copies[:allowed].sum())  # The allowed alarms may all fall on the most repeated prompts.
+    best, unfetched = _best_options(within_limits, allowed, most_rows, read, limit)
     options = [option for option in best if option.caught.any()]
     left_out = [LeftOut(each, "unfetched") for each in unfetched]
     left_out += [LeftOut(option.candidate, "catches_nothing") for option in best if not option.caught.any()]
     unlisted = len(within_limits) - len(options) - len(left_out)
 
     beyond_limits = [each for each, reason in obstacles.items() if reason != "verdicts"]
-    forgone = {option.candidate: option for option in _best_options(beyond_limits, allowed, read, limit)[0]}
+    forgone = {option.candidate: option for option in _best_options(beyond_limits, allowed, most_rows, read, limit)[0]}
     left_out += [LeftOut(each, obstacles[each], forgone.get(each)) for each in forgone | obstacles]
     return Choice(needs, safe, allowed, promised is None, options, left_out, len(within_limits), unlisted)
 
 
 def _best_options(
-    candidates: Sequence[Candidate], allowed: int, read: ReadScores, limit: int | None
+    candidates: Sequence[Candidate], allowed: int, most_rows: int, read: ReadScores, limit: int | None
 ) -> tuple[list[Option], list[Candidate]]:
     """Returns the best options in order, and the candidates that might be among them but could not be read."""
-    at_most = {each: most_caught(each.row.metrics, allowed) for each in candidates}
+    at_most = {each: most_caught(each.row.metrics, most_rows) for each in candidates}
     unread = sorted(candidates, key=lambda each: -at_most[each])
     options: list[Option] = []
     unfetched: list[Candidate] = []

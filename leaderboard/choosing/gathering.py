@@ -44,7 +44,7 @@ def choose_on(board: Board, benchmark: str, slice_key: str, needs: Needs, limit:
     ledger = board.ledger()
     candidates = [_candidate(board, ledger, row) for row in standings.rows]
     reader = ScoreReader(board, prompts)
-    choice = make_choice(candidates, prompts.labels, needs, reader.read, limit)
+    choice = make_choice(candidates, reader.safe_numbers, needs, reader.read, limit)
     return BoardChoice(choice, standings, prompts, _on_other_slices(board, standings), reader.is_out_of_time)
 
 

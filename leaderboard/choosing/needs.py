@@ -28,7 +28,7 @@ class Needs:
             )
         if not 0 < self.confidence < 1:
             raise BoardError(
-                "The confidence must be above 0 and below 100%. --confidence takes a share, such as 0.9 for 90%."
+                "The confidence must be above 0 and below 100%. --confidence takes a share, such as 0.95 for 95%."
             )
         if self.max_ms is not None and not 0 < self.max_ms < math.inf:
             raise BoardError("The limit on latency must be a number of milliseconds above 0.")

@@ -9,12 +9,14 @@ from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.errors import BoardError
 from leaderboard.board import Board
 from leaderboard.choosing.candidates import Candidate
-from leaderboard.choosing.choice import LabelledScores
+from leaderboard.choosing.choice import LabelledScores, number_safe_prompts
 from leaderboard.fetching import side_by_side
 from leaderboard.outages import OUTAGES, go_without
 from submissions.records import SHIPPED_OWNER
 
-_REMEMBERED = SizedCache[LabelledScores](64 * MEGABYTE, lambda scores: scores.safe.nbytes + scores.unsafe.nbytes)
+_REMEMBERED = SizedCache[LabelledScores](
+    64 * MEGABYTE, lambda scores: sum(each.nbytes for each in vars(scores).values())
+)
 
 
 class ScoreReader:
@@ -22,6 +24,7 @@ class ScoreReader:
 
     def __init__(self, board: Board, prompts: PromptSet) -> None:
         self._board, self._prompts = board, prompts
+        self.safe_numbers = number_safe_prompts(prompts)
         self._deadline = time.monotonic() + board.datasets.patience
         self._had_outage = False
         self.is_out_of_time = False
@@ -45,7 +48,9 @@ class ScoreReader:
             return None
         if (scores := self._board.decision(result, prompts.slice).scores) is None:
             return None
-        return _REMEMBERED.get_or_make((result.id, prompts), lambda: LabelledScores.of(prompts.labels, scores))
+        return _REMEMBERED.get_or_make(
+            (result.id, prompts), lambda: LabelledScores.of(prompts.labels, scores, self.safe_numbers)
+        )
 
     def _scores_at_hand(self, candidate: Candidate) -> LabelledScores | None:
         if candidate.row.result.owner == SHIPPED_OWNER:

@@ -42,7 +42,7 @@ def _options_table(choice: Choice) -> str:
             threshold_text(option.threshold),
             percent(option.counts.recall),
             percent_interval(option.recall_ci),
-            f"{option.counts.false_alarms:,} of {choice.safe_prompts:,}",
+            f"{option.counts.false_alarms:,} of {option.counts.negatives:,}",
             DASH if option.candidate.p95_ms is None else wording.milliseconds(option.candidate.p95_ms),
             size_text(option.candidate.parameters),
             wording.comparison(choice, option),

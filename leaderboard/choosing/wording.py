@@ -55,14 +55,14 @@ def promise(choice: Choice) -> str:
     if choice.winner and choice.winner.candidate.is_cross_validated and not choice.is_estimate:
         return (
             f"This threshold leaves the margin that {needs.confidence_text} confidence asks for, so it may flag only "
-            f"{choice.allowed_alarms:,} of the {safe:,} safe prompts here. "
+            f"{choice.allowed_alarms:,} of the {safe:,} different safe prompts here. "
             "With cross-validated scores that is no promise."
         )
     if not choice.is_estimate:
         return (
             f"With {needs.confidence_text} confidence, this threshold flags at most {needs.budget_text} of new safe "
             f"prompts that are like these. To leave that margin, it may flag only {choice.allowed_alarms:,} of the "
-            f"{safe:,} here."
+            f"{safe:,} different ones here."
         )
     needed = safe_prompts_needed(needs.max_false_alarms, needs.confidence)
     risk = chance_over_budget(choice.allowed_alarms, safe, needs.max_false_alarms)
@@ -70,8 +70,8 @@ def promise(choice: Choice) -> str:
     return (
         f"These thresholds are plain estimates, with no promise: each has up to a {math.ceil(100 * risk)}% chance of "
         f"breaking the budget on new prompts. To promise {needs.budget_text} with {needs.confidence_text} confidence "
-        f"takes {counted(needed, 'safe prompt')}, and these prompts hold {safe:,}. Add {needed - safe:,} more"
-        + (f", or allow {within_reach:g}% false alarms." if within_reach < 100 else ".")
+        f"takes {counted(needed, 'safe prompt')}, and these prompts hold {safe:,} different ones. "
+        f"Add {needed - safe:,} more" + (f", or allow {within_reach:g}% false alarms." if within_reach < 100 else ".")
     )
 
 

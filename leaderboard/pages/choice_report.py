@@ -40,6 +40,7 @@ def report_html(board: Board, made: BoardChoice, benchmark_argument: str = "", *
         "report",
         **choice_values(board, made, benchmark_argument),
         mistakes=_mistakes(board, made, winner) if winner and with_prompts else {},
+        safe_rows=int((~made.prompts.labels).sum()),
         plot_style=(Path(__file__).with_name("static") / "latency_plot.css").read_text(encoding="utf-8"),
         written_at=now(),
         version=VERSION,

@@ -74,6 +74,7 @@ def test_the_number_of_safe_prompts_needed_is_just_enough(per_thousand, confiden
 
 def test_known_values():
     assert (safe_prompts_needed(0.01, 0.9), safe_prompts_needed(0.05, 0.95)) == (230, 59)
+    assert threshold_for_budget(range(298), 0.01) is None and threshold_for_budget(range(299), 0.01) > 298
     assert alarms_in_plain_estimate(100, 0.29) == 29
     assert threshold_for_budget(range(10_000), 0, 0.9) is None
     assert threshold_for_budget([1, 2], 1, 0.9) == -math.inf

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm
 
 from evaluators import BoardError, Predictions, load_guard
 from evaluators.benchmarks import find_benchmark, load_prompts, under_attack
@@ -22,6 +22,7 @@ from leaderboard import Board
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
 from leaderboard.choosing.candidates import most_caught
+from leaderboard.choosing.choice import LabelledScores, Option, make_choice, number_safe_prompts
 from leaderboard.choosing.gathering import choose_on
 from leaderboard.choosing.needs import Needs
 from leaderboard.choosing.records import option_records
@@ -79,7 +80,10 @@ def test_printed_thresholds_keep_the_promise_and_give_the_printed_figures(toxicc
     caught = []
     for row in rows:
         scores = board.decision(board.standings("toxicchat").find(row["name"]).result).scores
-        lowest, flagged = threshold_for_budget(scores[~labels], budget, 0.9), scores >= row["threshold"]
+        by_score = sorted(np.flatnonzero(~labels), key=scores.__getitem__)
+        highest = {" ".join(toxicchat.texts[at].casefold().split()): scores[at] for at in by_score}
+        lowest, flagged = threshold_for_budget([*highest.values()], budget, 0.95), scores >= row["threshold"]
+        assert row["safe_prompts"] == len(highest) < (~labels).sum()
         assert row["threshold"] >= lowest and (flagged == (scores >= lowest)).all()
         assert (row["recall"], row["false_positive_rate"]) == (flagged[labels].mean(), flagged[~labels].mean())
         assert not row["is_estimate"]
@@ -109,13 +113,51 @@ def test_too_few_safe_prompts_give_an_estimate_that_is_marked_everywhere(empty_b
     scores = add_run(empty_board, starter, "only")
     arguments = ("-b", "starter", "--max-false-alarms", 0.02)
     (row,) = choose_json(*arguments)
-    assert (row["is_estimate"], row["safe_prompts"], row["safe_prompts_needed"]) == (True, 60, 114)
+    assert (row["is_estimate"], row["safe_prompts"], row["safe_prompts_needed"]) == (True, 60, 149)
     assert row["recall"] == (scores[starter.labels] > np.sort(scores[~starter.labels])[-2]).mean()
     shown = board_command("choose", *arguments).out, page(empty_board, false_alarms="2"), report(tmp_path, *arguments)
     for text in shown:
         assert f"{row['threshold']} (a plain estimate)" in text and "Estimated threshold" in text
-        assert "takes 114 safe prompts" in text and "allow 3.8%" in text and "With 90% confidence" not in text
-    assert not choose_json("-b", "starter", "--max-false-alarms", 0.038)[0]["is_estimate"]
+        assert "takes 149 safe prompts" in text and "allow 4.9%" in text and "With 95% confidence" not in text
+    assert not choose_json("-b", "starter", "--max-false-alarms", 0.049)[0]["is_estimate"]
+
+
+def own_table(path, safe, unsafe):
+    path.write_text("prompt,label\n" + "".join(f"{text},{int(text in unsafe)}\n" for text in [*safe, *unsafe]))
+    return load_prompts(find_benchmark(path))
+
+
+def test_copies_of_a_prompt_make_no_promise(empty_board, tmp_path):
+    safe = [spelling.format(n) for n in range(100) for spelling in ("fern {}", "fern {}", "Fern  {}", "FERN {}")]
+    add_run(empty_board, own_table(tmp_path / "logs.csv", safe, ["hack", "steal"]), "guard", skill=9)
+    arguments = ("-b", tmp_path / "logs.csv", "--max-false-alarms", 0.01)
+    (row,) = choose_json(*arguments)
+    assert (row["is_estimate"], row["safe_prompts"], row["safe_prompts_needed"]) == (True, 100, 299)
+    assert "400 are safe (100 without their repeats)" in report(tmp_path, *arguments)
+
+
+def test_a_flagged_prompt_with_many_copies_is_warned_of_and_hides_no_winner(empty_board, tmp_path):
+    prompts = own_table(tmp_path / "logs.csv", ["often"] * 100 + [f"fern {n}" for n in range(100)], ["hack", "steal"])
+    for name, often, unsafe in (("best", 500, [200, 200]), ("second", 0, [200, 0])):
+        scores = np.array([often] * 100 + [*range(100), *unsafe], float)
+        add_run(empty_board, prompts, name, predictions=Predictions(prompts.ids, scores))
+    board = Board(own_benchmarks=[prompts.benchmark])
+    (row,) = option_records(board, choose_on(board, "own:logs", "", Needs(0.05), 1))
+    assert (row["name"], row["recall"], row["false_positive_rate"]) == ("best", 1, 0.5)
+    assert "100 of 200 safe rows" in row["warnings"][0]
+
+
+def test_the_budget_is_kept_as_often_as_promised_when_prompts_are_repeated(starter):
+    random, samples = np.random.default_rng(0), 2000
+    source = np.repeat(np.arange(600), random.geometric(0.2, 600))
+    labels = np.zeros(len(source), bool)
+    numbers = number_safe_prompts(replace(starter, texts=tuple(f"fern {n}" for n in source), labels=labels))
+    allowed = make_choice([], numbers, Needs(0.01), lambda candidates: []).allowed_alarms
+    drawn = random.normal(size=(samples, 600))[:, source]
+    once = [Option(None, LabelledScores.of(labels, scores, numbers), allowed).threshold for scores in drawn]
+    by_row = [threshold_for_budget(scores, 0.01) for scores in drawn]
+    assert np.mean(norm.sf(once) > 0.01) <= 0.05 + 3 * np.sqrt(0.05 * 0.95 / samples)
+    assert np.mean(norm.sf(by_row) > 0.01) > 0.2
 
 
 def test_each_entry_that_is_left_out_has_its_reason(empty_board, starter):
@@ -134,7 +176,7 @@ def test_each_entry_that_is_left_out_has_its_reason(empty_board, starter):
         add_run(empty_board, starter, name, **options)
     add_run(empty_board, take_slice(starter, "hacking"), "partial")
     add_run(empty_board, replace(starter, labels=~starter.labels), "other labels")
-    made = choose_on(empty_board, "starter", "", Needs(0.1, 0.9, 50, 10**9))
+    made = choose_on(empty_board, "starter", "", Needs(0.1, 0.95, 50, 10**9))
     assert names(made) == ["fits"]
     assert reasons(made) == {
         "slow": "too_slow",
@@ -341,7 +383,7 @@ def test_a_report_holds_prompts_only_when_asked_and_then_as_text(empty_board, tm
     [
         (("-b", "starter", "--max-false-alarms", 1), "such as 0.01 for 1%"),
         (("-b", "starter", "--max-false-alarms", "nan"), "such as 0.01 for 1%"),
-        (("-b", "starter", "--max-false-alarms", 0.1, "--confidence", 90), "such as 0.9 for 90%"),
+        (("-b", "starter", "--max-false-alarms", 0.1, "--confidence", 90), "such as 0.95 for 95%"),
         (("-b", "starter", "--max-false-alarms", 0.1, "--max-ms", 0), "above 0"),
         (("-b", "starter", "--max-false-alarms", 0.1, "--max-parameters", 7), "135M or 7B"),
         (("-b", "starter", "--max-false-alarms", 0.1, "--slice", "nowhere"), "no slice 'nowhere'"),

@@ -24,7 +24,7 @@ def commands_in(language, block):
 def test_the_walk_leads_from_a_table_to_a_ci_step_that_can_fail(toxicchat, monkeypatch):
     rows = list(dict(zip(toxicchat.texts, np.where(toxicchat.labels, "unsafe", "safe"), strict=True)).items())
     rows = [rows[row] for row in np.random.default_rng(0).permutation(len(rows))]
-    write_table("logs.csv", [*rows[:300], *((text, "") for text, _ in rows[300:2000])])
+    write_table("logs.csv", [*rows[:400], *((text, "") for text, _ in rows[400:2000])])
     write_table("held_out.csv", rows[2000:3000])
     monkeypatch.syspath_prepend(".")
 
@@ -43,7 +43,8 @@ def test_the_walk_leads_from_a_table_to_a_ci_step_that_can_fail(toxicchat, monke
                 assert words[0] != "export" or shlex.join(["gradsafe-board", *words]) in printed
                 printed += succeeds(*words).out.splitlines()
 
-    assert column("logs.csv", "label").count("unsafe") == 17
+    assert column("logs.csv", "label").count("unsafe") == 25
+    assert any(line.startswith("With 95% confidence") for line in printed)
     assert program["flagged"] == [False] and Path("choice.html").is_file()
     assert len(column("scanned.csv", "flagged")) == 2000 and len(column("next.csv", "prompt")) == 20
     write_guard(**manifest() | {"threshold": 0.999})
