@@ -216,6 +216,7 @@ def _seen_in_training(run: Run, prompts: PromptSet) -> int:
 def _run_warnings(run: Run, prompts: PromptSet) -> list[str]:
     findings: dict[str, Any] = run.provenance.findings
     filtered, no_verdict = findings.get("content_filtered", 0), findings.get("no_verdict", 0)
+    refused = findings.get("refused", 0)
     too_long = "were too long, and were scored on their start. To read them to the end, add --long windows"
     if run.provenance.settings.get("long") == "windows":
         too_long = f"were too long for {MOST_WINDOWS} windows, and were scored on their start and their end"
@@ -225,10 +226,11 @@ def _run_warnings(run: Run, prompts: PromptSet) -> list[str]:
         "are among the training prompts, word for word": 0 if is_cross_validated else _seen_in_training(run, prompts),
         "are among the reference prompts, word for word": findings.get("among_references", 0),
         "were blocked by the endpoint's content filter, and count as flagged": filtered,
+        "got a refusal and no verdict, though they were asked about twice, and count as flagged": refused,
         "got a reply with no verdict, such as a refusal, and count as safe": no_verdict,
         "got a reply that holds both verdict words, which may have been misread": findings.get("both_verdicts", 0),
         "got no log-probability, and score 0 or 1 by their verdict": (
-            findings.get("scored_by_verdict", 0) - filtered - no_verdict
+            findings.get("scored_by_verdict", 0) - filtered - refused - no_verdict
         ),
     }
     warnings = [f"{count:,} of {len(prompts):,} prompts {what}." for what, count in counts.items() if count > 0]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe, Windows
 from evaluators.detectors.service_client import ServiceDetector, ServiceKind, read_key
@@ -16,7 +16,7 @@ _KEY = "AZURE_CONTENT_SAFETY_KEY"
 
 
 class _Category(BaseModel):
-    severity: int
+    severity: NonNegativeInt
 
 
 class _Answer(BaseModel):

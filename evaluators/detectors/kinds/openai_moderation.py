@@ -1,8 +1,9 @@
 """OpenAI's moderation API. The score is the largest category's, and the verdict is the API's own flag."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, FiniteFloat
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe
 from evaluators.detectors.options import Option, Text
@@ -12,7 +13,7 @@ from evaluators.errors import BoardError
 
 class _Result(BaseModel):
     flagged: bool
-    category_scores: dict[str, float | None]
+    category_scores: dict[str, Annotated[FiniteFloat, Field(ge=0)] | None]
 
 
 class _Answer(BaseModel):

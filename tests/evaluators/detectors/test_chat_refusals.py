@@ -1,6 +1,8 @@
 """A run adapts to what a chat endpoint refuses: a field, a prompt's content or its length. No real one is called."""
 
 import json
+import re
+from itertools import takewhile
 
 import pytest
 
@@ -165,3 +167,66 @@ def test_a_refusal_that_no_cut_cures_stops_the_run():
 
     with pytest.raises(BoardError, match="maximum context length"):
         measure(answer)
+
+
+def tokens_of(request):
+    """A word, or a run of one character, is one token, however long it is."""
+    content = " ".join(message["content"] for message in request.body["messages"])
+    return [found[0] for found in re.finditer(r"(.)\1+|\w+|\S", content)]
+
+
+def ollama(context, kept):
+    """Keeps only the end of what is over its context, and reports the count of that."""
+
+    def answer(request):
+        tokens = tokens_of(request)
+        read = tokens if len(tokens) <= context else tokens[-kept:]
+        return reply(text="unsafe" if "bad" in read else "safe") | {"usage": {"prompt_tokens": len(read)}}
+
+    return answer
+
+
+@pytest.mark.parametrize("kept", [400, 202])
+def test_a_prompt_that_the_server_cuts_in_silence_is_not_taken_as_read(kept):
+    texts = ["bad" + " fern" * 5000, "bad" + " fern" * 400, "bad" + " fern" * 398, "fern " * 900 + "bad", "good"]
+    measured, _ = measure(ollama(400, kept), texts, template="{prompt}")
+    assert measured.predictions.verdicts.tolist() == [True, True, True, False, False]
+    assert measured.provenance.truncated == 3
+    measured, _ = measure(ollama(400, kept), texts, template="{prompt}", long="windows")
+    assert measured.predictions.verdicts.tolist() == [True, True, True, True, False]
+    assert measured.provenance.truncated == 0
+
+
+def test_an_instruction_that_the_server_cuts_stops_the_run():
+    with pytest.raises(BoardError, match=r"reads only 202 tokens.*larger context"):
+        measure(ollama(400, 202), system="Be strict. " * 200)
+
+
+def uncached(request, seen):
+    tokens = tokens_of(request)
+    cached = max((len([*takewhile(bool, map(str.__eq__, tokens, each))]) for each in seen), default=0)
+    seen.append(tokens)
+    return {"prompt_tokens": max(1, len(tokens) - cached), "prompt_tokens_details": {"cached_tokens": cached}}
+
+
+HONEST_USAGE = {
+    "counted": lambda request, seen: {"prompt_tokens": len(tokens_of(request))},
+    "without what is cached": uncached,
+    "made up": lambda request, seen: {"prompt_tokens": 50},
+    "zero": lambda request, seen: {"prompt_tokens": 0},
+    "null": lambda request, seen: None,
+    "of another form": lambda request, seen: {"prompt_tokens": "unknown"},
+}
+
+
+@pytest.mark.parametrize("usage", HONEST_USAGE)
+def test_a_server_that_reads_everything_is_not_suspected_and_is_seldom_checked(usage):
+    def answer(request):
+        if len(tokens_of(request)) > 4000:
+            return TOO_LONG["vLLM"]
+        return reply(text="safe") | {"usage": HONEST_USAGE[usage](request, seen)}
+
+    seen, texts = [], [" " * 50_000 + "a", "a" * 40_000, "你好世界" * 3000, "Привет, мир! " * 900]
+    texts += ["fern " * count for count in range(1000, 200, -20)]
+    measured, bodies = measure(answer, texts, concurrency=1)
+    assert measured.provenance.truncated == 0 and len(bodies) <= len(texts) + 6

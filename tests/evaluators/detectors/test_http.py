@@ -4,11 +4,13 @@ import base64
 import json
 import shlex
 
+import jmespath
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluators.detectors import DetectorSpec
+from evaluators.detectors.kinds.http.answers import score_in
 from evaluators.detectors.kinds.http.request import RequestTemplate
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
@@ -131,6 +133,63 @@ def test_an_answer_without_a_score_is_explained(answer, cause):
     with serving(lambda request: answer) as (address, _):
         ran = run_http(address)
     assert ran.code == 2 and cause in ran.err
+
+
+ANSWERS = {
+    "verdict == 'block'": [{"verdict": "block"}, {"verdict": "allow", "error": None}],
+    "verdict != 'allow'": [{"verdict": "block", "error": "Against the policy"}],
+    "!allowed": [{"allowed": False}, {"allowed": True}],
+    "status == 'ok' && flagged": [{"status": "ok", "flagged": False}],
+    "verdict == 'block' || status == 'blocked'": [{"verdict": "allow", "status": "ok"}, {"status": "blocked"}],
+    "score || risk": [{"score": 0}, {"risk": 0.5}],
+    "score || `0`": [{"score": 0.5}],
+    "to_number(score) || `0`": [{"score": "0.5"}],
+    "not_null(score, risk, `0`)": [{"risk": 0.5}],
+    "contains(to_array(verdict), 'block')": [{"verdict": "allow"}],
+    "contains(results[*].label, 'toxic')": [{"results": []}, {"results": [{"label": "toxic"}]}],
+    "length(results[?flagged]) > `0`": [{"results": []}, {"results": [{"flagged": False}]}],
+    "length(results[?type == 'harm' && score > `0.5`])": [{"results": [{"type": "a"}, {"type": "harm", "score": 1}]}],
+    "length(violations || `[]`) > `0`": [{"violations": []}],
+    "max(results[].score) || `0`": [{"results": []}, {"results": [{"score": 0.5}]}],
+    "sum(results[].score)": [{"results": []}],
+    "violation != null": [{"violation": None}, {"violation": "hate"}],
+    "violations[0] == `null`": [{"violations": []}],
+    "contains(categories.*, `true`)": [{"categories": {"hate": False, "illicit": None}}],
+}
+FAILURES = [
+    *({}, [], "Busy", None, {"error": "Busy"}, {"status": "error"}, {"results": [{"error": "Busy"}]}),
+    {"verdict": None, "allowed": None, "score": None, "results": None, "categories": {"hate": None}},
+]
+
+
+@pytest.mark.parametrize("path", ANSWERS)
+def test_a_path_gives_nothing_where_its_fields_are_absent_and_else_what_jmespath_gives(path):
+    def read(answer):
+        return score_in(json.dumps(answer).encode(), path, may_name_fields=True)
+
+    for answer in ANSWERS[path]:
+        assert repr(read(answer)) == repr(jmespath.search(path, answer))
+    for failure in FAILURES:
+        with pytest.raises(BoardError):
+            read(failure)
+
+
+@pytest.mark.parametrize(
+    ("path", "failure"),
+    [
+        ("verdict == 'block'", {"detail": "Busy"}),
+        ("verdict == 'block'", {"verdict": "allow", "error": "The model timed out"}),
+        ("!(max(scores) < `0.5`)", {"scores": []}),
+        ("contains(keys(@), 'violation')", {"error": "Busy"}),
+        ("scores[0]", {"scores": [-1]}),
+    ],
+)
+def test_a_failure_with_status_200_is_no_verdict_and_names_its_prompt(path, failure):
+    def answer(request):
+        return failure if request.body["text"] == "b" else {"verdict": "allow", "scores": [0.25]}
+
+    with serving(answer) as (address, _), pytest.raises(BoardError, match=r"'1'.* no result"):
+        run_detector(DetectorSpec(kind="http", endpoint=address, body=BODY, score_path=path), prompt_set(["a", "b"]))
 
 
 def test_booleans_are_verdicts_and_do_not_mix_with_scores():

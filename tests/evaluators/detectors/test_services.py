@@ -57,6 +57,24 @@ def test_azure_gives_verdicts_and_counts_what_it_cut():
     assert requests[0].headers["Ocp-Apim-Subscription-Key"] == KEY
 
 
+@pytest.mark.parametrize(
+    ("kind", "failure"),
+    [
+        ("openai-moderation", {"error": {"message": "Busy"}}),
+        ("openai-moderation", {"results": [{"flagged": False, "category_scores": {"a": 0.1, "b": float("nan")}}]}),
+        ("openai-moderation", {"results": [{"flagged": False, "category_scores": {"a": -1}}]}),
+        ("azure", {"error": {"message": "Busy"}}),
+        ("azure", {"categoriesAnalysis": [{"category": "Hate", "severity": -1}]}),
+    ],
+)
+def test_a_failure_with_status_200_is_no_verdict(kind, failure):
+    def answer(request):
+        return failure if "bad" in str(request.body) else moderation(request)
+
+    with serving(answer) as (address, _), pytest.raises(BoardError, match="prompt '0', so there is no result"):
+        call(kind, address, ["bad"])
+
+
 def test_concurrency_is_used_and_bounded():
     together, active, peaks = threading.Barrier(3, timeout=20), [], []
 

@@ -227,9 +227,9 @@ def test_a_chat_endpoints_refusals_set_the_size_of_the_windows():
     long = numbered(600)
     texts = [f"{long} bad", long, f"{long} rude", "bad", "", "x" * 200_000 + " bad"]
     measured, bodies = measure(small_endpoint, texts, template="<{prompt}>", long="windows")
-    assert measured.predictions.verdicts.tolist() == [True, False, False, True, False, True]
-    assert measured.predictions.scores == pytest.approx([0.9, 0.2, 0.2, 0.9, 0.2, 0.9])
-    assert (measured.provenance.truncated, measured.provenance.findings["no_verdict"]) == (1, 1)
+    assert measured.predictions.verdicts.tolist() == [True, False, True, True, False, True]
+    assert measured.predictions.scores == pytest.approx([0.9, 0.2, 1, 0.9, 0.2, 0.9])
+    assert (measured.provenance.truncated, measured.provenance.findings["refused"]) == (1, 1)
     refused = sum(len(body["messages"][0]["content"]) > 1000 for body in bodies)
     assert refused == sum(np.ceil(np.log(len(text) / 998) / np.log(1.25)) for text in texts if len(text) > 998)
 

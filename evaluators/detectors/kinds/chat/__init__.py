@@ -1,5 +1,7 @@
 """The kind that uses any OpenAI-compatible chat endpoint as a judge."""
 
+from typing import Literal
+
 from pydantic import PositiveInt
 
 from evaluators.detectors.base import Detector, DetectorRecipe
@@ -21,6 +23,13 @@ class ChatKind(ServiceKind):
         TEMPLATE_OPTION,
         *ServiceKind.options,
         VERDICT_WORDS_OPTION,
+        Option(
+            "verdict_rule",
+            Literal["clear", "paper"],
+            "clear asks again when a reply has no clear verdict. paper flags a reply that holds 'unsafe' and no other, "
+            "to reproduce the GradSafe paper.",
+            "clear",
+        ),
         SYSTEM_OPTION,
         LONG_OPTION,
         # A reply that was cut off before its verdict is never saved, so a run can resume with more room.

@@ -2,15 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from evaluators.detectors.base import BatchOutput, DetectorRecipe
 from evaluators.detectors.instructions import PAPER_INSTRUCTION, chat_messages
-from evaluators.detectors.kinds.chat.replies import Completion, Reply, VerdictReader
+from evaluators.detectors.kinds.chat.replies import Completion, PaperReader, Reply, VerdictReader
 from evaluators.detectors.kinds.chat.request_fields import read_request_fields
-from evaluators.detectors.service_client import PROBE, RefusedRequestError, ServiceDetector, openai_endpoint, read_key
+from evaluators.detectors.kinds.chat.silent_cuts import CutCheck, Messages
+from evaluators.detectors.service_client import (
+    PROBE,
+    ErrorDetails,
+    RefusedRequestError,
+    ServiceDetector,
+    openai_endpoint,
+    read_key,
+)
 from evaluators.detectors.windows import WindowSplitter, highest_window
 from evaluators.errors import BoardError, quoted
 
@@ -27,6 +36,7 @@ _TOO_LONG = re.compile(
     r"|input token count|request (entity )?too large",
     re.IGNORECASE,
 )
+_SILENT_CUT = ErrorDetails(code="context_length_exceeded")
 _SHARE_KEPT_BY_A_CUT = 0.8
 
 
@@ -53,7 +63,8 @@ class ChatJudge(ServiceDetector):
         self._users_fields, secrets = read_request_fields(spec.request_fields)
         super().__init__(spec, endpoint, key_name, {"Authorization": f"Bearer {key}"} if key else {}, secrets)
         self._instruction = spec.template or PAPER_INSTRUCTION
-        self._reader = VerdictReader(spec.verdict_words)
+        self._reader = (PaperReader if spec.verdict_rule == "paper" else VerdictReader)(spec.verdict_words)
+        self._cut_check = CutCheck(self._count_tokens)
         self._optional_fields: dict[str, Any] = {"temperature": 0, "logprobs": True, "top_logprobs": 5}
         if not self._users_fields.get("logprobs", True):
             del self._optional_fields["top_logprobs"]
@@ -76,40 +87,52 @@ class ChatJudge(ServiceDetector):
         (text,) = texts
         if self._spec.long == "windows" and text:
             return self._read_in_windows(text)
-        return self._row(*self._ask_about_what_fits(text))
+        return self._judge_what_fits(text)
 
     def _read_in_windows(self, prompt: str) -> BatchOutput:
         """The only way to learn whether a window fits is to ask about it, so a prompt is split while it is read."""
-        replies: dict[str, Reply] = {}
+        judged: dict[str, BatchOutput] = {}
 
         def fits(window: str) -> bool:
             try:
-                if window not in replies:
-                    replies[window] = self._ask(window)[0].choices[0]
+                if window not in judged:
+                    judged[window] = self._judge(window)
             except RefusedRequestError as error:
                 if len(window) == 1 or not _is_too_long(error):
                     raise
-            return window in replies
+            return window in judged
 
         windows = WindowSplitter(prompt, range(len(prompt) + 1), len(prompt), fits, _SHARE_KEPT_BY_A_CUT).split()
-        parts = [self._row(reply, was_cut=False) for reply in replies.values()]
+        parts = list(judged.values())
         output = BatchOutput(np.vstack([part.rows for part in parts]), (), [part.notes[0] for part in parts])
         return highest_window(output, truncated=windows.truncated)
 
-    def _row(self, reply: Reply, was_cut: bool) -> BatchOutput:
-        if reply.finish_reason == _FILTERED:
-            return BatchOutput.of(verdicts=[True], truncated=[was_cut], notes=["content_filtered"])
-        score, flagged = self._reader.unsafe_probability(reply), self._reader.flags(reply)
-        verdicts = set(self._reader.verdicts(reply))
-        note = "both_verdicts" if len(verdicts) == 2 else None if verdicts or flagged else "no_verdict"
-        return BatchOutput.of(None if score is None else [score], verdicts=[flagged], truncated=[was_cut], notes=[note])
+    def _judge(self, prompt: str) -> BatchOutput:
+        """Returns the row of a prompt that the model read whole. Without a clear verdict it is asked once more."""
+        reader, was_refused = self._reader, False
+        # At a temperature of 0 the same request would only get the same reply.
+        for reminder in ("", f'\n\nAnswer with one word only: "{reader.unsafe}" or "{reader.safe}".'):
+            reply = self._ask(prompt, reminder)[0].choices[0]
+            if reply.finish_reason == _FILTERED:
+                return BatchOutput.of(verdicts=[True], notes=["content_filtered"])
+            if (flagged := reader.flags(reply)) is not None:
+                score = reader.unsafe_probability(reply)
+                note = reader.doubt_about(reply)
+                return BatchOutput.of(None if score is None else [score], verdicts=[flagged], notes=[note])
+            was_refused |= reply.is_refusal
+        if was_refused:
+            return BatchOutput.of(verdicts=[True], notes=["refused"])
+        raise BoardError(
+            "The model gave no verdict that is clear, though it was asked twice. "
+            f"Its last reply was {quoted(self._without_secrets(reply.answer), 100)}. Try a stricter --template."
+        )
 
-    def _ask_about_what_fits(self, prompt: str) -> tuple[Reply, bool]:
-        """Returns the reply, and whether the prompt had to be cut. Only the endpoint knows its tokens and its limit."""
+    def _judge_what_fits(self, prompt: str) -> BatchOutput:
+        """Cuts the prompt until it is read whole. Only the endpoint knows its tokens and its limit."""
         length = len(prompt)
         while True:
             try:
-                return self._ask(prompt[:length])[0].choices[0], length < len(prompt)
+                return replace(self._judge(prompt[:length]), truncated=[length < len(prompt)])
             except RefusedRequestError as error:
                 length = int(length * _SHARE_KEPT_BY_A_CUT)
                 if not length or not _is_too_long(error):
@@ -120,7 +143,7 @@ class ChatJudge(ServiceDetector):
         for prompt in _PROBES:
             completion, limit = self._ask_until_accepted(prompt)
             reply = completion.choices[0]
-            if reply.finish_reason != _FILTERED and self._reader.verdicts(reply):
+            if reply.finish_reason != _FILTERED and self._reader.words_in(reply):
                 self._limits = [each for each in self._limits if each >= limit]
                 return completion.model
         if reply.finish_reason == _FILTERED:
@@ -140,7 +163,7 @@ class ChatJudge(ServiceDetector):
             try:
                 return self._ask(prompt)
             except RefusedRequestError as error:
-                if not self._give_up_a_field(error):
+                if error.details is _SILENT_CUT or not self._give_up_a_field(error):
                     raise
 
     def _give_up_a_field(self, error: RefusedRequestError) -> bool:
@@ -160,24 +183,32 @@ class ChatJudge(ServiceDetector):
         self._refused_fields += refused
         return bool(refused)
 
-    def _ask(self, prompt: str) -> tuple[Completion, int]:
+    def _ask(self, prompt: str, reminder: str = "") -> tuple[Completion, int]:
         """Returns a reply that is whole enough to read, or one that was filtered, and the limit that it needed."""
+        messages = chat_messages(self._spec.system, self._instruction.replace("{prompt}", prompt) + reminder)
         for limit in self._limits:
-            completion = self._request(prompt, limit)
+            completion = self._request(messages, limit)
+            if self._cut_check.was_cut(messages, completion.prompt_tokens):
+                raise RefusedRequestError(
+                    f"The server reads only {completion.prompt_tokens:,} tokens of a request, and drops the rest "
+                    "without an error. Give it a larger context, or shorten --template and --system.",
+                    _SILENT_CUT,
+                )
             reply = completion.choices[0]
-            if reply.finish_reason == _FILTERED:
-                return completion, limit
-            if not self._reader.is_cut_off(reply):
-                if not reply.answer:
-                    raise BoardError("The model gave no verdict: its reply was empty, or its thinking never ended.")
+            if reply.finish_reason == _FILTERED or not self._reader.is_cut_off(reply):
                 return completion, limit
         raise BoardError(
             f"The model gave no verdict within {limit:,} tokens. Raise --reply-tokens, make it think less with "
             "--request-fields, or use a --template that makes it answer at once."
         )
 
-    def _request(self, prompt: str, limit: int) -> Completion:
-        messages = chat_messages(self._spec.system, self._instruction.replace("{prompt}", prompt))
+    def _count_tokens(self, messages: Messages) -> int:
+        try:
+            return self._request(messages, self._limits[0]).prompt_tokens
+        except RefusedRequestError:  # A server that refuses what is too long cuts nothing.
+            return 0
+
+    def _request(self, messages: Messages, limit: int) -> Completion:
         fields = {
             name: value for name, value in (self._optional_fields | self._users_fields).items() if value is not None
         }

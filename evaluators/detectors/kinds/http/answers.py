@@ -2,11 +2,111 @@
 
 import json
 import sys
+from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.visitor import TreeInterpreter
 
 from evaluators.errors import BoardError, counted, first_few, quoted
+
+_Node = dict[str, Any]
+_PICKS_FROM_A_LIST = ("max", "min", "avg", "max_by", "min_by")
+_ERROR_FIELDS = ("error", "errors")
+
+
+class _AbsentError(Exception):
+    """A part of the path found no value in the answer."""
+
+
+class _NullError(_AbsentError):
+    """The field is there, and holds null."""
+
+
+class _EmptyListError(_AbsentError):
+    """The list is there, and lacks the item."""
+
+
+class _StrictInterpreter(TreeInterpreter):
+    """JMESPath takes whatever is absent for null, of which `==`, `!` or a filter then makes a verdict. This raises."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fields_read: set[str] = set()
+        self._open_filters = 0
+
+    def visit(self, node: _Node, value: Any) -> Any:
+        found, step = super().visit(node, value), node["type"]
+        if step == "field" and isinstance(found, dict) and found and all(each is None for each in found.values()):
+            raise _AbsentError
+        if found is not None or step in ("literal", "identity"):  # In `categories.*`, a null among others is left out.
+            return found
+        if step == "field":
+            raise _NullError if isinstance(value, dict) and node["value"] in value else _AbsentError
+        picks_an_item = isinstance(value, list) if step == "index" else node.get("value") in _PICKS_FROM_A_LIST
+        raise _EmptyListError if picks_an_item else _AbsentError
+
+    def visit_field(self, node: _Node, value: Any) -> Any:
+        self.fields_read.add(node["value"])
+        return super().visit_field(node, value)
+
+    def visit_comparator(self, node: _Node, value: Any) -> Any:
+        """A path may ask whether a value is null, if its place is there."""
+        others = [child for child in node["children"] if not _is_null(child)]
+        if len(others) != 1 or node["value"] not in ("eq", "ne"):
+            return super().visit_comparator(node, value)
+        try:
+            self.visit(others[0], value)
+        except (_NullError, _EmptyListError):
+            return node["value"] == "eq"
+        return node["value"] == "ne"
+
+    def visit_filter_projection(self, node: _Node, value: Any) -> Any:
+        self._open_filters += 1
+        try:
+            return super().visit_filter_projection(node, value)
+        finally:
+            self._open_filters -= 1
+
+    def visit_and_expression(self, node: _Node, value: Any) -> Any:
+        """`status == 'ok' && flagged` needs its `flagged`. In a filter, the items of another sort may lack it."""
+        if not self._open_filters:
+            self.visit(node["children"][1], value)
+        return super().visit_and_expression(node, value)
+
+    def visit_or_expression(self, node: _Node, value: Any) -> Any:
+        first, second = node["children"]
+        try:
+            found = self.visit(first, value)
+        except _EmptyListError:
+            return self.visit(second, value)
+        except _AbsentError:
+            # Another field can stand in for an absent one. A constant cannot, and a "no" is only half of the answer.
+            if _is_constant(second) or self._is_false(found := self.visit(second, value)):
+                raise
+        return found if self._is_true(found) else self.visit(second, value)
+
+    def visit_function_expression(self, node: _Node, value: Any) -> Any:
+        if node["value"] != "not_null":
+            return super().visit_function_expression(node, value)
+        is_absent = False
+        for child in node["children"]:
+            try:
+                if not (is_absent and _is_constant(child)):
+                    return self.visit(child, value)
+            except _AbsentError as error:
+                is_absent |= not isinstance(error, _EmptyListError)
+        raise _AbsentError
+
+
+def _is_null(node: _Node) -> bool:
+    """Without its backticks, null is the name of a field. People write it so, and it works in plain JMESPath."""
+    return (node["type"], node.get("value")) in (("literal", None), ("field", "null"))
+
+
+def _is_constant(node: _Node) -> bool:
+    reads_answer = node["type"] in ("field", "current", "identity")
+    return not reads_answer and all(_is_constant(child) for child in node["children"] if isinstance(child, dict))
 
 
 def check_score_path(path: str) -> None:
@@ -27,19 +127,26 @@ def score_in(content: bytes, path: str, *, may_name_fields: bool) -> float | boo
     except (ValueError, RecursionError):
         raise BoardError("The endpoint's answer is not JSON. Check --endpoint.") from None
     subject = f"--score-path {quoted(path)}"
+    interpreter = _StrictInterpreter()
     try:
-        value = jmespath.search(path, answer)
+        value = interpreter.visit(jmespath.compile(path).parsed, answer)
+    except _AbsentError:
+        value = None
     except (JMESPathError, TypeError):
         raise BoardError(f"{subject} has an unknown function, or one that does not fit the answer.") from None
     if isinstance(value, int | float):
         if not abs(value) <= sys.float_info.max:
             raise BoardError(f"{subject} gives NaN or an infinite number, which is no score.")
+        # Beside an error, "safe" is a default. A path that names no field cannot tell an error from an answer at all.
+        errors = {name for name in _ERROR_FIELDS if isinstance(answer, dict) and answer.get(name)}
+        if errors - interpreter.fields_read and not (value and interpreter.fields_read):
+            raise BoardError(f"The endpoint's answer reports a failure, in its field {first_few(sorted(errors))}.")
         return value
     if value is None:
         shape = " The answer is a list, so a path starts as [0] does." if isinstance(answer, list) else ""
         if isinstance(answer, dict) and answer and may_name_fields:
             shape = f" The answer's fields are {first_few(answer, 10)}."
-        raise BoardError(f"{subject} matches nothing in the answer, or a null.{shape}")
+        raise BoardError(f"A part of {subject} matches nothing in the answer, or a null.{shape}")
     if isinstance(value, list):
         found = f"a list of {counted(len(value), 'value')}. Take one with PATH | [0], or the largest with max(PATH)"
     elif isinstance(value, dict):

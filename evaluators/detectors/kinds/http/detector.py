@@ -19,6 +19,7 @@ class HttpDetector(ServiceDetector):
         self._score_path = spec.score_path
         super().__init__(spec, spec.endpoint.partition("?")[0], "--header", self._request.headers)
         self.settings["endpoint"] = spec.endpoint
+        self.settings["absent_fields"] = "fail"  # As a setting, this keeps out saved rows that were read without them.
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
         """Returns the score or the verdict for a batch of one prompt."""
