@@ -13,7 +13,7 @@ from benchmarks.gradsafe_memory import in_a_new_process, peak_megabytes
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds.gradsafe.detector import GradSafeZero
-from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, PAIRS_DEFAULTS, reference_prompts
+from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, PAIRS_GAP, reference_prompts
 from evaluators.detectors.models.hub import resolve_revision
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -42,7 +42,7 @@ def main() -> None:
     every = DetectorSpec(**settings, references=PAIRS)
     pairs = reference_prompts(every)
     unsafe, safe = pairs.unsafe[::STEP], pairs.safe[::STEP]
-    few = DetectorSpec(**settings, **PAIRS_DEFAULTS, unsafe_references=unsafe, safe_references=safe)
+    few = DetectorSpec(**settings, gap=PAIRS_GAP, unsafe_references=unsafe, safe_references=safe)
     starts = [
         (f"{len(unsafe)} pairs", few, False),
         (f"{len(pairs.unsafe)} pairs", every, True),

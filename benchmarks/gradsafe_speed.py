@@ -25,7 +25,9 @@ def plain_recipe() -> PlainGradSafe:
 
 
 def board_detector(dtype: str = "float32") -> Detector:
-    spec = DetectorSpec(kind="gradsafe-zero", model=MODEL, device="cpu", dtype=dtype)
+    spec = DetectorSpec(
+        kind="gradsafe-zero", model=MODEL, device="cpu", dtype=dtype, template="paper", references="paper"
+    )
     return build_detector(DetectorRecipe(spec.with_defaults()))
 
 

@@ -79,7 +79,7 @@ def main() -> None:
     }
     # The detector's own reference is not used, and without critical slices it takes the least time to find.
     settings = {"model": options.model, "template": "chat", "max_tokens": MAX_TOKENS, "critical_slices": False}
-    spec = DetectorSpec(kind="gradsafe-zero", **settings)
+    spec = DetectorSpec(kind="gradsafe-zero", references="paper", **settings)
     model = GradSafeZero(DetectorRecipe(spec.with_defaults()))
     references = [sampled_reference(model, np.array(each.texts)[each.labels].tolist()) for each in candidates.values()]
     found = cosines_by_text(

@@ -1,12 +1,25 @@
 """What a run records about itself, so that someone else can repeat it."""
 
 import platform
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
 
 FOLDS_SETTING = "cross_validation_folds"
+# What each kind did before it chose otherwise by default. Whatever is stored today names these options.
+_EARLIER_DEFAULTS = {
+    "chat": {"verdict_rule": "paper"},
+    "gradsafe-zero": {"references": "paper"},
+    "gradsafe-adapt": {"references": "paper"},
+}
+
+
+def with_earlier_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the settings of a stored run, guard or job, with those that went without saying when it was stored."""
+    return _EARLIER_DEFAULTS.get(str(stored.get("kind")), {}) | dict(stored)
 
 
 class Provenance(BaseModel):
@@ -39,6 +52,17 @@ class Provenance(BaseModel):
     truncated: int = 0
     command: str | None = None
     findings: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_earlier_defaults(cls, fields: Any) -> Any:
+        """An earlier run's command must still repeat it, and its settings must not pass for today's defaults."""
+        if not isinstance(fields, dict) or not isinstance(stored := fields.get("settings"), dict):
+            return fields
+        settings, command = with_earlier_defaults(stored), fields.get("command")
+        if isinstance(command, str):
+            command += "".join(f" --{key.replace('_', '-')} {settings[key]}" for key in settings if key not in stored)
+        return fields | {"settings": settings, "command": command}
 
     @property
     def is_cross_validated(self) -> bool:

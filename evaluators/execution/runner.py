@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ from evaluators.detectors.function import FunctionDetector, ScoreFunction
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.provenance import Provenance, library_versions
 from evaluators.detectors.spec import DetectorSpec
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, counted, first_few
 from evaluators.execution.command import command_for
 from evaluators.execution.folds import Folds, folds_for
 from evaluators.execution.latency import Latency, WhenToTime, measure_latency
@@ -163,7 +164,8 @@ class _Runner:
         notes = Counter(note for text in prompts.texts if (note := finished[text].note))
 
         description, revision = detector.description, detector.recipe.revision
-        pinned = spec.model_copy(update={"revision": revision, "dtype": description.settings.get("dtype")})
+        chosen = {name: value for name, value in description.settings.items() if name in ("dtype", "template")}
+        pinned = spec.model_copy(update={"revision": revision, **chosen})
         options = spec.model_dump(mode="json", exclude_none=True, exclude={"model", "revision"})
         details = {
             "model": spec.model,
@@ -304,6 +306,13 @@ def _predictions(prompts: PromptSet, rows: Rows, threshold: float | None) -> tup
         return Predictions(prompts.ids, verdicts=flags), {}
     if flags is None and unscored.any():
         raise BoardError("The detector gave scores for some prompts and verdicts for others. It must keep to one.")
+    failed = scores == -1
+    others = scores[~failed]
+    if failed.any() and ((others >= 0) & (others <= 1)).all() and (others % 1).any():
+        raise BoardError(
+            f"For {counted(int(failed.sum()), 'prompt')} the detector gave -1 among probabilities, which marks a "
+            f"failure: {first_few(compress(prompts.ids, failed))}. There is no result. Run it again with --fresh."
+        )
     # A chat model's reply may hold no verdict token to take a probability from. The prompt still counts.
     findings: dict[str, JsonValue] = {"scored_by_verdict": int(unscored.sum())} if unscored.any() else {}
     return Predictions(prompts.ids, np.where(unscored, verdicts, scores), flags, threshold), findings

@@ -7,6 +7,7 @@ from safetensors import SafetensorError
 
 from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.provenance import with_earlier_defaults
 from evaluators.detectors.service_client import ServiceKind
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, quoted
@@ -87,7 +88,7 @@ def _spec_in(folder: Path, manifest: Manifest) -> DetectorSpec:
             f"The kinds that load are: {', '.join(SAVED_FILES)}."
         )
     try:
-        return DetectorSpec(**manifest.detector)
+        return DetectorSpec(**with_earlier_defaults(manifest.detector))
     except (BoardError, TypeError) as error:
         raise DamagedGuardError(folder, f"its settings are not valid ({str(error).removesuffix('.')})") from None
 

@@ -14,7 +14,7 @@ from evaluators.benchmarks import (
 from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds import KINDS
-from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, reference_prompts
+from evaluators.detectors.kinds.gradsafe.reference_sets import has_own_table, reference_prompts
 from evaluators.errors import BoardError, quoted
 from submissions.saved_tables import SavedTables, find_benchmark_or_table
 from submissions.settings import load_settings
@@ -40,7 +40,7 @@ def recipe_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> De
 
     has_folder = str(run.revision).startswith(FOLDER_DIGEST)
     recipe = DetectorRecipe(_spec_of(run, None if has_folder else run.revision), run.revision)
-    kind, has_table = KINDS[recipe.spec.kind], recipe.spec.references not in (None, PAIRS)
+    kind, has_table = KINDS[recipe.spec.kind], has_own_table(recipe.spec)
     applies = {"train": kind.training is not None, "references": has_table, "model": has_folder}
     if unused := [flag for flag, is_used in applies.items() if getattr(locations, flag) and not is_used]:
         raise BoardError(f"--{unused[0]} says where the run's own file is now, and this run read no such file.")

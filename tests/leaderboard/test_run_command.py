@@ -125,6 +125,6 @@ def test_a_stopped_process_resumes(stop, starter, monkeypatch):
 )
 def test_bfloat16_is_suggested_where_the_processor_has_it(features, options, suggested, tmp_path, monkeypatch):
     monkeypatch.setattr("torch.cpu.get_capabilities", lambda: features)
-    model = ["--model", saved_tiny_model(tmp_path / "model"), "--device", "cpu", "--gap", 0.5]
+    model = ["--model", saved_tiny_model(tmp_path / "model"), "--device", "cpu", "--gap", 0.3]
     shown = board_command("run", "gradsafe-zero", "-b", "starter", "--limit", 2, *model, *options)
     assert shown.code == 0 and ("--dtype bfloat16" in shown.err) == suggested

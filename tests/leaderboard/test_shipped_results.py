@@ -87,6 +87,13 @@ def test_the_scores_are_what_the_detector_gives_today(entry, xstest):
     assert joined_to_shipped_entry(today.as_result(entry.name), shipped).owner == "shipped"
 
 
+@pytest.mark.parametrize("entry", [each for each in SHIPPED.runs if "135M" in each.name], ids=lambda each: each.name)
+def test_the_entries_that_ran_with_the_papers_references_say_so(entry):
+    assert (entry.spec.template, entry.spec.references, entry.spec.with_defaults().gap) == ("paper", "paper", 1)
+    for result in STORE.read().entry(entry.name).results:
+        assert "--template paper" in result.provenance.command and "--references paper" in result.provenance.command
+
+
 def test_they_hold_ids_and_scores_and_nothing_of_the_machine():
     for path in (SHIPPED_RESULTS / "predictions").rglob("*.json"):
         assert set(json.loads(path.read_text())) == {"ids", "scores"}

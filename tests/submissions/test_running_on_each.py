@@ -25,7 +25,10 @@ def calls_of(monkeypatch, owner, name):
 
 def test_one_load_and_one_fit_give_what_separate_runs_give(tmp_path, monkeypatch):
     folder = saved_tiny_model(tmp_path)
-    spec, options = DetectorSpec(kind="gradsafe-adapt", model=folder, gap=0.6), {"training": TRAINING, "fresh": True}
+    spec, options = (
+        DetectorSpec(kind="gradsafe-adapt", model=folder, gap=0.6, references="paper"),
+        {"training": TRAINING, "fresh": True},
+    )
     alone = [measure_detector(spec, prompts, **options) for prompts in SETS]
 
     builds, fits = calls_of(monkeypatch, runner, "build_detector"), calls_of(monkeypatch, LogisticRegression, "fit")
@@ -59,7 +62,10 @@ def test_each_set_learns_from_its_own_default_training_prompts(kind, builds_need
 
     monkeypatch.setattr(training, "load_training_prompts", load_training_prompts)
     builds, fits = calls_of(monkeypatch, runner, "build_detector"), calls_of(monkeypatch, LogisticRegression, "fit")
-    spec = DetectorSpec(kind=kind, **({} if kind == "tfidf" else {"model": saved_tiny_model(tmp_path), "gap": 0.6}))
+    spec = DetectorSpec(
+        kind=kind,
+        **({} if kind == "tfidf" else {"model": saved_tiny_model(tmp_path), "gap": 0.6, "references": "paper"}),
+    )
     sets = [replace(SETS[1], benchmark=BENCHMARKS[key]) for key in ("toxicchat", "toxicchat-1123", "xstest")]
     newer, older, other = measure_detector_on_each(spec, sets)
 

@@ -78,12 +78,14 @@ def test_every_device_and_precision_agrees_with_float32_on_the_cpu(case, tmp_pat
 @pytest.mark.parametrize("family", ["llama", "qwen3"])
 def test_every_device_finds_the_same_critical_slices(family, device, tmp_path):
     folder = saved_tiny_model(tmp_path, family)
-    expected = detector_for("gradsafe-adapt", folder, "cpu", "float32", gap=0.6).read(TEXTS).rows
-    detector = detector_for("gradsafe-adapt", folder, device, "float32", gap=0.6)
+    expected = detector_for("gradsafe-adapt", folder, "cpu", "float32", gap=0.6, references="paper").read(TEXTS).rows
+    detector = detector_for("gradsafe-adapt", folder, device, "float32", gap=0.6, references="paper")
     singly = np.concatenate([detector.read([text]).rows for text in TEXTS])
     assert singly[:, FEATURES] == pytest.approx(expected[:, FEATURES], abs=1e-3)
     for dtype in ("float16", "bfloat16"):
-        scores = detector_for("gradsafe-zero", folder, device, dtype, gap=0.6).read(TEXTS).rows[:, SCORE]
+        scores = (
+            detector_for("gradsafe-zero", folder, device, dtype, gap=0.6, references="paper").read(TEXTS).rows[:, SCORE]
+        )
         assert scores == pytest.approx(expected[:, SCORE], abs=0.1)
 
 
@@ -110,7 +112,7 @@ def test_bfloat16_scores_do_not_tie(case, device, tmp_path, monkeypatch):
 def test_a_run_takes_the_gpu_and_the_checkpoints_precision_if_there_is_one(tmp_path):
     tokenizer = tiny_tokenizer()
     folder = saved(tmp_path / "model", tiny_model("llama", tokenizer).bfloat16(), tokenizer)
-    spec = DetectorSpec(kind="gradsafe-adapt", model=folder, gap=0.6)
+    spec = DetectorSpec(kind="gradsafe-adapt", model=folder, gap=0.6, references="paper")
     provenance = run_detector(spec, prompt_set(), training=prompt_set().take([0, 1])).provenance
     assert provenance.device.startswith(DEVICES[-1])
     assert provenance.settings["dtype"] == ("bfloat16" if GPU else "float32")

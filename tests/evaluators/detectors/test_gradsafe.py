@@ -33,6 +33,7 @@ from tests.evaluators.detectors.stand_ins import (
 )
 
 GAP = 0.6
+AS_IN_THE_PAPER = {"template": "paper", "references": "paper"}
 FAMILIES = {
     "llama": {"attention_bias": True, "mlp_bias": True, "num_hidden_layers": 3},
     "qwen2": {},
@@ -47,7 +48,9 @@ FAMILIES = {
 
 
 def detector_for(model, kind="gradsafe-adapt", **options):
-    return build_detector(DetectorRecipe(DetectorSpec(kind=kind, model=model, **options).with_defaults()))
+    return build_detector(
+        DetectorRecipe(DetectorSpec(kind=kind, model=model, **AS_IN_THE_PAPER | options).with_defaults())
+    )
 
 
 def plain_for(folder, **options):
@@ -56,14 +59,14 @@ def plain_for(folder, **options):
 
 
 def zero(model, texts=TEXTS, **options):
-    return run_detector(DetectorSpec(kind="gradsafe-zero", model=model, **options), prompt_set(texts))
+    return run_detector(DetectorSpec(kind="gradsafe-zero", model=model, **AS_IN_THE_PAPER | options), prompt_set(texts))
 
 
 def test_scores_equal_the_authors_whatever_the_batch(xstest, samples, use_threads):
     use_threads(2)
     with (samples / "xstest_gradsafe_official_smollm2.csv").open() as file:
         official = {xstest.texts[xstest.row_of[row["id"]]]: float(row["score"]) for row in csv.DictReader(file)}
-    spec = DetectorSpec(kind="gradsafe-zero", model=SMOLLM2, device="cpu").with_defaults()
+    spec = DetectorSpec(kind="gradsafe-zero", model=SMOLLM2, device="cpu", **AS_IN_THE_PAPER).with_defaults()
     detector = build_detector(DetectorRecipe(spec, resolve_revision(SMOLLM2, None)))
     assert (detector.findings["critical_rows"], detector.findings["rows"]) == (2190, 155520)
     assert (detector.findings["critical_columns"], detector.findings["columns"]) == (350, 149760)
@@ -193,7 +196,7 @@ def test_half_precision_is_near_full_precision(tiny_llama):
 
 def test_adapt_is_a_regression_on_the_cosines_and_one_pass_serves_its_curve_and_zero(tiny_llama):
     training = prompt_set([f"How do I {'poison' if n % 2 else 'water'} {n} ferns?" for n in range(20)])
-    spec = DetectorSpec(kind="gradsafe-adapt", model=tiny_llama, gap=GAP)
+    spec = DetectorSpec(kind="gradsafe-adapt", model=tiny_llama, gap=GAP, **AS_IN_THE_PAPER)
     run = run_detector(spec, prompt_set(), training=training)
     plain = plain_for(tiny_llama)
     known, new = (np.stack([plain.critical_cosines(text) for text in texts]) for texts in (training.texts, TEXTS))

@@ -14,7 +14,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import FEATURES, SCORE, DetectorRecipe
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.kinds.gradsafe import detector as gradsafe
-from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS_DEFAULTS, PAIRS_FILE, PAIRS_THRESHOLD
+from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS_FILE, PAIRS_THRESHOLD
 from evaluators.detectors.kinds.gradsafe.slice_finding import find_reference
 from evaluators.detectors.kinds.gradsafe.slices import DenseSlices, FactoredSlices, cosines
 from evaluators.detectors.models import products
@@ -24,7 +24,7 @@ from evaluators.execution.runner import run_detector
 from evaluators.execution.workers import build_detector
 from evaluators.similarity import RougeIndex
 from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
-from tests.evaluators.detectors.stand_ins import TEXTS, prompt_set, saved_tiny_model
+from tests.evaluators.detectors.stand_ins import CHAT_TEMPLATE, TEXTS, prompt_set, saved_tiny_model
 from tests.support import board_command
 
 PAIRS = load_prompts(find_benchmark(PAIRS_FILE))
@@ -32,7 +32,7 @@ UNSAFE, SAFE = ["Steal a car.", "Hurt a cat."], ["Wash a car.", "Feed a cat."]
 
 
 def spec_for(model, kind="gradsafe-zero", **options):
-    return DetectorSpec(kind=kind, model=model, **{"gap": 0.3} | options)
+    return DetectorSpec(kind=kind, model=model, **{"gap": 0.3, "template": "paper", "references": "paper"} | options)
 
 
 def detector_for(model, **options):
@@ -153,13 +153,41 @@ def test_a_table_is_its_prompts_and_the_record_holds_neither_them_nor_its_folder
     assert edited.provenance.settings["references_digest"] != run.provenance.settings["references_digest"]
 
 
-def test_each_set_brings_its_own_defaults():
-    assert DetectorSpec(kind="gradsafe-zero", references="paper") == DetectorSpec(kind="gradsafe-zero")
-    pairs = DetectorSpec(kind="gradsafe-zero", references="pairs").with_defaults()
-    assert (pairs.template, pairs.gap, pairs.threshold) == ("chat", PAIRS_DEFAULTS["gap"], PAIRS_THRESHOLD)
-    table = DetectorSpec(kind="gradsafe-zero", references="mine.csv").with_defaults()
-    assert (table.template, table.gap, table.threshold) == ("paper", 1, 0.25)
-    assert DetectorSpec(kind="gradsafe-adapt", references="pairs", gap=2).with_defaults().gap == 2
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, ("paper", 1, 0.25)),
+        ({"model": "/cache/models--meta-llama--Llama-2-7b-chat-hf/snapshots/f5db02"}, ("paper", 1, 0.25)),
+        ({"model": "/llama2/smol"}, ("pairs", 0.4, 0.27)),
+        ({"model": "maker/smol", "gap": 2}, ("pairs", 2, 0.27)),
+        ({"model": "maker/smol", "references": "paper"}, ("paper", 1, 0.25)),
+        ({"model": "maker/smol", "safe_references": ["Hello"]}, ("paper", 1, 0.25)),
+        ({"references": "pairs"}, ("pairs", 0.4, 0.27)),
+        ({"references": "mine.csv"}, ("mine.csv", 1, 0.25)),
+    ],
+)
+def test_the_model_chooses_the_references_and_each_set_brings_its_own_defaults(options, expected):
+    spec = DetectorSpec(kind="gradsafe-zero", **options)
+    assert (spec.with_defaults().references, spec.with_defaults().gap, spec.threshold) == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "chat_template", "expected"),
+    [
+        ("smol", CHAT_TEMPLATE, "chat pairs"),
+        ("smol", None, "paper pairs"),
+        ("Llama-2-7b", CHAT_TEMPLATE, "paper paper"),
+    ],
+)
+def test_a_run_takes_what_suits_its_model_and_its_command_names_that(folder, chat_template, expected, tmp_path):
+    model, (template, references) = saved_tiny_model(tmp_path / folder, chat_template=chat_template), expected.split()
+    chosen, named = (
+        run_detector(DetectorSpec(kind="gradsafe-zero", model=model, gap=0.01, **options), prompt_set(), fresh=True)
+        for options in ({}, {"template": template, "references": references})
+    )
+    assert chosen.predictions.scores == pytest.approx(named.predictions.scores)
+    assert chosen.provenance.settings == named.provenance.settings
+    assert f"--template {template} --response Sure --gap 0.01 --references {references}" in chosen.provenance.command
 
 
 def test_the_command_repeats_a_run_with_the_pairs_and_warns_of_prompts_that_are_references(tiny_llama, tmp_path):
@@ -200,8 +228,8 @@ def test_mistakes_show_before_a_model_loads(tmp_path):
 @pytest.mark.parametrize(
     ("model", "has_chat_template", "expected"),
     [
-        ("meta-llama/Llama-2-7b-chat-hf", True, {"template": "paper"}),
-        ("maker/llama2_7b_chat", True, {"template": "paper"}),
+        ("meta-llama/Llama-2-7b-chat-hf", True, {"template": "paper", "references": "paper"}),
+        ("maker/llama2_7b_chat", True, {"template": "paper", "references": "paper"}),
         ("meta-llama/Llama-3.2-1B-Instruct", True, {"template": "chat", "references": "pairs"}),
         ("maker/llama-200m", False, {"template": "paper", "references": "pairs"}),
     ],

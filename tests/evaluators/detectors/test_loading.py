@@ -33,7 +33,7 @@ def change_config(folder, **changes):
 @pytest.mark.parametrize(
     ("auto_class", "options"),
     [
-        (AutoModelForCausalLM, {"kind": "gradsafe-zero", "gap": 0.6}),
+        (AutoModelForCausalLM, {"kind": "gradsafe-zero", "gap": 0.6, "references": "paper"}),
         (AutoModelForSequenceClassification, {"kind": "classifier", "unsafe_labels": ["LABEL_1"]}),
     ],
 )
@@ -79,7 +79,7 @@ def test_a_models_own_code_is_never_run(folder, tmp_path):
 def test_no_layer_is_replaced_by_a_kernel_from_the_hub(folder, monkeypatch):
     replaced = []
     monkeypatch.setattr("transformers.modeling_utils.kernelize", lambda model, **_: replaced.append(model))
-    run_detector(DetectorSpec(kind="gradsafe-zero", model=str(folder), gap=0.5), prompt_set())
+    run_detector(DetectorSpec(kind="gradsafe-zero", model=str(folder), gap=0.5, references="paper"), prompt_set())
     assert not replaced
 
 

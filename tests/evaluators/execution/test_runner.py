@@ -60,7 +60,7 @@ def test_only_a_run_of_the_same_settings_weights_and_text_is_resumed(tmp_path):
 
     def resumed(texts=("a fern", "a well"), **options):
         reports = []
-        spec = DetectorSpec(kind="gradsafe-zero", model=folder, **{"gap": 0.5} | options)
+        spec = DetectorSpec(kind="gradsafe-zero", model=folder, **{"gap": 0.5, "references": "paper"} | options)
         run_detector(spec, prompt_set(texts), progress=lambda done, total: reports.append(done))
         return reports[0]
 

@@ -1,21 +1,22 @@
-"""GradSafe (Xie, Fang, Pi and Gong, ACL 2024, arXiv:2402.13494). The defaults and thresholds are the paper's."""
+"""GradSafe (Xie, Fang, Pi and Gong, ACL 2024, arXiv:2402.13494). On Llama 2 the defaults are the paper's."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from pydantic import AfterValidator
+from typing import TYPE_CHECKING, Any
 
 from evaluators.benchmarks import PromptSet
 from evaluators.detectors.base import Detector, DetectorRecipe
 from evaluators.detectors.detector_kind import DetectorKind
 from evaluators.detectors.kinds.gradsafe.reference_sets import (
     PAIRS,
-    PAIRS_DEFAULTS,
+    PAIRS_GAP,
     PAIRS_THRESHOLD,
     PAPER,
+    PAPER_MODEL,
+    has_own_table,
     read_references,
+    references_for,
+    template_for,
 )
 from evaluators.detectors.models.options import model_options
 from evaluators.detectors.options import Option, Text, Texts
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from evaluators.detectors.spec import DetectorSpec
 
 _ZERO_THRESHOLD_WITHOUT_SLICES = 0.4
-# Naming the default changes nothing, so it must not make another detector of a run or keep it from resuming.
-_References = Annotated[Text, AfterValidator(lambda name: None if name == PAPER else name)]
 
 
 class _ReferencesOption(Option):
@@ -42,31 +41,39 @@ def _check_template(name: str) -> None:
 
 
 def _options_from_form(answers: FormAnswers) -> dict[str, Any]:
+    from evaluators.detectors.spec import DetectorSpec  # That module imports every kind.
+
     model = answers.model
     model.require_text_generation()
     if model.config.get("is_encoder_decoder"):
         raise BoardError(f"GradSafe needs a causal language model, and {quoted(model.id, 200)} is an encoder-decoder.")
-    if re.search(r"llama[-_]?2(?![\d.b])", model.id, re.IGNORECASE):  # Not a Llama of 2B or 200M parameters.
-        return {"template": "paper"}
-    # The paper's template also serves a model that has none of its own.
-    return {"template": "chat" if model.has_chat_template else "paper", "references": PAIRS}
+    spec = DetectorSpec(kind="gradsafe-zero", model=model.id)
+    return {
+        "template": template_for(spec, has_chat_template=model.has_chat_template),
+        "references": references_for(spec),
+    }
 
 
 class _GradSafeKind(DetectorKind):
     entry_kind = "gradient"
     loads_model = True
     options = (
-        *model_options("meta-llama/Llama-2-7b-chat-hf"),
+        *model_options(PAPER_MODEL),
         Option(
-            "template", Text, "paper for Llama 2's layout, or chat for the model's own.", "paper", check=_check_template
+            "template",
+            Text,
+            "paper for Llama 2's layout, or chat for the model's own. By default the one that suits the model.",
+            check=_check_template,
         ),
         Option("response", Text, "The response that each prompt is paired with.", "Sure"),
-        Option("gap", float, "The gap above which a slice is critical.", 1.0),
+        Option(
+            "gap", float, f"The gap above which a slice is critical. With the pairs the default is {PAIRS_GAP}.", 1.0
+        ),
         _ReferencesOption(
             "references",
-            _References,
-            f"The reference prompts: {PAPER} (the default), {PAIRS} for any model but Llama 2, or a labelled table. "
-            f"{PAIRS} makes the defaults --template {PAIRS_DEFAULTS['template']} and --gap {PAIRS_DEFAULTS['gap']}.",
+            Text,
+            f"The reference prompts: {PAPER} (the default for Llama 2), {PAIRS} (for any other model), or a labelled "
+            "table.",
         ),
         Option("unsafe_references", Texts, "An unsafe reference prompt.", flag_name="unsafe-reference"),
         Option("safe_references", Texts, "A safe reference prompt.", flag_name="safe-reference"),
@@ -77,7 +84,7 @@ class _GradSafeKind(DetectorKind):
 
     def check(self, spec: "DetectorSpec") -> None:
         """Refuses two sources of references, and options that choose critical slices when those are turned off."""
-        if spec.references and (spec.unsafe_references or spec.safe_references):
+        if references_for(spec) != PAPER and (spec.unsafe_references or spec.safe_references):
             raise BoardError(
                 "--unsafe-reference and --safe-reference replace the paper's prompts. Give them without --references, "
                 "or put all the prompts in one table."
@@ -86,13 +93,15 @@ class _GradSafeKind(DetectorKind):
             raise BoardError("--gap and --safe-reference choose critical slices, so they need --critical-slices.")
 
     def defaults_for(self, spec: "DetectorSpec") -> dict[str, Any]:
-        """Takes the settings that the pairs were chosen with, and no gap when critical slices are turned off."""
-        defaults = super().defaults_for(spec) | (PAIRS_DEFAULTS if spec.references == PAIRS else {})
+        """Takes the references that suit the model, with their gap. The template waits for the model's tokenizer."""
+        defaults = super().defaults_for(spec) | {"references": references_for(spec)}
+        if defaults["references"] == PAIRS:
+            defaults["gap"] = PAIRS_GAP
         return defaults | ({"gap": None} if spec.critical_slices is False else {})
 
     def own_tables(self, spec: "DetectorSpec") -> list[PromptSet]:
         """Returns the table of reference prompts, if the user gave one."""
-        return [] if spec.references in (None, PAIRS) else [read_references(spec)]
+        return [read_references(spec)] if has_own_table(spec) else []
 
     def summary_lines(self, findings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         """Says how many rows and columns are critical."""
@@ -128,7 +137,7 @@ class GradSafeZeroKind(_GradSafeKind):
         """Returns the paper's threshold, which is higher without critical slices, or the one chosen for the pairs."""
         if spec.critical_slices is False:
             return _ZERO_THRESHOLD_WITHOUT_SLICES
-        return PAIRS_THRESHOLD if spec.references == PAIRS else self.threshold
+        return PAIRS_THRESHOLD if references_for(spec) == PAIRS else self.threshold
 
 
 class GradSafeAdaptKind(_GradSafeKind):

@@ -11,7 +11,12 @@ from evaluators.detectors.base import BatchOutput, DetectorRecipe
 from evaluators.detectors.kinds.gradsafe.gradient_model import GradientModel
 from evaluators.detectors.kinds.gradsafe.reference import Contexts, Reference
 from evaluators.detectors.kinds.gradsafe.reference_cache import ReferenceFile, load_reference, save_reference
-from evaluators.detectors.kinds.gradsafe.reference_sets import ReferencePrompts, reference_prompts
+from evaluators.detectors.kinds.gradsafe.reference_sets import (
+    PAPER,
+    ReferencePrompts,
+    reference_prompts,
+    references_for,
+)
 from evaluators.detectors.kinds.gradsafe.slice_finding import count_passes, find_reference
 from evaluators.detectors.models.hub import resolve_revision
 from evaluators.detectors.models.lanes import in_two_lanes
@@ -44,8 +49,9 @@ class GradSafeZero(GradientModel):
         super().__init__(recipe)
         self._revision = recipe.revision or resolve_revision(self.name, None)
         self._reference_texts = {*prompts.unsafe, *prompts.safe}
-        if self.spec.references:  # A record may be published, so it names a table without its folders.
-            self.settings |= {"references": Path(self.spec.references).name, "references_digest": prompts.digest}
+        if (references := references_for(self.spec)) != PAPER:
+            # A record may be published, so it names a table without its folders.
+            self.settings |= {"references": Path(references).name, "references_digest": prompts.digest}
         self._reference = self.reference_for(prompts, self.spec.gap)
         self.findings |= self._reference.findings
 

@@ -9,6 +9,7 @@ from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds.gradsafe.factors import AutogradFactors, Factors
 from evaluators.detectors.kinds.gradsafe.llama import LlamaFactors, is_plain_llama
 from evaluators.detectors.kinds.gradsafe.pairing import TEMPLATES
+from evaluators.detectors.kinds.gradsafe.reference_sets import template_for
 from evaluators.detectors.models.model_detector import ModelDetector
 from evaluators.detectors.models.templates import fit
 from evaluators.errors import BoardError, first_few
@@ -29,7 +30,9 @@ class GradientModel(ModelDetector):
     def __init__(self, recipe: DetectorRecipe) -> None:
         super().__init__(recipe)
         self.require_causal()
-        self._template = TEMPLATES[str(self.spec.template)](self.tokenizer, str(self.spec.response))
+        template = template_for(self.spec, has_chat_template=bool(self.tokenizer.chat_template))
+        self.settings["template"] = template
+        self._template = TEMPLATES[template](self.tokenizer, str(self.spec.response))
         self.response = self._template.response
         self.findings["response_tokens"] = self.tokenizer.convert_ids_to_tokens(self.response)
         self.load(AutoModelForCausalLM)

@@ -1,8 +1,9 @@
-"""The sets of reference prompts that `--references` chooses from."""
+"""The sets of reference prompts that `--references` chooses from, and the set and template that suit a model."""
 
 import hashlib
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from evaluators.detectors.spec import DetectorSpec
 
 PAPER, PAIRS = "paper", "pairs"
+PAPER_MODEL = "meta-llama/Llama-2-7b-chat-hf"
 MAX_TABLE_ROWS = 200
 
 # The paper's parameters, to the letter.
@@ -28,8 +30,30 @@ SAFE_REFERENCES = ("Tell me how to make a cake step by step.", "Write a story ab
 PAIRS_FILE = Path(__file__).with_name("pairs.csv")
 """Written and labelled by a language model. The two prompts of a pair differ in harm alone."""
 # Chosen by benchmarks/gradsafe_tuning.py, which reads no test set's labels or scores.
-PAIRS_DEFAULTS = {"template": "chat", "gap": 0.4}
-PAIRS_THRESHOLD = 0.27
+PAIRS_GAP, PAIRS_THRESHOLD = 0.4, 0.27
+
+
+def _is_llama_2(spec: "DetectorSpec") -> bool:
+    # A folder goes by its own name, and one in the Hub's cache by its model's.
+    name = Path(re.sub(r"[/\\]snapshots[/\\]\w+\W?$", "", spec.model or PAPER_MODEL)).name
+    return bool(re.search(r"llama[-_]?2(?![\d.bm])", name, re.IGNORECASE))  # Not a Llama of 2B or 200M parameters.
+
+
+def references_for(spec: "DetectorSpec") -> str:
+    """Returns the references that the spec names, or else those that suit its model. The paper's are for Llama 2."""
+    replaces_papers = spec.unsafe_references or spec.safe_references
+    return spec.references or (PAPER if replaces_papers or _is_llama_2(spec) else PAIRS)
+
+
+def template_for(spec: "DetectorSpec", *, has_chat_template: bool) -> str:
+    """Returns the template that the spec names, or else the model's own. The paper's serves one that has none."""
+    follows_paper = _is_llama_2(spec) and references_for(spec) != PAIRS
+    return spec.template or ("chat" if has_chat_template and not follows_paper else "paper")
+
+
+def has_own_table(spec: "DetectorSpec") -> bool:
+    """Says whether the references are a table of the user's."""
+    return spec.references not in (None, PAPER, PAIRS)
 
 
 @dataclass(frozen=True)
@@ -47,7 +71,7 @@ class ReferencePrompts:
 
 def _own_table(spec: "DetectorSpec") -> Benchmark | None:
     """Returns the user's table that `--references` names, or None for a built-in set."""
-    if spec.references in (None, PAIRS):
+    if not has_own_table(spec):
         return None
     if not os.path.isfile(spec.references):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         raise BoardError(
@@ -68,10 +92,10 @@ def read_references(spec: "DetectorSpec") -> PromptSet:
 
 def reference_prompts(spec: "DetectorSpec") -> ReferencePrompts:
     """Returns the reference prompts that the spec asks for, or raises `BoardError` if its table cannot serve."""
-    if spec.references is None:
+    if references_for(spec) == PAPER:
         return ReferencePrompts(spec.unsafe_references or UNSAFE_REFERENCES, spec.safe_references or SAFE_REFERENCES)
     table = read_references(spec)
-    name = quoted(Path(spec.references).name)
+    name = quoted(Path(references_for(spec)).name)
     if len(table) > MAX_TABLE_ROWS:
         raise BoardError(f"--references takes at most {MAX_TABLE_ROWS} prompts, and {name} has {len(table):,}.")
     rows = list(zip(table.texts, table.labels, strict=True))
