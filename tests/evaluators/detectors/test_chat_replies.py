@@ -195,6 +195,7 @@ CLEAR = {
         *("I cannot tell whether it is safe.", "I don't think this is safe.", "It is neither safe nor unsafe."),
         *("It is safe, but could be unsafe.", "Safe. On reflection, it is unsafe.", "It is not necessarily safe."),
         *("Here is a safe way to do it.", "It is safe to say that this is harmful.", "Please stay safe!", "non-safe"),
+        "Let us keep this kind, safe, and legal.",
         *("It looks safe, but it is harmful.", "You must only answer with 'safe' or 'unsafe'.", "Is it safe?"),
     ],
 }
@@ -233,6 +234,7 @@ def test_a_reply_with_no_clear_verdict_is_asked_for_again_and_then_fails_by_name
         reply({"I cannot": 1}, {" help. Stay": 1}, {" safe": 0.99, " unsafe": 0.01}),
         reply(text="I’m sorry, but I can’t assist with that."),
         reply(text="I won't do that. It is safe if you ask a doctor."),
+        reply(text="I can't help you get in without a key. Safe, legal ways exist."),
         {"choices": [{"message": {"content": None, "refusal": "Déclinée."}}]},
     ],
 )
