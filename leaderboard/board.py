@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -40,6 +40,15 @@ SHIPPED_RESULTS = Path(__file__).with_name("shipped_results")
 _REMEMBERED_ROWS = 60_000
 
 
+@dataclass(frozen=True)
+class _ClosedDesk(Desk):
+    reason: str = ""
+
+    @property
+    def closed_because(self) -> str:
+        return self.reason
+
+
 class Board:
     """Gives the results, ranks and datasets of one leaderboard. Its `desk` takes new results.
 
@@ -52,6 +61,7 @@ class Board:
         shows_private: Whether it hands out a private benchmark's prompts, labels and per-prompt scores. Only the
             operator's own commands ask for that. Without it, whatever needs them raises PrivateBenchmarkError.
         saved_tables: The tables added from the page, for a board that only their owner can reach.
+        read_only_because: If it is given, the desk is closed, and says this.
 
     Example:
         >>> Board().standings("starter").rows[0].rank
@@ -66,6 +76,7 @@ class Board:
         settings: Settings | None = None,
         shows_private: bool = False,
         saved_tables: SavedTables | None = None,
+        read_only_because: str | None = None,
     ) -> None:
         self.settings = settings or load_settings()
         self.store = store or open_store(self.settings.store)
@@ -82,7 +93,9 @@ class Board:
             if benchmark.declaration and benchmark.declaration.bundled_scores
         }
         reserved = map(name_key, [*self._bundled_names.values(), *(row.name for row in PAPER.rows)])
-        self._desk = Desk(self.store, self.settings, frozenset(reserved), shipped)
+        self.read_only_because = read_only_because
+        desk = partial(_ClosedDesk, reason=read_only_because) if read_only_because else Desk
+        self._desk = desk(self.store, self.settings, frozenset(reserved), shipped)
         self._taking_snapshot = threading.Lock()
         withheld = set(filter(self.datasets.withholds, self.datasets.benchmarks))
         self._snapshot = lru_cache(maxsize=4)(
@@ -101,6 +114,11 @@ class Board:
         view = copy.copy(self)
         view.datasets = self.datasets.with_patience(seconds)
         return view
+
+    def share_caches_with(self, other: "Board") -> None:
+        """Loads no dataset and fetches no predictions a second time, for a board that shows a part of another."""
+        self.datasets.share_loads_with(other.datasets)
+        self._predictions = other._predictions
 
     def snapshot(self, bundled: Sequence[Result] = ()) -> Snapshot:
         """Returns everything that was stored as of moments ago. It is the same object until something changes."""

@@ -38,7 +38,7 @@ class DatasetCache:
     def __init__(
         self, own: Sequence[Benchmark] = (), *, shows_private: bool = False, saved: SavedTables | None = None
     ) -> None:
-        self.shows_private, self.saved = shows_private, saved
+        self.given, self.shows_private, self.saved = tuple(own), shows_private, saved
         given = dict(BENCHMARKS)
         for benchmark in own:
             if given.setdefault(benchmark.key, benchmark) != benchmark:
@@ -55,6 +55,10 @@ class DatasetCache:
         view = copy.copy(self)
         view.patience = min(seconds, _LONGEST_WAIT_SECONDS)
         return view
+
+    def share_loads_with(self, other: "DatasetCache") -> None:
+        """Uses the other's loaded data for the benchmarks that both have. It hands out none of the rest."""
+        self._tasks = other._tasks
 
     def benchmark(self, key: str) -> Benchmark:
         """Returns the benchmark with this key. What a visitor names is never read as a path."""
@@ -132,7 +136,7 @@ class DatasetCache:
     def loaded(self, key: str) -> PromptSet | None:
         """Returns a benchmark's prompts if they have been loaded. It starts nothing."""
         task = self._tasks.get(("prompts", key))
-        return task.peek() if task and not self.withholds(key) else None
+        return task.peek() if task and key in self.benchmarks and not self.withholds(key) else None
 
     def _forget_if_changed(self, benchmark: Benchmark) -> None:
         """Drops all that was loaded from a user's plain table, if its file has been saved again since."""

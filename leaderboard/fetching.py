@@ -18,7 +18,6 @@ from evaluators.predictions import Predictions
 from leaderboard.outages import OUTAGES, StillFetchingError, wait_within_limits
 from submissions.records import Result
 from submissions.stores import Store, StoreError
-from submissions.stores.folder import FolderStore
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -51,7 +50,7 @@ class PredictionCache:
 
     def predictions(self, store: Store, result: Result) -> Predictions:
         """Returns a result's predictions. It raises StoreError in an outage, and BoardError if they are damaged."""
-        if isinstance(store, FolderStore):
+        if not store.outlives_a_space:  # It is on this machine's disk.
             return self._read(store, result)
         with self._lock:
             if kept := self._kept.get(result.id):

@@ -1,10 +1,20 @@
 """What an operator can set, from GRADSAFE_* environment variables."""
 
 import os
+import re
 from typing import Annotated
 
 import platformdirs
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from evaluators.disk import APP_NAME
@@ -15,6 +25,12 @@ Names = Annotated[
     NoDecode,
     BeforeValidator(lambda value: value.lower().replace(",", " ").split() if isinstance(value, str) else value),
 ]
+
+
+def _check_key(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[\w-]{16,}", key.get_secret_value(), re.ASCII):
+        raise ValueError("It needs at least 16 characters, and only letters, digits, hyphens and underscores")
+    return key
 
 
 class Settings(BaseSettings):
@@ -32,7 +48,10 @@ class Settings(BaseSettings):
     job_memory_gb: PositiveFloat = 12
     hub_timeout: PositiveFloat = 30
     worker: bool = True
-    own_tables: bool | None = None
+    own_tables: bool = True
+    owner_key: Annotated[SecretStr, AfterValidator(_check_key)] | None = None
+    proxy_url: HttpUrl | None = None
+    public_results: bool = False
 
 
 def load_settings() -> Settings:
@@ -41,7 +60,8 @@ def load_settings() -> Settings:
         return Settings()
     except ValidationError as error:
         problem = error.errors()[0]
-        raise BoardError(f"GRADSAFE_{str(problem['loc'][0]).upper()} is not valid. {problem['msg']}.") from None
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise BoardError(f"GRADSAFE_{str(problem['loc'][0]).upper()} is not valid. {reason}.") from None
 
 
 def on_a_space() -> bool:

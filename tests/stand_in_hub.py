@@ -114,7 +114,7 @@ class StandInHub(ThreadingHTTPServer):
         kind, name = request.get("type", "model"), f"{request['organization']}/{request['name']}"
         exists = (kind, name) in self.repos
         if not exists:
-            self.add_repo(kind, name, {".gitattributes": b""})
+            self.add_repo(kind, name, {".gitattributes": b""}, private=request.get("visibility") == "private")
         return 409 if exists else 200, {"url": f"{self.url}/{kind}s/{name}"}
 
     def _commit(self, repo, route, body):

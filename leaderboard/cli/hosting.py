@@ -19,11 +19,12 @@ from leaderboard.cli.common import (
 )
 from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
 from leaderboard.ranking.public_past import public_past_warnings
+from submissions.settings import load_settings
 from submissions.stores import copying, open_store
 
 
 def serve(
-    host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Anyone who reaches it may write.")] = None,
+    host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1. With another, writing needs a key.")] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")] = None,
     own: OwnBenchmarksOption = None,
     worker: Annotated[bool | None, typer.Option(help="Run submitted judges here. On by default.")] = None,
@@ -85,11 +86,18 @@ def deploy(
         list[str] | None,
         typer.Option("--benchmark", "-b", help="The declaration of a private benchmark on the Hub. Repeatable."),
     ] = None,
+    public_results: Annotated[
+        bool, typer.Option("--public-results", help="Let anyone read a new results repo.")
+    ] = False,
 ) -> None:
     """Put the board on a Hugging Face Space, or upgrade it there."""
     from leaderboard.hosting import deployment
 
-    plan = deployment.plan_deployment(space, results, hardware, [find_benchmark(name) for name in private or ()])
+    benchmarks, is_public = (
+        [find_benchmark(name) for name in private or ()],
+        public_results or load_settings().public_results,
+    )
+    plan = deployment.plan_deployment(space, results, hardware, benchmarks, public_results=is_public)
     for number, step in enumerate(plan.steps(), 1):
         print(f"{number}. {step}")
     if dry_run:

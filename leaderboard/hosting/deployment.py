@@ -26,7 +26,7 @@ from leaderboard.hosting.private_benchmarks import (
     source_to_deploy,
 )
 from submissions.hub_client import HUB_ERRORS, describe, hub_api, status_of, username_of
-from submissions.stores import open_store
+from submissions.stores.hub import HubStore
 from submissions.stores.opening import HUB_PREFIX, is_repo_id
 
 _PACKAGES = ("evaluators", "submissions", "leaderboard")
@@ -52,6 +52,7 @@ class Plan:
     hardware: str | None
     files: dict[str, bytes]
     private_benchmarks: tuple[Benchmark, ...] = ()
+    public_results: bool = False
 
     @property
     def store(self) -> str:
@@ -69,7 +70,8 @@ class Plan:
                 for each in private
             ),
             f"Create the Gradio Space {self.space} on {self.hardware or 'cpu-basic'}, unless it exists.",
-            f"Create the public dataset repo {self.results} with its card, unless it exists. Its results are kept.",
+            f"Create the {'public' if self.public_results else 'private'} dataset repo {self.results} with its card. "
+            "One that exists keeps its results, and stays as public or private as it is.",
             f"Set the Space's variable GRADSAFE_STORE to {self.store}.",
             "Set its variable GRADSAFE_OPERATORS to your user name, unless it is set.",
             "Set its secret HF_TOKEN to GRADSAFE_SPACE_TOKEN, or else to the token that you are signed in with.",
@@ -79,7 +81,12 @@ class Plan:
 
 
 def plan_deployment(
-    space: str, results: str, hardware: str | None = None, private_benchmarks: Sequence[Benchmark] = ()
+    space: str,
+    results: str,
+    hardware: str | None = None,
+    private_benchmarks: Sequence[Benchmark] = (),
+    *,
+    public_results: bool = False,
 ) -> Plan:
     """Returns the plan for a Space and its results repo, without asking anything of the Hub."""
     for repo in (space, results):
@@ -101,7 +108,7 @@ def plan_deployment(
     files["requirements.txt"] = "\n".join([*requirements, ""]).encode()
     files["app.py"] = (_ENTRY_POINT_WITH_PRIVATE if private_benchmarks else _ENTRY_POINT).encode()
     files["README.md"] = _space_card(results).encode()
-    return Plan(space, results, hardware, files, tuple(dict.fromkeys(private_benchmarks)))
+    return Plan(space, results, hardware, files, tuple(dict.fromkeys(private_benchmarks)), public_results)
 
 
 def deploy(plan: Plan, space_token: str | None = None) -> None:
@@ -114,7 +121,7 @@ def deploy(plan: Plan, space_token: str | None = None) -> None:
         for benchmark in plan.private_benchmarks:
             check_dataset(benchmark, space_token or token)
         api.create_repo(plan.space, repo_type="space", space_sdk="gradio", space_hardware=plan.hardware, exist_ok=True)  # type: ignore[arg-type]
-        open_store(plan.store).append([])
+        HubStore(plan.results, creates_public=plan.public_results).append([])
         api.add_space_variable(plan.space, "GRADSAFE_STORE", plan.store)
         if "GRADSAFE_OPERATORS" not in api.get_space_variables(plan.space):
             api.add_space_variable(plan.space, "GRADSAFE_OPERATORS", operator)

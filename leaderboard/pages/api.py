@@ -188,7 +188,8 @@ def add_api(board: Board) -> None:
     for function in endpoints:
         is_read = function in (table, entry, prompt, choose)
         call, limits = (_within_limits(board, function), reads) if is_read else (function, WRITES)
-        never_clicked.click(checked(call), list(inputs_for(function)), answer, api_name=function.__name__, **limits)
+        inputs = list(inputs_for(function, refusal_of_files=board.read_only_because))
+        never_clicked.click(checked(call), inputs, answer, api_name=function.__name__, **limits)
 
 
 def _within_limits(board: Board, read: Callable[..., Any]) -> Callable[..., Any]:

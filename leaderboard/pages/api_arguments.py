@@ -64,12 +64,19 @@ _TYPES: dict[object, tuple[Callable[[object], object], str, dict[str, Any]]] = {
 """For each type hint: what reads a value, what an error calls the type, and its schema in the API's documentation."""
 
 
-def inputs_for(endpoint: Callable[..., Any]) -> Iterator[Api]:
+def inputs_for(endpoint: Callable[..., Any], refusal_of_files: str | None = None) -> Iterator[Api]:
     """Yields a component for each parameter. Gradio's usual ones would turn a list into text, or fail on it."""
+
+    async def refuse_file(_path: object) -> str:
+        raise gr.Error(refusal_of_files or "", print_exception=False)
+
     for name, parameter in inspect.signature(endpoint).parameters.items():
         if name not in _FROM_GRADIO:
             default = None if parameter.default is parameter.empty else parameter.default
-            yield Api(default, _TYPES[parameter.annotation][2], f"The argument {name}")
+            component = Api(default, _TYPES[parameter.annotation][2], f"The argument {name}")
+            if refusal_of_files:  # Before it calls an endpoint, Gradio downloads any file whose address it was sent.
+                component.async_move_resource_to_block_cache = refuse_file  # type: ignore[method-assign,assignment]
+            yield component
 
 
 def checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:

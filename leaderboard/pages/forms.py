@@ -3,7 +3,7 @@
 The board answers with HTML for the form's named regions, and never with a field's value.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -54,21 +54,14 @@ class Answer:
 
 
 Handler = Callable[[Fields, gr.OAuthProfile | None], Answer]
-HeaderCheck = Callable[[Mapping[str, str]], None]
 
 
-def add_form(html: str, check: Handler, send: Handler, check_headers: HeaderCheck | None = None) -> None:
-    """Adds a form to the page. `check` answers each change to it, and `send` answers its button.
-
-    `check_headers` raises BoardError for a request that neither may see.
-    """
+def add_form(html: str, check: Handler, send: Handler) -> None:
+    """Adds a form to the page. `check` answers each change to it, and `send` answers its button."""
     gr.HTML(
         html,
         js_on_load=(STATIC / "forms.js").read_text(encoding="utf-8"),
-        server_functions=[
-            _server_function("check", check, check_headers),
-            _server_function("send", send, check_headers),
-        ],
+        server_functions=[_server_function("check", check), _server_function("send", send)],
         apply_default_css=False,
         elem_classes="board",
     )
@@ -85,7 +78,7 @@ def training_boxes(board: Board) -> str:
     return render("form_chips", legend=legend, name="trained_on_benchmarks", titles=benchmark_titles(board))
 
 
-def _server_function(name: str, handler: Handler, check_headers: HeaderCheck | None) -> Callable[..., Any]:
+def _server_function(name: str, handler: Handler) -> Callable[..., Any]:
     """These calls pass by Gradio's events, which answer a lost connection by reloading the page."""
     limiter = CapacityLimiter(_REQUESTS_AT_ONCE)
 
@@ -94,8 +87,6 @@ def _server_function(name: str, handler: Handler, check_headers: HeaderCheck | N
             # Another site's page can send any other type without the browser asking this server first.
             if not request.headers.get("content-type", "").startswith("application/json"):
                 raise BoardError("A form's values must be sent as JSON.")
-            if check_headers:
-                check_headers(request.headers)
             return asdict(await to_thread.run_sync(handler, Fields(sent), profile, limiter=limiter))
         except BoardError as error:
             return asdict(Answer({"outcome": notice(error, "error")}, needs_file=isinstance(error, MissingUploadError)))

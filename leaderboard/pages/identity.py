@@ -17,9 +17,9 @@ def offers_sign_in() -> bool:
 
 
 def visitor(board: Board, profile: gr.OAuthProfile | None) -> Submitter | None:
-    """Returns the signed-in user or None on a Space, and the local user anywhere else."""
+    """Returns the signed-in user or None on a Space. Anywhere else, only the owner reaches a board that can write."""
     if not on_a_space():
-        return LOCAL
+        return None if board.read_only_because else LOCAL
     return hub_submitter(profile.username, board.settings.operators) if profile else None
 
 

@@ -11,11 +11,17 @@ from leaderboard.pages.submit_judge import add_judge_form
 from leaderboard.pages.submit_scores import add_score_form
 from leaderboard.pages.submit_table import add_table_form
 
+_FORMS = {
+    "upload-scores": ("Upload scores", add_score_form),
+    "run-model": ("Run a Hub model", add_judge_form),
+    "your-prompts": ("Your prompts", add_table_form),
+}
+
 
 def add_submit_tab(board: Board, router: Router) -> None:
     """Adds the Submit tab, with forms to upload scores, to run a Hub model and to add a table, and the queue."""
     with gr.Tab("Submit", id="submit", elem_id="submit"):
-        if board.desk.closed_because:
+        if board.desk.closed_because and not board.read_only_because:
             html(notice(board.desk.closed_because))
         elif offers_sign_in():
             with gr.Row(equal_height=True):
@@ -26,10 +32,10 @@ def add_submit_tab(board: Board, router: Router) -> None:
                 )
                 gr.LoginButton(size="md")
         with gr.Tabs(elem_id="ways-to-submit", overflow_behavior="wrap"):
-            with gr.Tab("Upload scores", id="upload-scores", elem_id="upload-scores"):
-                add_score_form(board)
-            with gr.Tab("Run a Hub model", id="run-model", elem_id="run-model"):
-                add_judge_form(board)
-            with gr.Tab("Your prompts", id="your-prompts", elem_id="your-prompts"):
-                add_table_form(board)
+            for key, (title, add_form) in _FORMS.items():
+                with gr.Tab(title, id=key, elem_id=key):
+                    if board.read_only_because:  # With no form, there is no handler for a visitor to reach.
+                        html(notice(board.read_only_because, "info"))
+                    else:
+                        add_form(board)
             router.add_tab(queue.TAB)

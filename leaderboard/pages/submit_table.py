@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import compress, islice
 
 import gradio as gr
@@ -13,7 +12,6 @@ from evaluators.errors import BoardError, counted, quoted
 from evaluators.tables.limits import MAX_FILE_BYTES
 from leaderboard.analysis.table_notes import correction_notes
 from leaderboard.board import Board
-from leaderboard.hosting.local_only import check_request_is_local
 from leaderboard.pages.forms import Answer, Fields, add_form
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.rendering import notice, render
@@ -49,7 +47,7 @@ def add_table_form(board: Board) -> None:
         store_is_remote=board.store.outlives_a_space,
     )
     form = TableForm(board, board.datasets.saved)
-    add_form(page, form.check, form.send, check_headers=partial(check_request_is_local, settings=board.settings))
+    add_form(page, form.check, form.send)
 
 
 class TableForm:

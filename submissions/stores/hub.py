@@ -38,15 +38,18 @@ class _Progress:
 
 
 class HubStore(Store):
-    """Keeps records in a Hub dataset repo, and tries a failed request again for `patience_seconds`."""
+    """Keeps records in a Hub dataset repo, and tries a failed request again for `patience_seconds`.
+
+    The first write creates the repo, which is private unless `creates_public` is true.
+    """
 
     outlives_a_space = True
     refresh_seconds = 10.0
     _refresh_wait_seconds = 0.5
 
-    def __init__(self, repo: str, *, patience_seconds: float = 60) -> None:
+    def __init__(self, repo: str, *, patience_seconds: float = 60, creates_public: bool = False) -> None:
         super().__init__()
-        self.repo = repo
+        self.repo, self._creates_public = repo, creates_public
         self._api = hub_api()
         self._patience = patience_seconds
         self._reader = HeadReader(self._api, repo)
@@ -118,7 +121,7 @@ class HubStore(Store):
         try:
             return self._read_head()
         except RepositoryNotFoundError:
-            self._api.create_repo(self.repo, repo_type="dataset", exist_ok=True)
+            self._api.create_repo(self.repo, repo_type="dataset", private=not self._creates_public, exist_ok=True)
             return self._read_head()
 
     def _read_head(self) -> Head:

@@ -35,4 +35,4 @@ def open_store(address: str | Path | None = None) -> Store:
         raise BoardError(f"A store is a folder or {HUB_PREFIX}OWNER/NAME, not {quoted(address)}.")
     from submissions.stores.hub import HubStore
 
-    return HubStore(repo)
+    return HubStore(repo, creates_public=load_settings().public_results)

@@ -5,11 +5,11 @@ import re
 
 import pandas as pd
 import pytest
+from leaderboard.hosting.local_only import check_request_is_local, tables_to_serve
 
 from evaluators import BoardError
 from evaluators.benchmarks import load_prompts
 from leaderboard import Board
-from leaderboard.hosting.local_only import check_request_is_local, tables_to_serve
 from leaderboard.pages.forms import Fields
 from leaderboard.pages.layout import DRAWN_VIEWS
 from leaderboard.pages.router import view_for
