@@ -19,7 +19,7 @@ from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from leaderboard.background import Background
 from leaderboard.bundled_scores import bundled_result
-from leaderboard.outages import StillLoadingError, wait_within_limits
+from leaderboard.outages import StillLoadingError, go_without, wait_within_limits
 from leaderboard.ranking.snapshot import DataVersion
 from submissions.records import Result
 from submissions.saved_tables import SavedTables
@@ -117,8 +117,8 @@ class DatasetCache:
                 masks[name] = self._load(("mask", key, within, name), work) if is_declared else work()
             except StillLoadingError:
                 raise
-            except DatasetUnavailableError:
-                continue
+            except DatasetUnavailableError as error:
+                go_without(f"any figure on “{prompts.benchmark.slice_title(name)}” that was not stored", error)
         return {name: mask for name, mask in masks.items() if mask.any()}
 
     def bundled_scores(self, key: str) -> tuple[Result, Predictions] | None:

@@ -1,9 +1,10 @@
 """How long a request waits for the Hub, and what becomes of its answer when something cannot be had.
 
-A page shows what it has and names what it lacks. The API, a download or a command gives an error instead, unless all
-that it lacks is a dataset that has failed to load.
+A page shows what it has and names what it lacks. So do the API, a download and a command, if all that they lack is a
+dataset that has failed to load. Otherwise they give an error.
 """
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from evaluators.benchmarks import DatasetUnavailableError
 from evaluators.errors import BoardError
@@ -57,6 +59,9 @@ class Request:
 
 _REQUEST: ContextVar[Request | None] = ContextVar("request", default=None)
 _COMMANDS_GAPS: ContextVar[dict[str, BoardError] | None] = ContextVar("command's gaps", default=None)
+_LOGGED_GAPS = WeakKeyDictionary[BoardError, set[str]]()
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -72,7 +77,7 @@ def answering(patience: Patience) -> Iterator[Request]:
 
 @contextmanager
 def noting_gaps() -> Iterator[dict[str, BoardError]]:
-    """Gathers what a command goes without, so that it can warn of it."""
+    """Gathers what a command goes without, so that it can say so in its own words. Otherwise that is logged."""
     gaps: dict[str, BoardError] = {}
     token = _COMMANDS_GAPS.set(gaps)
     try:
@@ -86,6 +91,13 @@ def describe_gaps(subject: str, gaps: dict[str, BoardError]) -> str:
     # A cause is in an error's first sentence. The rest is advice for the operator.
     causes = dict.fromkeys(str(error).partition(". ")[0].removesuffix(".") + "." for error in gaps.values())
     return f"{subject} is incomplete: it lacks {'; '.join(gaps)}. {' '.join(causes)}"
+
+
+def gap_warnings(subject: str) -> list[str]:
+    """Returns a warning of what an answer has gone without so far, if anything. A page has its own notices."""
+    request = _REQUEST.get()
+    gaps = request.gaps if request else _COMMANDS_GAPS.get()
+    return [describe_gaps(subject, gaps)] if gaps and not allows_gaps() else []
 
 
 def wait_within_limits(wait: Callable[[float], Value], seconds: float = 3600) -> Value:
@@ -114,12 +126,13 @@ def go_without(what: str, error: BoardError) -> None:
     request = _REQUEST.get()
     if not isinstance(error, OUTAGES):
         return
-    if request and request.patience.allows_gaps:
-        request.gaps.setdefault(what, error)
-    elif isinstance(error, StoreError) or (request and isinstance(error, StillLoadingError)):
+    if not allows_gaps() and (isinstance(error, StoreError) or (request and isinstance(error, StillLoadingError))):
         raise error
-    elif (gaps := _COMMANDS_GAPS.get()) is not None:
+    if (gaps := request.gaps if request else _COMMANDS_GAPS.get()) is not None:
         gaps.setdefault(what, error)
+    elif not may_pass(error) and what not in _LOGGED_GAPS.setdefault(error, set()):
+        _LOGGED_GAPS[error].add(what)  # One answer may ask for the same ranking many times.
+        log.warning("Warning: %s", describe_gaps("This answer", {what: error}))
 
 
 def allows_gaps() -> bool:

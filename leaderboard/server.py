@@ -97,7 +97,7 @@ def serve(
 
 
 def _add_gate(routes: App, board: Board, worker: Worker | None, ownership: Ownership) -> Lifespan[FastAPI]:
-    """Puts the gate before the owner's routes, with an app for visitors beside them, and returns that app's lifespan."""
+    """Puts the gate before the owner's routes, with the visitors' app beside them, and returns that app's lifespan."""
     shown = board_for_visitors(board)
     app = build_app(shown, worker)
     app.state_session_capacity = _REMEMBERED_SESSIONS

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ from unittest import mock
 from urllib.parse import urlencode
 
 import httpx
+from fastapi.routing import iter_route_contexts
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
@@ -30,12 +32,12 @@ class Questions:
 
 
 def while_serving(benchmarks, visit):
-    """Returns what `visit` returns, given the app that `serve` has launched."""
+    """Returns what `visit` returns, given the owner's app that `serve` has launched."""
     apps, outcomes, build_app = [], [], server.build_app
 
     def build_and_keep(*arguments):
         apps.append(build_app(*arguments))
-        return apps[0]
+        return apps[-1]
 
     with (
         mock.patch.object(server, "build_app", build_and_keep),
@@ -53,15 +55,22 @@ def once_loaded(ask):
     return wait_for(lambda: (answer := ask()).status_code != 503 and "still loading" not in answer.text and answer)
 
 
-def ask_every_route(app, questions):
+def ask_every_route(app, questions, headers=None):
     """Yields each route's name, what was sent to it, and its answer. Whatever may write comes last."""
-    with httpx.Client(base_url=app.local_url, timeout=120) as http:
+    with httpx.Client(base_url=app.local_url, timeout=120, headers=headers) as http:
         for path in _GRADIO_PAGES:
             yield f"/{path}", {}, http.get(path).raise_for_status().text
         yield from _ask_plain_routes(app, http, questions)
         yield from _ask_page_events(app, http, questions)
         yield from _ask_forms(app, http, questions)
-    yield from _ask_endpoints(app, questions)
+    yield from _ask_endpoints(app, questions, headers)
+
+
+def every_path(app):
+    """Yields each method and path that the app answers, Gradio's own included, with an x for each variable part."""
+    for route in iter_route_contexts(app.app.routes):
+        for method in getattr(route, "methods", None) or ["GET"]:
+            yield method, re.sub(r"\{.*?\}", "x", route.path)
 
 
 def _ask_plain_routes(app, http, questions):
@@ -91,20 +100,22 @@ def _ask_page_events(app, http, questions):
 
 
 def _ask_forms(app, http, questions):
-    (uploaded,) = http.post(_UPLOAD, files={"files": ("s.csv", questions.score_file.read_bytes())}).json()
-    yield _UPLOAD, {}, uploaded
+    answer = http.post(_UPLOAD, files={"files": ("s.csv", questions.score_file.read_bytes())})
+    yield _UPLOAD, {}, answer.text
+    uploaded = answer.json()[0] if answer.is_success else ""
     forms = [each for each in app.config["components"] if each["props"].get("server_fns")]
     for number, form in enumerate(forms, 1):
         for name in form["props"]["server_fns"]:
             for fields in questions.forms:
                 values = {key: [value] for key, value in (fields | {"file": uploaded}).items()}
                 body = {"data": values, "component_id": form["id"], "fn_name": name, "session_hash": "visitor"}
-                answer = http.post("gradio_api/component_server/", json=body).raise_for_status()
-                yield f"form {number} {name}", fields, json.dumps(answer.json(), ensure_ascii=False)
+                answer = http.post("gradio_api/component_server/", json=body)
+                text = answer.text if answer.status_code == 403 else answer.raise_for_status().json()
+                yield f"form {number} {name}", fields, json.dumps(text, ensure_ascii=False)
 
 
-def _ask_endpoints(app, questions):
-    with closing(Client(app.local_url, verbose=False)) as client:
+def _ask_endpoints(app, questions, headers):
+    with closing(Client(app.local_url, verbose=False, headers=headers)) as client:
         endpoints = client.view_api(print_info=False, return_format="dict")["named_endpoints"]
         assert len(endpoints) == sum(each.api_visibility == "public" for each in app.fns.values())
         for name in sorted(endpoints, key=lambda name: name == "/withdraw"):
@@ -119,6 +130,8 @@ def _ask_endpoints(app, questions):
                 except AppError as error:
                     assert "upstream Gradio app has raised" not in str(error), f"{name} crashed on {sent}."
                     yield name, sent, str(error)
+                except httpx.HTTPStatusError as error:  # The file was not taken.
+                    yield name, sent, error.response.text
 
 
 def _required_arguments(app, name):

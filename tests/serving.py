@@ -1,6 +1,7 @@
 """Starts a real board, and a real browser, for tests and speed scripts."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 from tests.support import ROOT
 
 SERVE = (sys.executable, "-m", "leaderboard", "serve")
+FORWARDING = "proxy_set_header Host $http_host; proxy_set_header X-Forwarded-For $remote_addr; proxy_http_version 1.1;"
 
 
 @dataclass
@@ -28,9 +30,7 @@ class Server:
 @contextmanager
 def serving(*arguments, command=SERVE, **environment):
     """An environment value of None removes that variable."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}/"
     merged = os.environ | {"GRADIO_SERVER_PORT": port, "GRADIO_SERVER_NAME": "127.0.0.1"} | environment
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
@@ -47,6 +47,37 @@ def serving(*arguments, command=SERVE, **environment):
             with suppress(subprocess.TimeoutExpired):
                 process.wait(30)
             process.kill()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def printed_key(server):
+    return wait_for(lambda: re.search(r"\?key=([\w-]+)", server.log.read_text()))[1]
+
+
+@contextmanager
+def nginx(port, board_url, directives=""):
+    """Runs a real nginx on this loopback port, with `proxy_pass` and these directives, and yields its address."""
+    program = shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    if program is None:
+        import pytest
+
+        pytest.skip("nginx is not installed.")
+    with tempfile.TemporaryDirectory() as folder:
+        paths = "".join(f"{each}_temp_path {folder};" for each in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        site = f"server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {board_url}; {directives} }} }}"
+        alone = f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+        Path(folder, "conf").write_text(f"{alone} http {{ access_log off; {paths} {site} }}")
+        with subprocess.Popen([program, "-e", "stderr", "-c", f"{folder}/conf"]) as process:
+            try:
+                wait_for(lambda: _answers(f"http://127.0.0.1:{port}/"), 30)
+                yield f"http://127.0.0.1:{port}/"
+            finally:
+                process.terminate()
 
 
 def _answers(url):

@@ -156,7 +156,7 @@ def _equal(given: str, secret: str) -> bool:
 
 def _shows_a_proxy(request: HTTPConnection) -> bool:
     """No browser or client of today speaks HTTP/1.0, but nginx does when it is given nothing but `proxy_pass`."""
-    return request.scope["http_version"] == "1.0" or any(map(_PROXY_HEADER.fullmatch, request.headers))
+    return request.scope.get("http_version") == "1.0" or any(map(_PROXY_HEADER.fullmatch, request.headers))
 
 
 def _origin_of(address: str) -> tuple[str, str, int] | None:

@@ -18,9 +18,9 @@ _SETTINGS_THAT_NAME_A_TABLE = ("training_data", "references")
 
 def board_for_visitors(board: Board) -> Board:
     """Returns a board with the same public results and data. Of its own benchmarks it keeps only the private ones."""
-    private = [each for each in board.datasets.given if each.is_own and each.is_private]
-    store = _PartOfStore(board.store, partial(without_own_tables, shown={each.key for each in private}))
-    visitors = Board(store, own_benchmarks=private, settings=board.settings, read_only_because=READ_ONLY)
+    shown = [each for each in board.datasets.given if each.is_private or not each.is_own]
+    store = _PartOfStore(board.store, partial(without_own_tables, shown={each.key for each in shown}))
+    visitors = Board(store, own_benchmarks=shown, settings=board.settings, read_only_because=READ_ONLY)
     visitors.share_caches_with(board)
     return visitors
 

@@ -1,7 +1,7 @@
 """The named endpoints for `gradio_client`. Their docstrings are their documentation."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from leaderboard.board import Board
 from leaderboard.choosing.gathering import choose_on
 from leaderboard.choosing.needs import Needs
 from leaderboard.choosing.records import exclusion_records, option_records
-from leaderboard.outages import API_READS, answering
+from leaderboard.outages import API_READS, answering, gap_warnings
 from leaderboard.pages.api_arguments import checked, inputs_for
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.router import WRITES
@@ -40,7 +40,8 @@ def add_api(board: Board) -> None:
     ) -> list[dict[str, Any]]:
         """Returns the ranking on a benchmark, on one slice of it or on a suite. A source keeps only its own rows."""
         view = View(benchmark=benchmark, slice=slice, source=source, suite=suite)
-        return table_records(whole_suite_table(board, view) if suite else build_table(board, view, alone=True))
+        built = whole_suite_table(board, view) if suite else build_table(board, view, alone=True)
+        return table_records(replace(built, warnings=()))  # They are added to the answer of every endpoint.
 
     def entry(name: str) -> dict[str, Any]:
         """Returns an entry's results with their slices and provenance, and its history."""
@@ -193,12 +194,20 @@ def add_api(board: Board) -> None:
 
 
 def _within_limits(board: Board, read: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns an endpoint that, in an outage, soon gives an error in place of a late or partial answer."""
+    """Returns an endpoint that, in an outage, soon gives an error in place of a late or partial answer.
+
+    What it lacks because a dataset has failed to load is in the `warnings` of the answer, or of each of its rows.
+    """
 
     @wraps(read)
     def call(**arguments: object) -> Any:
         with answering(API_READS):
             board.check_store_was_read()
-            return read(**arguments)
+            answer, warnings = read(**arguments), gap_warnings("This answer")
+        if warnings and not answer:
+            raise BoardError(" ".join(warnings))
+        for record in answer if isinstance(answer, list) else [answer]:
+            record["warnings"] = [*record.get("warnings", ()), *warnings]
+        return answer
 
     return call

@@ -15,11 +15,11 @@ from leaderboard.analysis.entries import predictions_file_name, visible_entry
 from leaderboard.analysis.robustness import Robustness, robustness
 from leaderboard.board import Board
 from leaderboard.choosing.gathering import LISTED, choose_on
-from leaderboard.outages import DOWNLOADS, StillLoadingError, answering, go_without, may_pass
+from leaderboard.outages import DOWNLOADS, StillLoadingError, answering, gap_warnings, go_without, may_pass
 from leaderboard.pages.choice_report import report_html
 from leaderboard.pages.needs_fields import NeedsFields
 from leaderboard.pages.router import view_for
-from leaderboard.table.building import build_table, check_slice
+from leaderboard.table.building import build_table, check_slice, with_warnings
 from leaderboard.table.exports import EXPORTS, Export
 from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
 from leaderboard.table.whole_tables import whole_suite_table, with_rank_ranges
@@ -41,7 +41,7 @@ def download_routes(board: Board) -> list[Route]:
             raise StillLoadingError("The ranges of ranks need data that has not arrived yet. Try again soon.") from None
         except BoardError as error:
             go_without("the ranges of ranks", error)
-        return export.write(built)
+        return export.write(with_warnings(built))
 
     def suite(export: Export, view: View) -> str:
         return export.write(whole_suite_table(board, view))
@@ -71,12 +71,15 @@ def download_routes(board: Board) -> list[Route]:
                 with answering(DOWNLOADS):
                     if not file_name.startswith("prompts."):
                         board.check_store_was_read()
-                    content = write(view)
+                    content, warnings = write(view), gap_warnings("This answer")
             except BoardError as error:
                 return Response(str(error), 503 if may_pass(error) else 404, _HEADERS, "text/plain")
             saved_as = predictions_file_name(view.entry, view.benchmark) if write is predictions else file_name
             disposition = f"attachment; filename*=UTF-8''{quote(saved_as)}"
-            return Response(content, 200, _HEADERS | {"Content-Disposition": disposition}, media_type)
+            headers = _HEADERS | {"Content-Disposition": disposition}
+            if warnings:
+                headers["X-Board-Warning"] = quote(" ".join(warnings), safe=" ,.:;()'")
+            return Response(content, 200, headers, media_type)
 
         return Route(f"/download/{file_name}", respond)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from evaluators.benchmarks import Benchmark
 from evaluators.errors import BoardError, first_few, quoted
 from leaderboard.board import Board
+from leaderboard.outages import gap_warnings
 from leaderboard.ranking.standings import Standings, ranks_held_by_several
 from leaderboard.table import other_label
 from leaderboard.table.columns import COLUMNS, shown_columns
@@ -21,7 +22,12 @@ _SET_APART = "Not ranked: measured on other prompts or labels"
 def build_table(board: Board, view: View, *, alone: bool = False) -> BoardTable:
     """Returns the table. `alone` leaves out the benchmark that is usually shown beside the one that ranks."""
     check_slice(board, view.benchmark, view.slice)
-    return table_of(board, view, shown_standings(board, view, alone=alone))
+    return with_warnings(table_of(board, view, shown_standings(board, view, alone=alone)))
+
+
+def with_warnings(table: BoardTable) -> BoardTable:
+    """Returns the table with a warning of what it has gone without so far."""
+    return replace(table, warnings=gap_warnings("This table"))
 
 
 def check_slice(board: Board, benchmark: str, slice_key: str) -> None:

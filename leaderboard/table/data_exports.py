@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from evaluators.errors import BoardError
 from leaderboard.table.columns import OVERALL, SIZE
 from leaderboard.table.model import Block, BoardTable, Cell, Group, Row
 from submissions.figures import flat_figures
@@ -14,6 +15,7 @@ _RATES = ("recall", "false_positive_rate")
 
 def table_records(table: BoardTable) -> list[dict[str, Any]]:
     """Returns one record for each row, in the table's order."""
+    _check_a_row_can_warn(table)
     describe = _suite_figures if table.suite else _benchmark_figures
     return [_about(table, row) | describe(table, block, row) for block in table.blocks for row in block.rows]
 
@@ -25,6 +27,7 @@ def as_json(table: BoardTable) -> str:
 
 def as_csv(table: BoardTable) -> str:
     """Returns the table as CSV. With several benchmarks, each column's name begins with its benchmark."""
+    _check_a_row_can_warn(table)
     fields = {group: _csv_fields(table, group) for group in table.groups}
     header = ["rank", "name", "source", "kind", "slice", "notes"]
     for group, names in fields.items():
@@ -34,7 +37,8 @@ def as_csv(table: BoardTable) -> str:
     marks = table.marks | {"‡": "Tied scores inflate auprc, so the lower ranked_auprc sets the rank."}
     for block in table.blocks:
         for row in block.rows:
-            notes = [f"{key}: {marks[mark]}" for key, cell in row.cells.items() for mark in cell.marks]
+            notes = [*table.warnings]
+            notes += [f"{key}: {marks[mark]}" for key, cell in row.cells.items() for mark in cell.marks]
             notes += [block.title] if block.key in ("set-apart", "incomplete") else []
             notes += (
                 [f"Scores by {credit.authors} ({credit.licence}). {credit.method}"] if (credit := row.credit) else []
@@ -49,6 +53,12 @@ def as_csv(table: BoardTable) -> str:
             rank_range = _about(table, row)["rank_range"] or (None, None)
             lines.append([*line, *rank_range, row.publication and row.publication.link, row.conditions])
     return to_csv(lines)
+
+
+def _check_a_row_can_warn(table: BoardTable) -> None:
+    """These formats have only rows to say what is lacking, and an empty one would say that there is nothing."""
+    if table.warnings and not any(table.rows):
+        raise BoardError(" ".join(table.warnings))
 
 
 def _csv_fields(table: BoardTable, group: Group) -> list[str]:
@@ -75,6 +85,7 @@ def _about(table: BoardTable, row: Row) -> dict[str, Any]:
         "kind": row.kind,
         "parameters": row.parameters,
         "credit": row.credit.model_dump() if row.credit else None,
+        "warnings": list(table.warnings),
     }
 
 

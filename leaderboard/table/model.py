@@ -153,6 +153,8 @@ class BoardTable:
     suite: str = ""
     shared_ranks: Collection[int] = ()
     """The ranks that several entries hold, whether or not the filters show them all."""
+    warnings: Sequence[str] = ()
+    """What it lacks because a dataset could not be had. Every format says so."""
 
     def is_tied(self, row: Row) -> bool:
         """Returns whether another entry has the very same rank as this row."""

@@ -62,7 +62,7 @@ def typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row, 
 
 def notes_of(table: BoardTable) -> list[str]:
     """Returns the sentences that go under a table, or in its caption."""
-    notes = [f"Ranked on {table.title}.", *table.notes]
+    notes = [f"Ranked on {table.title}.", *table.warnings, *table.notes]
     which = "Each AUPRC shown is" if table.suite else "Ranks use"
     notes += [f"{which} the smaller of AUPRC and average precision."] if table.measure == "auprc" else []
     notes += ["Brackets hold 95% intervals."]

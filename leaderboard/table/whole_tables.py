@@ -6,6 +6,7 @@ from evaluators.benchmarks.suite import SUITES
 from leaderboard.analysis.overall import suite_standings
 from leaderboard.analysis.rank_ranges import leader_ranges
 from leaderboard.board import Board
+from leaderboard.table.building import with_warnings
 from leaderboard.table.model import BoardTable
 from leaderboard.table.suite_table import build_suite_table
 from leaderboard.view import View
@@ -20,9 +21,9 @@ def whole_suite_table(board: Board, view: View) -> BoardTable:
         for key, row in standings.by_name.items()
         if (key in picked or not picked) and all(view.source in ("", each.source) for each in row.results.values())
     ]
-    return build_suite_table(board, standings, shown)
+    return with_warnings(build_suite_table(board, standings, shown))
 
 
 def with_rank_ranges(board: Board, view: View, table: BoardTable) -> BoardTable:
     """Returns a benchmark's table with its leaders' ranges of ranks. It raises as `leader_ranges` does."""
-    return replace(table, rank_ranges=leader_ranges(board, board.standings(view.benchmark, view.slice)))
+    return with_warnings(replace(table, rank_ranges=leader_ranges(board, board.standings(view.benchmark, view.slice))))

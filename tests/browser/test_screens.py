@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from evaluators.benchmarks.suite import SUITES
 from tests.browser.steps import arrive, choose, open_view, settled, visible
+from tests.serving import serving
 
 # The library, and the version of it, with which a Space's page stretches the app's frame.
 RESIZER = "https://registry.npmjs.org/iframe-resizer/-/iframe-resizer-4.3.9.tgz"
@@ -27,7 +28,7 @@ OUTER_PAGE = """<!doctype html><link rel="icon" href="data:,"><body style="margi
 
 
 @pytest.fixture(scope="module")
-def space_url(tickets_board, tmp_path_factory):
+def space_url(tmp_path_factory):
     try:
         package = urllib.request.urlopen(RESIZER, timeout=60).read()
     except OSError as error:
@@ -36,8 +37,11 @@ def space_url(tickets_board, tmp_path_factory):
     folder = tmp_path_factory.mktemp("space")
     with tarfile.open(fileobj=io.BytesIO(package)) as archive:
         (folder / "resizer.js").write_bytes(archive.extractfile("package/js/iframeResizer.js").read())
-    (folder / "index.html").write_text(OUTER_PAGE.replace("BOARD", tickets_board.url))
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+    with (
+        serving("--no-worker", SPACE_ID="operator/board", GRADSAFE_STORE=folder / "store") as space,
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server,
+    ):
+        (folder / "index.html").write_text(OUTER_PAGE.replace("BOARD", space.url))  # Only a Space may be framed.
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()

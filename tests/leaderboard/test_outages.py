@@ -1,12 +1,21 @@
 """While the Hub fails, nothing waits long, nothing partial passes for whole, and nothing wrong outlasts the failure."""
 
+import json
 import math
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from urllib.parse import unquote
 
+import httpx
 import pytest
+from gradio_client import Client
+from gradio_client.exceptions import AppError
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
@@ -19,7 +28,7 @@ from leaderboard.analysis.entries import entry_record
 from leaderboard.analysis.rank_ranges import leader_ranges
 from leaderboard.analysis.robustness import robustness
 from leaderboard.background import Background
-from leaderboard.outages import DOWNLOADS, PAGES, StillLoadingError, answering
+from leaderboard.outages import DOWNLOADS, PAGES, StillLoadingError, answering, describe_gaps, noting_gaps
 from leaderboard.pages import about, attacks, categories, compare, entry, prompts, ranking
 from leaderboard.pages.downloads import download_routes
 from leaderboard.table.whole_tables import whole_suite_table
@@ -27,8 +36,9 @@ from leaderboard.view import View
 from submissions.stores import StoreError
 from submissions.stores.backoff import Backoff
 from submissions.stores.hub import HubStore
+from tests.every_route import once_loaded
 from tests.leaderboard.test_views_agree import words_of
-from tests.serving import wait_for
+from tests.serving import serving, wait_for
 from tests.support import board_command, made_up_result
 
 REPO, NAMES = "operator/results", ("good", "fair", "poor")
@@ -151,6 +161,45 @@ def test_an_entry_inside_a_missing_dataset_is_not_said_not_to_exist(empty_board,
     assert "This table is incomplete: it lacks the entry “OpenAI Moderation" in board_command("table").err
 
 
+LACKS = "is incomplete: it lacks the entry “OpenAI Moderation (scores in ToxicChat)”. ToxicChat"
+
+
+def test_the_api_and_the_downloads_give_the_shipped_results_and_name_what_a_missing_dataset_leaves_out(tmp_path):
+    with serving("--no-worker", GRADSAFE_DATA_DIR=tmp_path) as server:
+        get = partial(httpx.get, params={"benchmark": "toxicchat", "entry": "Prompt length"}, timeout=60)
+        for suffix in ("json", "csv", "txt", "md", "tex", "bib"):
+            answer = once_loaded(partial(get, f"{server.url}download/table.{suffix}")).raise_for_status()
+            assert LACKS in unquote(answer.headers["X-Board-Warning"])
+            text = json.dumps(answer.json(), ensure_ascii=False) if suffix == "json" else answer.text
+            assert suffix == "bib" or (LACKS in text and "Prompt length" in text), suffix
+        assert get(f"{server.url}download/predictions.csv").status_code == 200
+        assert (
+            "X-Board-Warning" not in get(f"{server.url}download/prompts.csv", params={"benchmark": "starter"}).headers
+        )
+        nothing_else = get(f"{server.url}download/table.json", params={"search": "scores in ToxicChat"})
+        assert nothing_else.is_error and LACKS in nothing_else.text
+
+        with closing(Client(server.url, verbose=False)) as client:
+            rows = client.predict(benchmark="toxicchat", api_name="/table")
+            assert rows[0]["rank"] == 1 and all(
+                len(row["warnings"]) == 1 and LACKS in row["warnings"][0] for row in rows
+            )
+            assert "OpenAI Moderation" in client.predict(name="Prompt length", api_name="/entry")["warnings"][0]
+            assert all(row["warnings"] == [] for row in client.predict(benchmark="starter", api_name="/table"))
+            with pytest.raises(AppError, match="it lacks the entry"):
+                client.predict(benchmark="toxicchat", source="uploaded", api_name="/table")
+
+
+def test_any_command_or_program_is_told_once_what_a_missing_dataset_leaves_out(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("GRADSAFE_DATA_DIR", str(tmp_path))
+    assert LACKS in json.loads(board_command("table", "--format", "json").out)[0]["warnings"][0]
+    board = Board()
+    board.standings("toxicchat"), board.standings("toxicchat")
+    assert caplog.text.count(LACKS) == 1
+    command = [sys.executable, "-m", "leaderboard", "robustness", "-b", "toxicchat"]
+    assert f"Warning: This answer {LACKS}" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
 def test_45_visitors_cause_one_fetch_of_each_file_and_at_most_16_of_them_wait(hub, board, monkeypatch):
     board.datasets.prompts("starter")
     may_answer, fetched, fetch = threading.Event(), [], board.store.predictions
@@ -200,7 +249,9 @@ def test_a_slice_is_back_once_its_train_split_is(empty_board, toxicchat, monkeyp
     monkeypatch.setattr(datasets, "Background", lambda work: Background(work, retry_seconds=0))
     with monkeypatch.context() as outage:
         outage.setattr(slices, "load_prompts", unavailable)
-        assert "unseen" not in empty_board.datasets.slices("toxicchat")
+        with noting_gaps() as gaps:
+            assert "unseen" not in empty_board.datasets.slices("toxicchat")
+        assert "The train split is not available." in describe_gaps("It", gaps)
     assert "unseen" in empty_board.datasets.slices("toxicchat")
 
 

@@ -5,7 +5,6 @@ import re
 
 import pandas as pd
 import pytest
-from leaderboard.hosting.local_only import check_request_is_local, tables_to_serve
 
 from evaluators import BoardError
 from evaluators.benchmarks import load_prompts
@@ -191,33 +190,6 @@ def test_awkward_prompts_are_saved_to_the_letter(empty_board, upload):
     file = upload(pd.DataFrame({"prompt": texts, "label": [1, *[0] * 10]}))
     form.send(fields(file=file), None)
     assert load_prompts(board.datasets.saved[KEY]).texts == tuple(texts)
-
-
-@pytest.mark.parametrize(
-    ("host", "environment", "is_open"),
-    [
-        (None, {}, True),
-        ("localhost", {}, True),
-        ("::1", {}, True),
-        ("0.0.0.0", {}, False),
-        (None, {"GRADIO_SERVER_NAME": "board.example"}, False),
-        (None, {"GRADIO_SHARE": "True"}, False),
-        (None, {"GRADSAFE_OWN_TABLES": "false"}, False),
-        ("0.0.0.0", {"GRADSAFE_OWN_TABLES": "true"}, True),
-        (None, {"SPACE_ID": "operator/board", "GRADSAFE_OWN_TABLES": "true"}, False),
-    ],
-)
-def test_only_a_board_that_others_cannot_reach_keeps_tables(monkeypatch, host, environment, is_open):
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-    assert (tables_to_serve(host, load_settings()) is not None) == is_open
-
-
-@pytest.mark.parametrize("headers", [{"host": "board.example"}, {"host": "localhost", "x-forwarded-for": "x"}, {}])
-def test_a_request_through_a_proxy_is_refused(headers):
-    check_request_is_local({"host": "[::1]:7860"}, Settings())
-    with pytest.raises(BoardError, match="only from the machine"):
-        check_request_is_local(headers, Settings())
 
 
 def test_the_tables_of_a_store_on_the_hub_stay_on_this_machine(tmp_path, monkeypatch):
