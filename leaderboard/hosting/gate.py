@@ -27,9 +27,7 @@ _FROM_ANOTHER_PAGE = (
 _WRONG_KEY = "That is not this board's key. It makes a new one at each start, unless GRADSAFE_OWNER_KEY is set."
 _PROXY_HEADER = re.compile(r"via|(x-)?forwarded.*|x-original.*|.*-(real|client|connecting)-ip")
 # Gradio's other routes take, send or fetch files, and so may those that it adds.
-_FOR_VISITORS = re.compile(
-    r"(?!/gradio_api/).*|/gradio_api/(info|openapi\.json|queue|call|run|api|heartbeat|cancel|reset|app_id)(/.*)?"
-)
+_FOR_VISITORS = ("", "info", "openapi.json", "queue", "call", "run", "api", "heartbeat", "cancel", "reset", "app_id")
 _STARTUP = "/gradio_api/startup-events"
 _KEEP_OTHER_PAGES_OUT = {
     "Content-Security-Policy": "frame-ancestors 'self'",
@@ -85,7 +83,7 @@ class Gate:
         has_key = _equal(request.cookies.get(_cookie_name(request), ""), self._cookie_value(request))
         if self._is_from_another_page(request, has_key or KEY_HEADER in headers):
             return PlainTextResponse(_FROM_ANOTHER_PAGE, 403)
-        linked_key = request.query_params.get("key") if path == "/" else None
+        linked_key = request.query_params.get("key") if path.endswith("/") else None
         if any(
             each is not None and not _equal(each, self.ownership.key) for each in (linked_key, headers.get(KEY_HEADER))
         ):
@@ -95,7 +93,8 @@ class Gate:
         # Gradio starts its queue by asking for that path, which tells nothing and works once.
         if has_key or KEY_HEADER in headers or path == _STARTUP or self._is_direct(request):
             return self.owners_app
-        if _FOR_VISITORS.fullmatch(path) and "multipart" not in headers.get("content-type", "").lower():
+        gradio_route = path.partition("/gradio_api/")[2].partition("/")[0]  # A proxy may leave a prefix before it.
+        if gradio_route in _FOR_VISITORS and "multipart" not in headers.get("content-type", "").lower():
             return self.visitors_app
         return PlainTextResponse(READ_ONLY, 403)
 

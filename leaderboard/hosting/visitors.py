@@ -37,7 +37,10 @@ def without_own_tables(stored: Ledger, shown: Collection[str]) -> Ledger:
         if not isinstance(record, Withdrawal):
             return is_shown(record.benchmark)
         entry = stored.entry(record.name)
-        made = [*(each for each in entry.history if isinstance(each, Result)), *(job.request for job in entry.jobs)]
+        made: list[Record] = [
+            *(each for each in entry.history if isinstance(each, Result)),
+            *(job.request for job in entry.jobs),
+        ]
         return not made or entry.owner == SHIPPED_OWNER or any(map(is_kept, made))
 
     return Ledger((_without_names(each, is_shown) for each in stored.records if is_kept(each)), stored.problems)

@@ -85,6 +85,16 @@ def test_a_proxy_that_hides_the_address_lets_visitors_read_and_the_owner_write_o
     assert whose(client(), with_key | PROXIED | {"X-Forwarded-Proto": "https"}) == "refused"
 
 
+@pytest.mark.parametrize("path", ["/gradio_api/upload", "/gradio_api/file=a/info", "/board/gradio_api/file=a"])
+def test_a_visitor_reaches_no_route_for_files(path):
+    assert (whose(client(), path=path), whose(client(), PROXIED, path=path)) == ("owner", "refused")
+    with_file = PROXIED | {"Content-Type": "Multipart/form-data"}
+    assert [whose(client(), each, "POST", "/gradio_api/queue/join") for each in (PROXIED, with_file)] == [
+        "visitor",
+        "refused",
+    ]
+
+
 def test_the_link_moves_the_key_into_a_cookie_for_one_board():
     http = client(always_needs_key=True)
     answer = http.get(f"/?tab=queue&key={KEY}&rows=a&rows=b")
