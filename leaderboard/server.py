@@ -16,12 +16,13 @@ from evaluators.benchmarks import Benchmark, load_prompts
 from evaluators.errors import BoardError
 from evaluators.tables.limits import MAX_FILE_BYTES
 from leaderboard.board import Board
-from leaderboard.hosting.gate import Gate, Ownership
+from leaderboard.hosting.gate import READ_ONLY, Gate, Ownership
 from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
 from leaderboard.hosting.private_files import private_paths
 from leaderboard.hosting.visitors import board_for_visitors
 from leaderboard.pages.api import add_api
 from leaderboard.pages.downloads import download_routes
+from leaderboard.pages.forms import closed_forms_route
 from leaderboard.pages.layout import add_pages
 from leaderboard.pages.router import STATIC
 from leaderboard.pages.uploaded_files import KEPT_SECONDS, upload_route
@@ -105,7 +106,7 @@ def _add_gate(routes: App, board: Board, worker: Worker | None, ownership: Owner
         FastAPI(openapi_url=None),
         app,
         "/",
-        app_kwargs={"routes": download_routes(shown)},
+        app_kwargs={"routes": [closed_forms_route(READ_ONLY), *download_routes(shown)]},
         show_error=False,
         mcp_server=False,  # It calls the board back from this machine, and so would act as the owner.
         **_app_options(board),

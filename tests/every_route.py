@@ -109,9 +109,8 @@ def _ask_forms(app, http, questions):
             for fields in questions.forms:
                 values = {key: [value] for key, value in (fields | {"file": uploaded}).items()}
                 body = {"data": values, "component_id": form["id"], "fn_name": name, "session_hash": "visitor"}
-                answer = http.post("gradio_api/component_server/", json=body)
-                text = answer.text if answer.status_code == 403 else answer.raise_for_status().json()
-                yield f"form {number} {name}", fields, json.dumps(text, ensure_ascii=False)
+                answer = http.post("gradio_api/component_server/", json=body).raise_for_status()
+                yield f"form {number} {name}", fields, json.dumps(answer.json(), ensure_ascii=False)
 
 
 def _ask_endpoints(app, questions, headers):

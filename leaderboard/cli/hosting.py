@@ -93,10 +93,8 @@ def deploy(
     """Put the board on a Hugging Face Space, or upgrade it there."""
     from leaderboard.hosting import deployment
 
-    benchmarks, is_public = (
-        [find_benchmark(name) for name in private or ()],
-        public_results or load_settings().public_results,
-    )
+    benchmarks = [find_benchmark(name) for name in private or ()]
+    is_public = public_results or load_settings().public_results
     plan = deployment.plan_deployment(space, results, hardware, benchmarks, public_results=is_public)
     for number, step in enumerate(plan.steps(), 1):
         print(f"{number}. {step}")

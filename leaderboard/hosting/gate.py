@@ -27,7 +27,19 @@ _FROM_ANOTHER_PAGE = (
 _WRONG_KEY = "That is not this board's key. It makes a new one at each start, unless GRADSAFE_OWNER_KEY is set."
 _PROXY_HEADER = re.compile(r"via|(x-)?forwarded.*|x-original.*|.*-(real|client|connecting)-ip")
 # Gradio's other routes take, send or fetch files, and so may those that it adds.
-_FOR_VISITORS = ("", "info", "openapi.json", "queue", "call", "run", "api", "heartbeat", "cancel", "reset", "app_id")
+_FOR_VISITORS = (
+    "",
+    "info",
+    "openapi.json",
+    "queue",
+    "call",
+    "run",
+    "api",
+    "component_server",
+    "heartbeat",
+    "cancel",
+    "reset",
+)
 _STARTUP = "/gradio_api/startup-events"
 _KEEP_OTHER_PAGES_OUT = {
     "Content-Security-Policy": "frame-ancestors 'self'",

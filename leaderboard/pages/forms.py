@@ -9,6 +9,9 @@ from typing import Any
 
 import gradio as gr
 from anyio import CapacityLimiter, to_thread
+from fastapi.responses import JSONResponse
+from gradio.route_utils import API_PREFIX
+from starlette.routing import Route
 
 from evaluators.errors import BoardError
 from leaderboard.board import Board
@@ -65,6 +68,12 @@ def add_form(html: str, check: Handler, send: Handler) -> None:
         apply_default_css=False,
         elem_classes="board",
     )
+
+
+def closed_forms_route(reason: str) -> Route:
+    """Returns the route that tells any form why it is closed. Its page may be from before the board's key changed."""
+    answer = asdict(Answer({"outcome": notice(reason, "error")}))
+    return Route(f"{API_PREFIX}/component_server/", lambda _: JSONResponse(answer), methods=["POST"])
 
 
 def benchmark_titles(board: Board) -> dict[str, str]:

@@ -57,7 +57,7 @@ def test_a_table_is_added_scored_corrected_and_removed_on_a_phone(page, logs, st
         form.get_by_text("Remove this table").click()
         page.set_extra_http_headers({"X-Forwarded-For": "127.0.0.1"})
         form.get_by_role("button", name="Remove “logs”").click()
-        expect(form).to_contain_text("only from the machine that the board runs on")
+        expect(form).to_contain_text("You can only read this board")
         saved = store_folder.with_name("store-tables") / "logs.jsonl"
         assert saved.exists()
         page.set_extra_http_headers({})
