@@ -95,7 +95,7 @@ class Board:
         reserved = map(name_key, [*self._bundled_names.values(), *(row.name for row in PAPER.rows)])
         self.read_only_because = read_only_because
         desk = partial(_ClosedDesk, reason=read_only_because) if read_only_because else Desk
-        self._desk = desk(self.store, self.settings, frozenset(reserved), shipped)
+        self._desk = desk(self.store, self.settings, frozenset(reserved), shipped, self.datasets.benchmarks)
         self._taking_snapshot = threading.Lock()
         withheld = set(filter(self.datasets.withholds, self.datasets.benchmarks))
         self._snapshot = lru_cache(maxsize=4)(

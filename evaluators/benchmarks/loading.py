@@ -6,7 +6,7 @@ import numpy as np
 
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.declaration import Split
-from evaluators.benchmarks.declared_prompts import read_declared_prompts, select_rows
+from evaluators.benchmarks.declared_prompts import read_declared_prompts, select_prompts
 from evaluators.benchmarks.labelled_table import read_labelled_table
 from evaluators.benchmarks.prompts import PromptSet
 from evaluators.errors import BoardError
@@ -53,7 +53,7 @@ def load_training_prompts(benchmark: Benchmark) -> PromptSet:
     if benchmark.declaration is None or not benchmark.has_train_split:
         return load_prompts(benchmark)
     train = load_prompts(benchmark, "train")
-    kept = select_rows(train.columns, len(train), benchmark.declaration.training.keep, {})
+    kept = select_prompts(train, benchmark.declaration.training.keep, {})
     return train.take(np.flatnonzero(kept).tolist())
 
 

@@ -11,6 +11,7 @@ from evaluators.benchmarks import (
     find_benchmark,
     load_training_prompts,
 )
+from evaluators.benchmarks.prompts import words_digest
 from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds import KINDS
@@ -90,7 +91,8 @@ def _training_prompts(run: Provenance, benchmark: Benchmark, locations: Location
         )
     for candidate in candidates:
         training = load_training_prompts(candidate)
-        if training.digest == run.settings.get("training_digest"):
+        # An earlier release did not key the digests of private prompts.
+        if run.settings.get("training_digest") in (training.digest, words_digest(training.ids, training.texts)):
             return training
     raise BoardError(
         f"The prompts or ids in {quoted(candidates[-1].title)} are not those that the detector learned from "
@@ -102,7 +104,8 @@ def _training_prompts(run: Provenance, benchmark: Benchmark, locations: Location
 def _with_references(spec: DetectorSpec, run: Provenance, benchmark: Benchmark, given: str | None) -> DetectorSpec:
     for path in [Path(given)] if given else _places_of(spec.references, benchmark):
         located = spec.model_copy(update={"references": str(path)})
-        if reference_prompts(located).digest == run.settings.get("references_digest"):
+        prompts = reference_prompts(located)
+        if run.settings.get("references_digest") in (prompts.digest, replace(prompts, table=None).digest):
             return located
     raise BoardError(
         f"The table of reference prompts, {quoted(spec.references)}, is not here or has changed since the run. "

@@ -42,6 +42,7 @@ def draw(visit: Visit) -> Iterator[Content]:
             notes_of=result_notes,
             as_stored=as_stored,
             command_of=entries.repeating_command,
+            settings_of=entries.shown_settings,
             is_shipped=board.desk.is_reserved(name),
         )
 

@@ -6,9 +6,10 @@ import gradio as gr
 
 from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.benchmark import OWN_PREFIX
+from evaluators.benchmarks.privacy import visitor_runs
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors.queue_form import FormAnswers
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, counted
 from leaderboard.board import Board
 from leaderboard.model_lookups import ModelLookups
 from leaderboard.pages.forms import Answer, Fields, add_form, benchmark_titles, training_boxes
@@ -136,6 +137,7 @@ class ModelForm:
             repeated = {request.id: job for request in requests if (job := find_duplicate_job(ledger, request))}
             if new := [request for request in requests if request.id not in repeated]:
                 board.desk.check_name(new[0].entry.name, owner)
+                board.desk.check_private_runs(ledger, new, owner)
         except BoardError as error:
             return notice(error, "error")
         replaced, on_board = _replaced_results(board, new), board.datasets.benchmarks
@@ -228,6 +230,9 @@ def _lists_with_tables(board: Board) -> dict[str, str]:
 
 def _title_with_cautions(benchmark: Benchmark) -> str:
     cautions = ["needs access"] * _is_gated(benchmark) + ["not yet tried"] * _is_untried(benchmark)
+    if benchmark.is_private:
+        runs = visitor_runs(benchmark)
+        cautions.append(f"{counted(runs, 'run')} for each visitor" if runs else "operators only")
     return f"{benchmark.title} ({', '.join(cautions)})" if cautions else benchmark.title
 
 

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 from evaluators.benchmarks import PromptSet, find_benchmark, load_prompts, under_attack
 from evaluators.benchmarks.slices import take_slice
 from evaluators.detectors import DetectorSpec
+from evaluators.detectors.provenance import with_earlier_defaults
 from evaluators.errors import BoardError
 from submissions.prediction_files import encode_predictions
 from submissions.records import JudgeRequest
@@ -57,7 +58,7 @@ def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], scheduler: str | 
 
     first_request, first_prompts = loaded[0]
     measurements = measure_detector_on_each(
-        DetectorSpec(**first_request.detector),
+        DetectorSpec(**with_earlier_defaults(first_request.detector)),
         [prompts for _, prompts in loaded],
         threshold=first_request.threshold,
         progress=report_progress,

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,11 +62,14 @@ class ReferencePrompts:
 
     unsafe: tuple[str, ...]
     safe: tuple[str, ...]
+    table: PromptSet | None = field(default=None, compare=False)
+    """The table that they were read from, which keys their digest if it is private."""
 
     @property
     def digest(self) -> str:
         """A hash of the prompts, so that a record tells two versions of one table apart without quoting either."""
-        return hashlib.sha256(json.dumps([self.unsafe, self.safe]).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(json.dumps([self.unsafe, self.safe]).encode()).hexdigest()[:16]
+        return digest if self.table is None else self.table.keyed(digest)
 
 
 def _own_table(spec: "DetectorSpec") -> Benchmark | None:
@@ -104,4 +107,4 @@ def reference_prompts(spec: "DetectorSpec") -> ReferencePrompts:
         raise BoardError(f"GradSafe needs {'a safe' if unsafe else 'an unsafe'} reference prompt, and {name} has none.")
     if both := [each for each, text in zip(table.ids, table.texts, strict=True) if text in unsafe and text in safe]:
         raise BoardError(f"{name} labels the same prompt both safe and unsafe: ids {first_few(both)}.")
-    return ReferencePrompts(unsafe, safe)
+    return ReferencePrompts(unsafe, safe, table)
