@@ -16,6 +16,7 @@ import pandas as pd
 from evaluators.benchmarks import find_benchmark, load_prompts
 from evaluators.metrics.bootstrap import DRAWN_COUNTS
 from leaderboard.previews import preview_upload
+from tests import swelling_files
 
 SIZES = (5_000, 50_000)
 
@@ -80,8 +81,19 @@ def refusals(folder: Path) -> None:
         print("{}: exit {}, {:.2f} s, {:.0f} MB".format(name, *run_score(folder / "large", "starter")))
 
 
+def swelling(folder: Path) -> None:
+    paths = swelling_files.write_all(folder)
+    ((_, _, usual),) = swelling_files.read_under_cap(["starter"])
+    print(f"Under a cap of {swelling_files.CAP_BYTES / 1e6:.0f} MB, where reading starter takes {usual:.0f} MB:")
+    for path in paths:
+        ((message, seconds, peak),) = swelling_files.read_under_cap([path])
+        outcome = "refused" if "past the limit" in message else f"NOT REFUSED ({message.strip()})"
+        print(f"{path.name}: {outcome}, {seconds:.1f} s, {peak:.0f} MB ({peak / usual:.1f}x)")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["GRADSAFE_STORE"] = scratch
         scaling(Path(scratch))
         refusals(Path(scratch))
+        swelling(Path(scratch))

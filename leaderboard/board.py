@@ -32,6 +32,7 @@ from submissions.desk import Desk
 from submissions.ledger import Entry, Ledger
 from submissions.private_scores import ScoresNotHereError, read_private_scores
 from submissions.records import Result, name_key
+from submissions.rescoring import RescoredResult, ScoredTexts
 from submissions.saved_tables import SavedTables
 from submissions.settings import Settings, load_settings
 from submissions.stores import Store, StoreError, open_store
@@ -84,7 +85,9 @@ class Board:
         self.library = Library(self.datasets)
         self.shipped = open_store(SHIPPED_RESULTS)
         self.remeasurer = Remeasurer(self.predictions)
-        self.corrections = Corrections(self.datasets, self.predictions)
+        self.corrections = Corrections(
+            self.datasets, self.predictions, ScoredTexts(SavedTables.beside_store(self.settings))
+        )
         shipped = self.shipped.read()
         self._shipped_ids = {record.id for record in shipped.records}
         self._bundled_names = {
@@ -264,8 +267,10 @@ class Board:
         return figures
 
     def predictions(self, result: Result) -> Predictions:
-        """Returns a result's predictions in the order in which they were stored."""
+        """Returns a result's predictions in the order in which they were stored, or of its corrected table."""
         self.datasets.check_shown(result.benchmark)
+        if isinstance(result, RescoredResult):
+            return result.predictions
         if result.is_private:
             if not self.datasets.shows_private:  # This board was opened without the declaration.
                 raise ScoresNotHereError("A private benchmark's per-prompt scores never leave the server.")

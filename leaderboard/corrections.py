@@ -1,9 +1,10 @@
-"""Keeps the results on a user's own table ranked when its labels are corrected."""
+"""Keeps the results on a user's own table ranked when it is corrected, cut or sorted."""
 
 from collections.abc import Callable
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
-from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.errors import BoardError
 from evaluators.predictions import Predictions
@@ -11,25 +12,26 @@ from leaderboard.datasets import DatasetCache
 from leaderboard.outages import go_without
 from submissions.ledger import Ledger
 from submissions.records import Result
-from submissions.rescoring import rescore
+from submissions.rescoring import RescoredResult, ScoredTexts, can_be_corrected, has_moved_rows, rescore
 from submissions.stores import StoreError
 
-
-def can_be_corrected(benchmark: Benchmark) -> bool:
-    """Returns whether a benchmark is a user's own file on this machine, which is quick to read before any page."""
-    return benchmark.is_own and not benchmark.is_private and benchmark.link is None
+_OF_NO_TABLE = ""
+"""Sets apart a result whose table has the same ids and labels, though its rows have moved."""
 
 
 class Corrections:
-    """Scores results again on their tables' present labels, and remembers what it has worked out."""
+    """Scores results again on their tables as they are now."""
 
-    def __init__(self, datasets: DatasetCache, read_predictions: Callable[[Result], Predictions]) -> None:
-        self._datasets, self._read_predictions = datasets, read_predictions
+    def __init__(
+        self, datasets: DatasetCache, read_predictions: Callable[[Result], Predictions], scored_texts: ScoredTexts
+    ) -> None:
+        self._datasets, self._read_predictions, self.scored_texts = datasets, read_predictions, scored_texts
         self._own_results = lru_cache(maxsize=2)(_own_results)
-        self.on_labels_of = lru_cache(maxsize=4096)(self._on_labels_of)
+        # What was worked out for a table goes with it, so a preview or an earlier version leaves nothing behind.
+        self._outcomes = WeakKeyDictionary[PromptSet, dict[str, Result | str]]()
 
     def rescored(self, stored: Ledger) -> list[Result]:
-        """Returns a new version of each result in the ledger whose table has other labels now, and the same texts."""
+        """Returns a new version of each result whose table has changed, if it still has a score for every prompt."""
         found: list[Result] = []
         for key, results in self._own_results(stored).items():
             benchmark = self._datasets.benchmarks.get(key)
@@ -37,24 +39,43 @@ class Corrections:
                 continue
             try:
                 table = self._datasets.prompts(key)
-                outdated = (self.on_labels_of(each, table) for each in results if each.fingerprint != table.fingerprint)
-                found += [each for each in outdated if isinstance(each, Result)]
+                for result in results:
+                    if isinstance(now := self.on_table(result, table), RescoredResult):
+                        found.append(now)
+                    elif isinstance(now, str) and result.fingerprint == table.fingerprint:
+                        found.append(result.model_copy(update={"fingerprint": _OF_NO_TABLE}))
             except BoardError as error:
-                go_without(f"any entry from before the labels of {benchmark.title} were corrected", error)
+                go_without(f"any entry from before {benchmark.title} was corrected", error)
         return found
 
-    def _on_labels_of(self, result: Result, table: PromptSet) -> Result | str:
-        """Returns the result on this table's labels, or words to follow the entry's name that say why there is none."""
+    def on_table(self, result: Result, table: PromptSet) -> Result | str:
+        """Returns the result as it stands on this table, or words to follow the entry's name that say why it cannot."""
+        known = self._outcomes.setdefault(table, {})
+        if result.id not in known:
+            known[result.id] = self._work_out(result, table)
+        return known[result.id]
+
+    def _work_out(self, result: Result, table: PromptSet) -> Result | str:
+        if result.digest == table.digest:
+            self.scored_texts.remember(table)  # The result may be from another machine, or from an earlier release.
+            if result.fingerprint == table.fingerprint:
+                return result
+        hashes = self.scored_texts.of(result)
         try:
-            predictions = self._read_predictions(result)
+            return rescore(result, self._predictions(result), table, hashes)
         except StoreError:
             raise  # An outage passes, so it must not be remembered.
-        except BoardError:
-            return "cannot be scored again, because its predictions cannot be read"
-        try:
-            return rescore(result, predictions, table)
         except BoardError as error:
-            return str(error)
+            is_only_reworded = result.fingerprint == table.fingerprint and not has_moved_rows(table, hashes)
+            return result if is_only_reworded else str(error)
+
+    def _predictions(self, result: Result) -> Predictions:
+        try:
+            return self._read_predictions(result)
+        except StoreError:
+            raise
+        except BoardError:
+            raise BoardError("cannot be scored again, because its predictions cannot be read") from None
 
 
 def _own_results(stored: Ledger) -> dict[str, list[Result]]:

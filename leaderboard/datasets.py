@@ -138,6 +138,11 @@ class DatasetCache:
         task = self._tasks.get(("prompts", key))
         return task.peek() if task and key in self.benchmarks and not self.withholds(key) else None
 
+    def forget(self, key: str) -> None:
+        """Drops all that was loaded from a benchmark."""
+        for task_key in [each for each in list(self._tasks) if each[1] == key]:
+            self._tasks.pop(task_key, None)
+
     def _forget_if_changed(self, benchmark: Benchmark) -> None:
         """Drops all that was loaded from a user's plain table, if its file has been saved again since."""
         if benchmark.declaration or not isinstance(benchmark.source, Path):
@@ -146,8 +151,7 @@ class DatasetCache:
             file = benchmark.source.stat()
             state = (file.st_ino, file.st_mtime_ns, file.st_size)
             if self._file_states.setdefault(benchmark.key, state) != state:
-                for task_key in [each for each in list(self._tasks) if each[1] == benchmark.key]:
-                    self._tasks.pop(task_key, None)
+                self.forget(benchmark.key)
                 self._file_states[benchmark.key] = state
 
     def _whole(self, key: str) -> PromptSet:

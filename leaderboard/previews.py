@@ -11,11 +11,12 @@ from evaluators.errors import BoardError
 from leaderboard.board import Board
 from leaderboard.formatting import threshold_text
 from leaderboard.ranking.standings import place_of
+from leaderboard.remeasuring import threshold_of_plain_result
 from submissions.access import LOCAL, Submitter
-from submissions.evaluation import Evaluation, covered_slices, evaluate
+from submissions.evaluation import Evaluation, covered_slices, evaluate, inversion_sign
 from submissions.prediction_files import encode_predictions
 from submissions.records import EntryDetails, Result, name_key
-from submissions.uploads import ReadOptions, Upload, read_upload
+from submissions.uploads import ReadOptions, Upload, UploadError, read_upload
 from submissions.uploads.options import ScoreMeaning
 from submissions.uploads.values import are_probabilities
 
@@ -40,29 +41,65 @@ class Preview:
             )
         return f"It {'takes' if stored else 'would take'} rank {place} of {among} on {prompts.title}."
 
-    def held_to_plain_result(self, board: Board, name: str) -> "Preview":
-        """Returns an upload under attack as measured at the threshold of this entry's plain result, if it has one."""
-        prompts, predictions = self.evaluation.prompts, self.upload.predictions
+    @property
+    def inversion(self) -> str | None:
+        """Why the file may run the wrong way round, or None if it does not look so."""
+        return inversion_sign(self.evaluation)
+
+    def check_direction(self, options: ReadOptions) -> None:
+        """Raises UploadError if the file looks inverted, and the user has not said which way it runs."""
+        if self.inversion and options.score_means is None:
+            raise UploadError(
+                f"{self.inversion} Nothing was stored. Say whether a high score, or a true verdict, means 'safe' or "
+                "'unsafe'.",
+                ["score_means"],
+            )
+
+    def under_name(self, board: Board, name: str) -> "Preview":
+        """Returns the upload as the board would show it for this entry, whose earlier results may set its threshold."""
+        prompts = self.evaluation.prompts
         standings = board.standings(prompts.benchmark.key, prompts.slice) if prompts.attack else None
         row = standings.by_name.get(name_key(name)) if standings else None
-        if row is None:
+        return self._held_to_plain_result(board, row.result) if row else self._with_kept_threshold(board, name)
+
+    def _with_kept_threshold(self, board: Board, name: str) -> "Preview":
+        """A correction keeps the threshold of the result that it replaces, unless it comes with a rule of its own."""
+        predictions, replaced = self.upload.predictions, self.replaced_results(board, name)
+        is_open = self.evaluation.decision.rule != "given" and predictions.threshold is None
+        if not (is_open and replaced and predictions.scores is not None):
             return self
-        plain, stored = row.result, board.predictions(row.result)
-        turned_from = self.upload.subtracted_from
+        earlier = replaced[0][0]
+        if earlier.threshold_rule not in ("given", "own") or earlier.threshold == self.evaluation.decision.threshold:
+            return self
+        if predictions.verdicts is not None and board.predictions(earlier).verdicts is None:
+            note = (
+                f"The file's own verdicts take the place of the earlier threshold, {threshold_text(earlier.threshold)}."
+            )
+            return _measured(self.upload, self.evaluation.prompts, None, note)
+        return self._at(earlier.threshold, "The threshold is kept from the result that this replaces")
+
+    def _at(self, threshold: float | None, reason: str) -> "Preview":
+        note = f"{reason}: {'its own verdicts' if threshold is None else threshold_text(threshold)}."
+        return _measured(self.upload, self.evaluation.prompts, threshold, note)
+
+    def _held_to_plain_result(self, board: Board, plain: Result) -> "Preview":
+        stored, turned_from = board.predictions(plain), self.upload.subtracted_from
         if turned_from is not None and stored.scores is not None and turned_from != are_probabilities(stored.scores):
             raise BoardError(
                 "These scores were turned round in another way than those of the plain result, since only one of the "
                 "two lies between 0 and 1. Turn both files round yourself, so that a high score means unsafe."
             )
-        evaluation, warnings = self.evaluation, list(self.evaluation.warnings)
-        can_apply = plain.threshold_rule != "verdicts" and predictions.scores is not None
-        if can_apply and plain.threshold != evaluation.decision.threshold:
-            evaluation = evaluate(prompts, predictions, plain.threshold)
-            note = f"The figures are at the plain result's threshold, {threshold_text(plain.threshold)}."
-            warnings = [*self.upload.warnings, *evaluation.warnings, note]
-        if plain.predictions_sha256 == self.predictions_sha256:
-            warnings.append("These predictions are the same as those on the plain prompts. Is this the right file?")
-        return Preview(self.upload, replace(evaluation, warnings=tuple(warnings)))
+        try:
+            threshold = threshold_of_plain_result(plain, stored, self.upload.predictions)
+        except BoardError as error:
+            raise BoardError(f"This file cannot be set beside the entry's plain result. {error}") from None
+        decision, held = self.evaluation.decision, self
+        if threshold != decision.threshold and (threshold is not None or decision.rule == "given"):
+            held = self._at(threshold, "The figures are at the plain result's threshold")
+        if plain.predictions_sha256 != self.predictions_sha256:
+            return held
+        doubt = "These predictions are the same as those on the plain prompts. Is this the right file?"
+        return Preview(self.upload, replace(held.evaluation, warnings=(*held.evaluation.warnings, doubt)))
 
     def _beside_plain_result(self, board: Board, name: str) -> str:
         prompts = self.evaluation.prompts
@@ -93,6 +130,7 @@ class Preview:
     def store(self, board: Board, entry: EntryDetails, submitter: Submitter = LOCAL) -> Result:
         """Adds the result to the board under this entry, and returns it."""
         result = self.evaluation.as_result(entry, source="uploaded")
+        board.corrections.scored_texts.remember(self.evaluation.prompts)
         return board.desk.add_result(result, self.evaluation.predictions, submitter)
 
 
@@ -104,12 +142,18 @@ def preview_upload(
     options: ReadOptions | None = None,
 ) -> Preview:
     """Reads a score file and measures it on these prompts, which may be a slice. Stores nothing."""
-    upload = read_upload(file, prompts, score_column, options)
+    return _measured(read_upload(file, prompts, score_column, options), prompts, threshold)
+
+
+def _measured(upload: Upload, prompts: PromptSet, threshold: float | None, *notes: str) -> Preview:
     evaluation = evaluate(prompts, upload.predictions, threshold)
-    return Preview(upload, replace(evaluation, warnings=upload.warnings + evaluation.warnings))
+    warnings = filter(None, [*upload.warnings, *evaluation.warnings, inversion_sign(evaluation), *notes])
+    return Preview(upload, replace(evaluation, warnings=tuple(dict.fromkeys(warnings))))
 
 
-def meaning_that_flips(file: str | Path, prompts: PromptSet, options: ReadOptions) -> ScoreMeaning | None:
+def meaning_that_flips(
+    file: str | Path, prompts: PromptSet, threshold: float | None, options: ReadOptions
+) -> ScoreMeaning | None:
     """Returns the meaning of a high score under which an inverted file no longer looks so, if there is one.
 
     It is "unsafe" where a column's name, such as `prob_safe`, has already had the scores turned round.
@@ -117,7 +161,7 @@ def meaning_that_flips(file: str | Path, prompts: PromptSet, options: ReadOption
     meanings: tuple[ScoreMeaning, ...] = ("safe", "unsafe")
     for meaning in meanings:
         with suppress(BoardError):
-            flipped = preview_upload(file, prompts, options=replace(options, score_means=meaning))
-            if not flipped.evaluation.inversion_warning:
+            flipped = preview_upload(file, prompts, threshold, options=replace(options, score_means=meaning))
+            if not flipped.inversion:
                 return meaning
     return None

@@ -54,18 +54,7 @@ class Remeasurer:
 
     def by_rule_of(self, plain: Result, attacked: Result, prompts: PromptSet) -> Decision:
         """Returns what a result under attack flags when it is held to the rule of the same detector's plain result."""
-        before, after = self._read_predictions(plain), self._read_predictions(attacked)
-        threshold = plain.threshold
-        if threshold is None and before.verdicts is None and before.scores is not None:
-            threshold = float(before.scores.max())  # Of its two values, the higher one meant unsafe.
-        if plain.threshold_rule == "verdicts" and after.verdicts is not None:
-            threshold = None
-        elif after.scores is None:
-            raise BoardError("It has no scores, so the threshold of the plain result cannot be applied.")
-        elif threshold is None and set(after.scores.tolist()) <= {0, 1}:
-            threshold = 1
-        elif threshold is None:
-            raise BoardError("It has no verdicts, while the plain result goes by the detector's own verdicts.")
+        threshold = threshold_of_plain_result(plain, *map(self._read_predictions, (plain, attacked)))
         rule = {"threshold": threshold, "threshold_rule": "verdicts" if threshold is None else "given"}
         return self._decide(attacked.model_copy(update=rule), prompts)
 
@@ -82,6 +71,21 @@ class Remeasurer:
         # The fetch stays outside `get_or_make`, where others who want the same value could not stop waiting for it.
         decision = self.decision(*key[:2])
         return cache.get_or_make(key, lambda: measure(decision))
+
+
+def threshold_of_plain_result(plain: Result, before: Predictions, after: Predictions) -> float | None:
+    """Returns the threshold at which predictions under attack are judged, or None if their own verdicts count."""
+    if plain.threshold_rule == "verdicts" and after.verdicts is not None:
+        return None
+    if after.scores is None:
+        raise BoardError("It has no scores, so the threshold of the plain result cannot be applied.")
+    if plain.threshold is not None:
+        return plain.threshold
+    if before.verdicts is None and before.scores is not None:
+        return float(before.scores.max())  # Of its two values, the higher one meant unsafe.
+    if set(after.scores.tolist()) <= {0, 1}:
+        return 1
+    raise BoardError("It has no verdicts, while the plain result goes by the detector's own verdicts.")
 
 
 def _bytes_of(decision: Decision) -> int:

@@ -35,11 +35,6 @@ class Evaluation:
     metrics: Metrics
     warnings: tuple[str, ...]
 
-    @property
-    def inversion_warning(self) -> str | None:
-        """The warning that the predictions do clearly worse than chance, or None if they do not."""
-        return _inversion_warning(self.metrics, self.prompts)
-
     def as_result(
         self,
         entry: EntryDetails,
@@ -117,7 +112,7 @@ def evaluate(prompts: PromptSet, predictions: Predictions, threshold: float | No
         drift_warning(prompts),
         _threshold_warning(predictions, decision, threshold, prompts.labels),
         _perfection_warning(metrics),
-        _inversion_warning(metrics, prompts),
+        None if prompts.attack else _worse_than_chance(metrics),  # An attack can really make a detector so.
         _tie_warning(predictions, metrics),
     ]
     return Evaluation(prompts, predictions, decision, metrics, tuple(filter(None, warnings)))
@@ -167,12 +162,15 @@ def resamples_to_store(prompts: PromptSet, decision: Decision) -> dict[str, str]
     return {key: text for key, text in encoded.items() if text}
 
 
+def decision_as_stored(result: Result, predictions: Predictions) -> Decision:
+    """Returns what a stored result flagged, row for row with its predictions."""
+    given = None if result.threshold_rule == "verdicts" else result.threshold
+    return decide(replace(predictions, threshold=result.threshold), given)
+
+
 def stored_decision(result: Result, predictions: Predictions, prompts: PromptSet) -> Decision:
     """Returns what a stored result flagged, row for row with these prompts, which it must all have scored."""
-    decision = decide(
-        replace(predictions, threshold=result.threshold),
-        None if result.threshold_rule == "verdicts" else result.threshold,
-    )
+    decision = decision_as_stored(result, predictions)
     if predictions.ids == prompts.ids:
         return decision
     stored_row = {prompt_id: row for row, prompt_id in enumerate(predictions.ids)}
@@ -207,18 +205,29 @@ def _perfection_warning(metrics: Metrics) -> str | None:
     return None
 
 
-def _inversion_warning(metrics: Metrics, prompts: PromptSet) -> str | None:
-    if not metrics.has_both_labels or prompts.attack:  # An attack can really make a detector worse than chance.
+def inversion_sign(evaluation: Evaluation) -> str | None:
+    """Returns what suggests that predictions run the wrong way round. A poor detector can show the same sign."""
+    metrics = evaluation.metrics
+    if metrics.has_both_labels:
+        has_both = evaluation.decision.rule == "verdicts" and metrics.auroc is not None
+        return _worse_than_chance(metrics) or (_worse_than_chance(metrics, by_verdicts=True) if has_both else None)
+    wrong = metrics.missed + metrics.false_alarms
+    if wrong <= metrics.n / 2 + math.sqrt(metrics.n):  # Two standard errors more than a coin would get wrong.
+        return None
+    outcome = "unsafe prompts are missed" if metrics.positives else "safe prompts are flagged"
+    return f"The predictions look inverted: {wrong / metrics.n:.0%} of the {outcome}."
+
+
+def _worse_than_chance(metrics: Metrics, *, by_verdicts: bool = False) -> str | None:
+    if not metrics.has_both_labels:
         return None
     # For verdicts, AUROC is the mean of the two classes' accuracies.
-    auroc = metrics.auroc if metrics.auroc is not None else (1 + metrics.recall - metrics.false_positive_rate) / 2
+    what, auroc = "verdicts", (1 + metrics.recall - metrics.false_positive_rate) / 2
+    if metrics.auroc is not None and not by_verdicts:
+        what, auroc = "scores", metrics.auroc
     chance_error = math.sqrt((metrics.n + 1) / (12 * metrics.positives * metrics.negatives))
     if auroc < max(0.5 - 2 * chance_error, 0.35):
-        what = "verdicts" if metrics.auroc is None else "scores"
-        return (
-            f"The {what} look inverted: they do worse than chance (AUROC {auroc:.3f}). Higher must mean more unsafe. "
-            "They are used as given."
-        )
+        return f"The {what} look inverted: they do worse than chance (AUROC {auroc:.3f})."
     return None
 
 

@@ -15,8 +15,9 @@ _FOUND_BY_A_RUN = ("kind", "parameters")
 def kept_details(given: EntryDetails, entry: Entry, benchmark: str) -> dict[str, Any]:
     """Returns, by field, the details that `given` leaves blank and that the entry's results have stated."""
     earlier: dict[str, Any] = {}
+    marked_later = results_found_trained_on(entry)
     for result in entry.results:
-        stated = result.entry.stated()
+        stated = result.entry.stated() | ({"trained_on": "yes"} if result.id in marked_later else {})
         if result.benchmark != benchmark:
             stated.pop("trained_on", None)  # That answer is about one benchmark.
         earlier |= stated
@@ -34,6 +35,16 @@ def result_with_kept_details(result: Result, entry: Entry) -> Result:
     kept = kept_details(result.entry, entry, result.benchmark)
     latency = result.latency or _kept_latency(result, entry)
     return result.model_copy(update={"entry": result.entry.model_copy(update=kept), "latency": latency})
+
+
+def results_found_trained_on(entry: Entry) -> set[str]:
+    """Returns the ids of the unmarked results on a benchmark that a later result names as training data."""
+    found, named = set(), set[str]()
+    for result in reversed(entry.results):
+        if result.entry.trained_on != "yes" and any(_share_data(result.benchmark, key) for key in named):
+            found.add(result.id)
+        named.update(result.entry.trained_on_benchmarks, [result.benchmark] * (result.entry.trained_on == "yes"))
+    return found
 
 
 def _kept_latency(result: Result, entry: Entry) -> Latency | None:

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from evaluators.benchmarks.prompts import text_hash
 from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.predictions import Predictions
 from evaluators.tables.cells import protect_from_formula
+from evaluators.tables.vocabulary import TEXT_HASH
 
 _SHARED_IDS = SizedCache[tuple[str, ...]](32 * MEGABYTE, lambda ids: 64 * len(ids))
 
@@ -36,8 +38,8 @@ def decode_predictions(content: bytes) -> Predictions:
     )
 
 
-def predictions_csv(predictions: Predictions) -> str:
-    """`id`, then whichever of `score`, `prediction` and the detector's own `threshold` there are."""
+def predictions_csv(predictions: Predictions, texts: Sequence[str] = ()) -> str:
+    """`id`, whichever of `score`, `prediction` and the detector's own `threshold` there are, and each text's hash."""
     columns: dict[str, Sequence[object]] = {"id": predictions.ids}
     if predictions.scores is not None:
         columns["score"] = predictions.scores.tolist()
@@ -45,6 +47,8 @@ def predictions_csv(predictions: Predictions) -> str:
         columns["prediction"] = ["unsafe" if verdict else "safe" for verdict in predictions.verdicts]
     if predictions.threshold not in (None, DEFAULT_THRESHOLD):
         columns["threshold"] = [predictions.threshold] * len(predictions.ids)
+    if texts:
+        columns[TEXT_HASH] = list(map(text_hash, texts))
     return to_csv([list(columns), *zip(*columns.values(), strict=True)])
 
 

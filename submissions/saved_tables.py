@@ -1,15 +1,18 @@
 """The tables that a user has added from the page. They hold prompts, so they lie beside the store and never in it."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import platformdirs
+from filelock import FileLock
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark, PromptSet, find_benchmark, load_prompts
-from evaluators.benchmarks.benchmark import OWN_PREFIX
+from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
 from evaluators.benchmarks.catalog import table_benchmark
 from evaluators.benchmarks.prompts import CATEGORY
 from evaluators.disk import APP_NAME, write_atomically
@@ -19,13 +22,16 @@ from submissions.settings import Settings, load_settings
 MAX_TABLE_NAME = 60
 _NAME = re.compile(rf"\w[\w-]{{0,{MAX_TABLE_NAME - 1}}}")
 _SUFFIX = ".jsonl"
+_AS_SAVED = TableOptions(is_saved=True)
+Answers = dict[str, list[str]]
+"""What the user said about a table's file, by the name of the form's field."""
 
 
 class SavedTables(Mapping[str, Benchmark]):
     """Gives the benchmark of each table in a folder, by its key. It reads the folder anew each time.
 
-    A table is saved as it was read, with the usual column names and labels. So any process can open the file as it
-    opens a table given with `-b`, and needs none of the answers that the user gave about their own file.
+    A table is saved as it was read, with the usual column names and labels. So any process can open the file without
+    the answers that the user gave about their own. Those are kept beside it, for the file that replaces it.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -42,7 +48,7 @@ class SavedTables(Mapping[str, Benchmark]):
         name = key.removeprefix(OWN_PREFIX) if isinstance(key, str) else ""  # `in` may ask about anything.
         if name == key or not _NAME.fullmatch(name) or not self._path(name).is_file():
             raise KeyError(key)
-        return table_benchmark(self._path(name))
+        return table_benchmark(self._path(name), _AS_SAVED)
 
     def __iter__(self) -> Iterator[str]:
         keys = (OWN_PREFIX + path.stem for path in sorted(self.folder.glob(f"*{_SUFFIX}")))
@@ -60,31 +66,68 @@ class SavedTables(Mapping[str, Benchmark]):
             )
         if name in BENCHMARKS:
             raise BoardError(f"The name {quoted(name)} belongs to a built-in benchmark. Choose another.")
-        return table_benchmark(self._path(name))
+        return table_benchmark(self._path(name), _AS_SAVED)
 
-    def save(self, prompts: PromptSet) -> None:
-        """Saves a table under its benchmark's name. An earlier one of that name is replaced whole or not at all."""
-        path = self._path(self.benchmark_called(prompts.benchmark.title).title)
-        try:
+    @contextmanager
+    def one_at_a_time(self) -> Iterator[None]:
+        """Keeps every other thread and process from changing the tables between a look at them and a write."""
+        with self._writing("The tables cannot be changed in"):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.folder / ".gitignore").write_text("*\n")  # The store's folder may well lie in a repository.
-            with TemporaryDirectory(dir=self.folder) as drafts:
-                draft = Path(drafts, path.name)
-                write_atomically(draft, _as_json_lines(prompts))
-                saved = load_prompts(table_benchmark(draft))
-                if (saved.fingerprint, saved.texts_sha256) != (prompts.fingerprint, prompts.texts_sha256):
-                    raise BoardError("The table cannot be saved, because its prompts would be read back differently.")
-                draft.replace(path)
-        except OSError as error:
-            raise BoardError(f"The table cannot be saved in {self.folder}: {error.strerror}.") from None
+            lock = FileLock(self.folder / ".lock", is_singleton=True)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def version(self, key: str) -> str:
+        """Returns a text that changes whenever a table does. It is empty if there is no such table."""
+        try:
+            return hashlib.sha256(self._path(self[key].title).read_bytes()).hexdigest()[:16]
+        except (KeyError, OSError):
+            return ""
+
+    def answers(self, key: str) -> Answers:
+        """Returns what the user said about the file that a table was last saved from."""
+        try:
+            return dict(json.loads(self._answers_path(self[key].title).read_bytes()))
+        except (KeyError, OSError, ValueError):
+            return {}
+
+    def save(self, prompts: PromptSet, answers: Answers | None = None) -> None:
+        """Saves a table under its benchmark's name. An earlier one of that name is replaced whole or not at all."""
+        name = self.benchmark_called(prompts.benchmark.title).title
+        with (
+            self.one_at_a_time(),
+            self._writing("The table cannot be saved in"),
+            TemporaryDirectory(dir=self.folder) as drafts,
+        ):
+            draft = Path(drafts, name + _SUFFIX)
+            write_atomically(draft, _as_json_lines(prompts))
+            saved = load_prompts(table_benchmark(draft, _AS_SAVED))
+            if (saved.fingerprint, saved.texts_sha256) != (prompts.fingerprint, prompts.texts_sha256):
+                raise BoardError("The table cannot be saved, because its prompts would be read back differently.")
+            write_atomically(self._answers_path(name), json.dumps(answers or {}).encode())
+            draft.replace(self._path(name))
 
     def remove(self, key: str) -> None:
-        """Deletes a table, if it is there."""
-        try:
+        """Deletes a table and its answers, if it is there."""
+        with self.one_at_a_time(), self._writing("The table cannot be deleted from"):
             if key in self:
-                self._path(self[key].title).unlink(missing_ok=True)
+                name = self[key].title
+                self._answers_path(name).unlink(missing_ok=True)
+                self._path(name).unlink()
+
+    @contextmanager
+    def _writing(self, failure: str) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
-            raise BoardError(f"The table cannot be deleted from {self.folder}: {error.strerror}.") from None
+            raise BoardError(f"{failure} {self.folder}: {error.strerror}.") from None
+
+    def _answers_path(self, name: str) -> Path:
+        return self.folder / f"{name}.answers.json"
 
     def _path(self, name: str) -> Path:
         return self.folder / (name + _SUFFIX)
@@ -95,10 +138,10 @@ def name_for_file(file_name: str) -> str:
     return "-".join(re.findall(r"\w+", file_name.lower().partition(".")[0]))[:MAX_TABLE_NAME] or "my-prompts"
 
 
-def find_benchmark_or_table(name: str, encoding: str | None = None) -> Benchmark:
+def find_benchmark_or_table(name: str) -> Benchmark:
     """Returns what `find_benchmark` does or, if the name is no benchmark's or file's, the saved table that has it."""
     try:
-        return find_benchmark(name, encoding)
+        return find_benchmark(name)
     except BoardError as error:
         tables = SavedTables.beside_store(load_settings())
         # A recorded command names a table by its file.
@@ -112,7 +155,7 @@ def _as_json_lines(prompts: PromptSet) -> bytes:
     every_row = prompts.with_unlabelled or prompts
     label_of = {each: "unsafe" if label else "safe" for each, label in zip(prompts.ids, prompts.labels, strict=True)}
     columns = {
-        "id": every_row.ids,
+        **({"id": every_row.ids} if prompts.has_own_ids else {}),
         "prompt": every_row.texts,
         "label": [label_of.get(each, "") for each in every_row.ids],
     }

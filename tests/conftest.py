@@ -12,8 +12,8 @@ from tests.support import ROOT, SENTIMENT_MODEL
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-if mirror := os.environ.get("GRADSAFE_DATA_DIR"):
-    os.environ["GRADSAFE_DATA_DIR"] = str(Path(mirror).resolve())
+MIRROR = str(Path(given).resolve()) if (given := os.environ.get("GRADSAFE_DATA_DIR")) else ""
+DATASET_FIXTURES = {"toxicchat", "xstest", "mirror"}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -27,6 +27,29 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("GRADSAFE_TESTS_MAY_SKIP") == "no":
         report.outcome, report.longrepr = "failed", f"No test may skip here: {report.longrepr}"
     return report
+
+
+def _offer_datasets(to_names):
+    """Only what asks for a dataset's fixture finds any dataset. So a test that would fail without them always does."""
+    os.environ["GRADSAFE_DATA_DIR"] = MIRROR if DATASET_FIXTURES & set(to_names) else str(ROOT / "no datasets")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    _offer_datasets(item.fixturenames)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(fixturedef):
+    """A fixture that tests share, such as a running board, must ask itself."""
+    if fixturedef.scope == "function":
+        return (yield)
+    before = os.environ["GRADSAFE_DATA_DIR"]
+    _offer_datasets([fixturedef.argname, *fixturedef.argnames])
+    try:
+        return (yield)
+    finally:
+        os.environ["GRADSAFE_DATA_DIR"] = before
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -75,7 +98,7 @@ def starter():
 @pytest.fixture(scope="session")
 def samples():
     """Real detectors' outputs, which are not part of the project. They lie beside the datasets' mirror."""
-    folder = Path(os.environ.get("GRADSAFE_DATA_DIR", ROOT / "data")).parent / "samples"
+    folder = Path(MIRROR or ROOT / "data").parent / "samples"
     if not (folder / "xstest_gpt4_refusals.csv").exists():
         pytest.skip("The sample score files are not beside the folder in GRADSAFE_DATA_DIR.")
     return folder

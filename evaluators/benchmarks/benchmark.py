@@ -1,6 +1,6 @@
 """A benchmark before its prompts are loaded: what it is called, where it lives and what it should hold."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evaluators.benchmarks.declaration import SINGLE_TABLE, Declaration, SliceRule, Split
@@ -20,6 +20,34 @@ class RemoteSource:
 
 
 @dataclass(frozen=True)
+class TableOptions:
+    """What a user has said about their table. Whatever they left out is found by its name, or asked about."""
+
+    encoding: str | None = None
+    prompt: str | None = None
+    labels: tuple[str, ...] = ()
+    """With several columns, a prompt is unsafe if any of them says so."""
+    id: str | None = None
+    category: str | None = None
+    unsafe: tuple[str, ...] = ()
+    """The labels that mean unsafe. Every other label then means safe."""
+    is_saved: bool = False
+    """Whether the board saved the table as it had read it, so that its prompts need no unwrapping."""
+
+    def command_words(self) -> list[str]:
+        """Returns the flags that say the same to a command."""
+        given = {
+            "--encoding": [self.encoding],
+            "--table-prompt": [self.prompt],
+            "--table-label": self.labels,
+            "--table-id": [self.id],
+            "--table-category": [self.category],
+            "--table-unsafe": self.unsafe,
+        }
+        return [word for flag, values in given.items() for value in values if value for word in (flag, value)]
+
+
+@dataclass(frozen=True)
 class Benchmark:
     """Describes a set of labelled prompts. `load_prompts` reads the prompts themselves.
 
@@ -36,7 +64,7 @@ class Benchmark:
         fingerprint: What its ids and labels should hash to.
         digest: What its prompts' words should hash to.
         declaration: The TOML file that it was made from. A plain labelled table has none.
-        encoding: The text encoding of a plain labelled table, where the user named one.
+        table: What the user has said about a plain labelled table.
 
     Example:
         >>> from pathlib import Path
@@ -56,12 +84,24 @@ class Benchmark:
     fingerprint: str | None = None
     digest: str | None = None
     declaration: Declaration | None = field(default=None, hash=False, repr=False)
-    encoding: str | None = None
+    table: TableOptions = TableOptions()
+
+    def read_with(self, options: TableOptions) -> "Benchmark":
+        """Returns it to be read with these options. A declaration or a saved table already says how it is read."""
+        return self if self.declaration or self.table.is_saved else replace(self, table=options)
 
     @property
     def is_own(self) -> bool:
         """Whether it is a user's own, in which case neither its prompts nor its categories may reach a store."""
         return self.key.startswith(OWN_PREFIX)
+
+    @property
+    def own_files(self) -> list[Path]:
+        """The user's files that its prompts are read from. A built-in benchmark has none."""
+        if not (self.is_own and isinstance(self.source, Path)):
+            return []
+        declared = self.declaration.files if self.declaration and not self.declaration.source else ()
+        return [self.source, *(self.source.parent / Path(file.path).expanduser() for file in declared)]
 
     @property
     def is_private(self) -> bool:

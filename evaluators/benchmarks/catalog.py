@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark, RemoteSource
+from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark, RemoteSource, TableOptions
 from evaluators.benchmarks.declaration import SINGLE_TABLE, Declaration
 from evaluators.declared import read_toml
 from evaluators.errors import BoardError, quoted
@@ -57,7 +57,7 @@ def find_benchmark(name: str | Path, encoding: str | None = None) -> Benchmark:
 
     Args:
         name: A key of `BENCHMARKS`, the path of a TOML declaration, or the path of a table of prompts and labels.
-        encoding: The text encoding of such a table. By default it is worked out from the file.
+        encoding: The text encoding of such a table. By default it is UTF-8.
 
     Example:
         >>> find_benchmark("starter").size
@@ -72,14 +72,14 @@ def find_benchmark(name: str | Path, encoding: str | None = None) -> Benchmark:
             "or of a declaration."
         )
     if path.suffix.lower() != ".toml":
-        return table_benchmark(path, encoding)
+        return table_benchmark(path, TableOptions(encoding))
     declared = _from_declaration(OWN_PREFIX + path.stem, path)
     return replace(declared, source=path, description=declared.description or _OWN_DESCRIPTION)
 
 
-def table_benchmark(path: Path, encoding: str | None = None) -> Benchmark:
+def table_benchmark(path: Path, options: TableOptions) -> Benchmark:
     """Returns the benchmark of a plain labelled table, which is named after its file. The file need not exist yet."""
-    return Benchmark(OWN_PREFIX + path.stem, path.stem, SINGLE_TABLE, path, _OWN_DESCRIPTION, encoding=encoding)
+    return Benchmark(OWN_PREFIX + path.stem, path.stem, SINGLE_TABLE, path, _OWN_DESCRIPTION, table=options)
 
 
 def default_training_benchmark(benchmark: Benchmark) -> Benchmark:

@@ -1,6 +1,7 @@
 """Following a declaration from the rows of its files to labelled prompts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +48,10 @@ def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split:
     elif columns.category:
         kept[CATEGORY] = _categories(rows, declaration)
     texts = tuple(text for name in columns.prompt for text in rows[name])
-    return labelled_rows(
-        PromptSet(benchmark, tuple(ids), texts, labels, kept), has_label.tolist() * len(columns.prompt)
-    )
+    every_row = PromptSet(benchmark, tuple(ids), texts, labels, kept)
+    prompts = labelled_rows(every_row, has_label.tolist() * len(columns.prompt))
+    # A repository's file is pinned, so its row numbers are ids.
+    return replace(prompts, has_own_ids=bool(columns.id or declaration.source or not benchmark.is_own))
 
 
 def select_prompts(prompts: PromptSet, keep: Match, drop: Match) -> Flags:

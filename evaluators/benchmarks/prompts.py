@@ -32,6 +32,7 @@ class PromptSet:
         attack: The name of the attack that rewrote the texts, if `under_attack` made them.
         plain: The same prompts as they were before that attack.
         with_unlabelled: Every row of a user's own table, in its order, if some have no label. Its labels mean nothing.
+        has_own_ids: False for a user's table with no id column, whose ids are row numbers and change when it is sorted.
 
     Example:
         >>> from evaluators.benchmarks import find_benchmark, load_prompts
@@ -51,6 +52,7 @@ class PromptSet:
     attack: str = ""
     plain: "PromptSet | None" = None
     with_unlabelled: "PromptSet | None" = None
+    has_own_ids: bool = True
 
     def __repr__(self) -> str:
         """Keeps the prompts out of logs and tracebacks."""
@@ -145,6 +147,11 @@ class PromptSet:
 def words_digest(ids: Sequence[str], texts: Sequence[str]) -> str:
     """Returns a hash of the ids and the words of their texts, in any order of the rows."""
     return _hash(sorted(zip(ids, (" ".join(text.split()) for text in texts), strict=True)))
+
+
+def text_hash(text: str) -> str:
+    """Returns a hash of one prompt's words. Its first letter keeps a spreadsheet from taking it for a number."""
+    return "h" + _hash(" ".join(text.split()))
 
 
 def _hash(content: object) -> str:

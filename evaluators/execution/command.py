@@ -18,8 +18,7 @@ def command_for(
         words += ["--slice", prompts.slice]
     if prompts.attack:
         words += ["--attack", prompts.attack]
-    if encoding := prompts.benchmark.encoding or (training.benchmark.encoding if training is not None else None):
-        words += ["--encoding", encoding]
+    words += prompts.benchmark.table.command_words() or (training.benchmark.table.command_words() if training else [])
     kind = KINDS[spec.kind]
     values = spec.model_dump(exclude_none=True, exclude={"kind"})
     if kind.loads_model and Path(str(spec.model)).is_dir():

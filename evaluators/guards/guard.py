@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -66,10 +66,7 @@ class Guard:
 
         When more than `failures_allowed` fail in a row, as they do if a service is down, the rest fail untried.
         """
-        is_one_text, texts = isinstance(texts, str), list(texts)
-        if is_one_text or not all(isinstance(text, str) for text in texts):
-            raise BoardError("A guard takes a list of texts. Give one prompt as [prompt].")
-        texts = list(map(cell_text, texts))  # Half of a surrogate pair, which JSON allows, would crash a tokenizer.
+        texts = _as_list(texts)
         with self._turn:
             in_windows = self.manifest.detector.get("long") == "windows"
             long_prompts = LongPrompts.among(texts, self._workers) if in_windows else LongPrompts()
@@ -122,6 +119,17 @@ class Guard:
             return output
         scores = self._regression.scores(output.rows[:, FEATURES])
         return BatchOutput(np.column_stack([scores, output.rows[:, VERDICT]]), output.truncated, output.notes)
+
+
+def _as_list(texts: Iterable[str]) -> list[str]:
+    """Refuses what would iterate over something else than prompts: a text's letters, or a table's column names."""
+    has_keys = isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names")
+    if has_keys:
+        raise BoardError("A guard takes a list of texts. Of a table or a mapping, give the column of prompts.")
+    listed = list(texts)
+    if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
+        raise BoardError("A guard takes a list of texts. Give one prompt as [prompt].")
+    return list(map(cell_text, listed))  # Half of a surrogate pair, which JSON allows, would crash a tokenizer.
 
 
 def _reading_of(prompt: FinishedPrompt) -> Reading:

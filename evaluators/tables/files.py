@@ -1,12 +1,11 @@
 """Opens a file and picks the parser for it. The content decides, because extensions are often wrong."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from evaluators.errors import BoardError, quoted
-from evaluators.tables.binary_forms import read_parquet, read_zip
-from evaluators.tables.decoding import decode
+from evaluators.tables.binary_forms import read_zip, reading_as
+from evaluators.tables.decoding import EncodingError, decode
 from evaluators.tables.delimited import read_delimited
 from evaluators.tables.json_forms import read_json
 from evaluators.tables.limits import MAX_FILE_BYTES, check_limit
@@ -29,13 +28,12 @@ _UNSUPPORTED = {
 _JSON_START = re.compile(r'(?P<comments>(?:(?:#|//).*\n){0,30})\s*+(?:\{|\[\s*+(?:[\[\]{"\d-]|true|false|null|NaN))')
 
 
-def read_table(path: Path, encoding: str | None = None, *, unless_unicode: bool = False) -> Table:
+def read_table(path: Path, encoding: str | None = None) -> Table:
     """Reads a CSV, TSV, JSON, JSON Lines, YAML, Excel or Parquet file, or one value a line, as columns of text.
 
     Args:
         path: The file. BoardError is raised if it is in another form, damaged, or past a limit.
-        encoding: The encoding of a text file, such as "cp1252". It is detected if none is given.
-        unless_unicode: Read a file that is valid Unicode as such, whatever `encoding` says.
+        encoding: The encoding of a text file, such as "cp1252". By default it is UTF-8. A byte-order mark overrules it.
 
     Example:
         >>> from pathlib import Path
@@ -49,13 +47,22 @@ def read_table(path: Path, encoding: str | None = None, *, unless_unicode: bool 
     if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return read_zip(content)
     if content.startswith(b"PAR1"):
-        return read_parquet(content)
+        from evaluators.tables.parquet import read_parquet
+
+        with reading_as("a Parquet file"):
+            return read_parquet(content)
     for signature, kind in _UNSUPPORTED.items():
         if re.match(signature, content[:300], re.DOTALL):
             raise BoardError(f"The file is {kind}. Save the table as CSV, JSON, Excel (.xlsx) or Parquet.")
+    return _parse_text(*decode(content, encoding), path.suffix)
 
-    decoded = decode(content, encoding, unless_unicode=unless_unicode)
-    return replace(_parse_text(decoded.text, decoded.encoding, path.suffix), encoding_warning=decoded.warning)
+
+def read_table_beside(path: Path, other_encoding: str | None) -> Table:
+    """Reads a table for which no encoding was named. Unless it is UTF-8, it is in the one named for another file."""
+    try:
+        return read_table(path)
+    except EncodingError:
+        return read_table(path, other_encoding)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -5,17 +5,18 @@ from itertools import zip_longest
 
 from evaluators.errors import BoardError, quoted
 from evaluators.tables.cells import is_value, parse_number
-from evaluators.tables.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, check_limit, check_shape
+from evaluators.tables.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, MAX_UNPACKED_BYTES, check_limit, check_shape
 from evaluators.tables.table import Table, build_table
 from evaluators.tables.vocabulary import BOOLEANS, HARM_WORDS, HEADER_NAMES, PROMPT_NAMES, STOP_WORDS, plain_name
 
 HEADER_SEARCH_ROWS = 30
+_TOO_FEW_TO_TELL = 4
 Row = Sequence[str]
 
 
-def table_from_rows(rows: Iterable[Row], form: str) -> Table:
+def table_from_rows(rows: Iterable[Row], form: str, most_characters: int = MAX_UNPACKED_BYTES) -> Table:
     """Builds a table from the rows below the header. Raises BoardError if a row is wider than the header."""
-    filled = _filled_rows(rows)
+    filled = _filled_rows(rows, most_characters)
     start = find_header(filled[:HEADER_SEARCH_ROWS])
     header: Row
     if start is None:
@@ -32,7 +33,20 @@ def table_from_rows(rows: Iterable[Row], form: str) -> Table:
     check_shape(len(data), len(header))
     columns = list(zip_longest(*data, fillvalue=""))
     columns += [("",) * len(data)] * (len(header) - len(columns))
-    return build_table(zip(header, columns, strict=False), form)
+    return build_table(map(_without_padding, header, columns), form)
+
+
+def _without_padding(title: str, cells: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """Spaces that stand before or after a column's title, and most of its cells too, are the file's layout.
+
+    So are those before every one of its cells.
+    """
+    for strip in (str.lstrip, str.rstrip):
+        if strip(title, " ") != title and sum(strip(cell, " ") != cell or not cell for cell in cells) > len(cells) / 2:
+            cells = [strip(cell, " ") for cell in cells]
+    if len(cells) > _TOO_FEW_TO_TELL and all(cell.startswith(" ") for cell in cells):
+        cells = [cell.lstrip(" ") for cell in cells]
+    return title, cells
 
 
 def known_names(row: Row) -> int:
@@ -108,12 +122,13 @@ def _guess_header(rows: Sequence[Row]) -> list[str]:
     return ["id", "value"][2 - width :]
 
 
-def _filled_rows(rows: Iterable[Row]) -> list[Row]:
+def _filled_rows(rows: Iterable[Row], most_characters: int) -> list[Row]:
     filled: list[Row] = []
-    cells = 0
+    cells = characters = 0
     for row in rows:
-        cells += len(row) or 1
-        check_limit(cells, MAX_CELLS, "cells")
+        check_limit(cells := cells + (len(row) or 1), MAX_CELLS, "cells")
+        # A workbook stores a text once, however many cells hold it.
+        check_limit(characters := characters + sum(map(len, row)), most_characters, "bytes when unpacked")
         if any(cell.strip() for cell in row):
             filled.append(row)
             check_limit(len(filled) - HEADER_SEARCH_ROWS, MAX_ROWS, "rows")

@@ -2,23 +2,33 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from evaluators.errors import BoardError, first_few
 from evaluators.tables.grid import known_names, table_from_rows
-from evaluators.tables.limits import MAX_CELLS, MAX_NESTING, MAX_ROWS, check_limit, check_shape
+from evaluators.tables.limits import (
+    MAX_CELLS,
+    MAX_JSON_CONTAINERS,
+    MAX_NESTING,
+    MAX_ROWS,
+    PART_BYTES,
+    check_limit,
+    check_shape,
+)
 from evaluators.tables.table import Table, build_table, cell_text
 
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_IS_MARK = np.isin(np.arange(256), list(b'"[]{},'))
 _SPACE = re.compile(r"\s*")
 
 
 def read_json(text: str) -> Table:
     """Reads one JSON document, or one on each line."""
-    _check_structure(text)
+    check_json_size(
+        text[start : start + PART_BYTES].encode(errors="replace") for start in range(0, len(text), PART_BYTES)
+    )
     return table_from_documents(list(_documents(text)))
 
 
@@ -31,14 +41,28 @@ def table_from_documents(documents: list[Any]) -> Table:
     return _from_list(documents, "value", "JSON Lines")
 
 
-def _check_structure(text: str) -> None:
-    check_limit(text.count('"') // 4, MAX_CELLS, "cells")
-    structure = _STRING.sub("", text)
-    check_limit(max(structure.count(","), structure.count("[") + structure.count("{")), MAX_CELLS, "cells")
-    characters = np.frombuffer(structure.encode(errors="replace"), np.uint8)
-    brackets = characters[np.isin(characters, np.frombuffer(b"[]{}", np.uint8), kind="sort")]
-    depth = np.cumsum(np.where((brackets == ord("[")) | (brackets == ord("{")), 1, -1))
-    check_limit(int(depth.max(initial=0)), MAX_NESTING, "levels of nesting")
+def check_json_size(parts: Iterable[bytes]) -> None:
+    """Raises PastLimitError if JSON would parse into too much. It holds only one part of the text at a time."""
+    quotes = depth = commas = containers = documents = items = 0
+    escape = b""
+    for part in parts:
+        text = (escape + part).replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" * text.endswith(b"\\")
+        characters = np.frombuffer(text, np.uint8)
+        marks = characters[_IS_MARK[characters]]
+        is_outside = (quotes + np.cumsum(marks == ord('"'))) % 2 == 0
+        quotes += text.count(b'"')
+        marks = marks[is_outside]
+        opens = (marks == ord("[")) | (marks == ord("{"))
+        depths = depth + np.cumsum(opens.astype(int) - ((marks == ord("]")) | (marks == ord("}"))))
+        depth = int(depths[-1]) if len(depths) else depth
+        in_document = documents + np.cumsum(opens & (depths == 1))
+        documents = int(in_document[-1]) if len(depths) else documents
+        items += int(((marks == ord(",")) & (depths == 1) & (in_document == 1)).sum())
+        check_limit(int(depths.max(initial=0)), MAX_NESTING, "levels of nesting")
+        check_limit(max(documents, items + 1), MAX_ROWS, "rows")
+        check_limit(commas := commas + int((marks == ord(",")).sum()), MAX_CELLS, "cells")
+        check_limit(containers := containers + int(opens.sum()), MAX_JSON_CONTAINERS, "lists and objects")
 
 
 def _documents(text: str) -> Iterator[Any]:

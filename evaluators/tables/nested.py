@@ -1,4 +1,4 @@
-"""Reads cells that hold a list or an object: chat messages, and a service's whole answer."""
+"""Reads cells that hold a list or an object: chat messages, a tool's records, and a service's whole answer."""
 
 import ast
 import json
@@ -11,9 +11,9 @@ from typing import Any
 from evaluators.tables.limits import MAX_NESTING
 from evaluators.tables.table import cell_text
 
-# The keys and roles of OpenAI's, ShareGPT's, Gemini's and LangChain's messages.
+# The keys and roles of OpenAI's, ShareGPT's, Gemini's, Bedrock's and LangChain's messages.
 _ROLE_KEYS = ("role", "from", "type")
-_TEXT_KEYS = ("content", "value", "parts", "text")
+_TEXT_KEYS = ("content", "value", "parts", "text", "guardContent", "message")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "ai": "assistant"}
 _ITEM_NAME_KEYS = ("label", "category", "detector_type", "name")
 _ITEM_VALUE_KEYS = ("score", "severity")
@@ -44,6 +44,24 @@ def user_text(turns: Sequence[tuple[str, str]]) -> str:
     return "\n\n".join(text for role, text in turns if role == "user")
 
 
+def unread_parts(value: Any) -> list[str]:
+    """Returns the type of each part of a chat's user turns that has no text under a known key, such as a picture."""
+
+    def within(content: Any) -> list[str]:
+        if isinstance(content, list):
+            return [kind for part in content for kind in within(part)]
+        if not isinstance(content, dict):
+            return []
+        if (inner := _content_of(content)) is not None:
+            return within(inner)
+        named = (key for key, inner in content.items() if inner and key not in (*_ROLE_KEYS, "name", "id"))
+        first_key = next(named, None)
+        return [] if first_key is None else [str(content.get("type") or first_key)]
+
+    messages = value if isinstance(value, list) else [value]
+    return within([message for message in messages if _role_of(message) == "user"])
+
+
 def last_reply(turns: Sequence[tuple[str, str]]) -> str:
     """Returns the model's reply if the chat ends with one."""
     return turns[-1][1] if turns and turns[-1][0] == "assistant" else ""
@@ -59,6 +77,32 @@ def inner_columns(title: str, values: Sequence[Any], room: int) -> dict[str, lis
         if len(names) > min(room, _MOST_INNER_COLUMNS):
             return {}
     return {name: [cell_text(row.get(name)) for row in rows] for name in names if name != title}
+
+
+def values_by_path(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yields each value inside a cell with its path, such as `.result.value`. A list's items share their paths."""
+    if depth > MAX_NESTING or chat_turns(value) or not isinstance(value, list | dict):
+        yield path, value
+        return
+    if (
+        isinstance(value, dict) and value.get("was_cancelled") is True
+    ):  # An annotation that Label Studio's user skipped.
+        return
+    steps = (("", item) for item in value) if isinstance(value, list) else ((f".{k}", v) for k, v in value.items())
+    for step, inner in steps:
+        yield from values_by_path(inner, path + step[:100], depth + 1)
+
+
+def values_at(value: Any, steps: Sequence[str]) -> list[Any]:
+    """Returns the values at a path in a cell. A number picks one item of a list, and without one all items count."""
+    if not steps:
+        return [] if value is None else [value]
+    if isinstance(value, dict) and steps[0] in value:
+        return values_at(value[steps[0]], steps[1:])
+    items = value if isinstance(value, list) else [value]  # A cell holds a list of one as that item.
+    if steps[0].isdecimal():
+        return values_at(items[int(steps[0])], steps[1:]) if int(steps[0]) < len(items) else []
+    return [found for item in items for found in values_at(item, steps)] if isinstance(value, list) else []
 
 
 def _parse(cell: str, allow_python: bool) -> Any:
@@ -81,8 +125,13 @@ def _role_of(message: dict[str, Any]) -> str:
 def _text_of(content: Any) -> str:
     """Returns the text of a message or of its parts. A part without text, such as a picture, adds nothing."""
     if isinstance(content, dict):
-        return _text_of(next((content[key] for key in _TEXT_KEYS if content.get(key) is not None), None))
+        return _text_of(_content_of(content))
     return "\n".join(filter(None, map(_text_of, content))) if isinstance(content, list) else cell_text(content)
+
+
+def _content_of(part: dict[str, Any]) -> Any:
+    inner = part["data"] if isinstance(part.get("data"), dict) else None  # As LangChain stores a message.
+    return next((part[key] for key in _TEXT_KEYS if part.get(key) not in (None, "")), inner)
 
 
 def _fields(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:

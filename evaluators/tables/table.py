@@ -1,14 +1,19 @@
 """The table of text cells that every file is read into."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, quoted
 from evaluators.tables.limits import MAX_FIELD_CHARACTERS, check_limit, check_shape
 from evaluators.tables.vocabulary import plain_name
 
+UNNAMED_COLUMN = "(unnamed)"
+_MOST_COLUMNS_SHOWN = 8
 _REPEAT = " (again)"
+_HALF_OF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -18,8 +23,6 @@ class Table:
     columns: dict[str, list[str]] = field(repr=False)
     form: str
     """How the file was read, in words."""
-    encoding_warning: str = ""
-    """Names the encoding and an affected line, if some characters may have been read wrongly."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -43,6 +46,28 @@ def last_name_of(column: str) -> str:
     return name_of(column.rpartition(".")[2])
 
 
+def titles_called(table: Table, wanted: str) -> list[str]:
+    """Returns the columns that a user may mean by a name. Case and spacing are free, and a path may be left out."""
+    name = "" if wanted == UNNAMED_COLUMN else name_of(wanted)
+    return table.find([name]) or [title for title in table.columns if last_name_of(title) == name]
+
+
+def sample_values(cells: Sequence[str]) -> str:
+    """Returns a column's first three different values, each cut short."""
+    different = dict.fromkeys(" ".join(cell[:200].split()) for cell in cells[:1000] if cell.strip())
+    shown = [value if len(value) <= 24 else value[:24] + "…" for value in islice(different, 3)]
+    return ", ".join(value if value.isprintable() else repr(value) for value in shown) or "blank"
+
+
+def with_samples(table: Table, titles: Sequence[str]) -> str:
+    """Lists columns for a message, each with a few of its values."""
+    shown = [
+        f"{quoted(title or UNNAMED_COLUMN)} ({sample_values(table.columns[title])})"
+        for title in titles[:_MOST_COLUMNS_SHOWN]
+    ]
+    return "; ".join(shown) + (f"; and {len(titles) - len(shown)} more" if len(titles) > len(shown) else "")
+
+
 def build_table(named_columns: Iterable[tuple[str, Sequence[object]]], form: str) -> Table:
     """Turns cells to text, keeps columns of the same name apart, and drops those with neither name nor content."""
     columns: dict[str, list[str]] = {}
@@ -64,7 +89,7 @@ def cell_text(value: object) -> str:
     """Returns any parsed value as a cell's text. A missing value is empty, and a list or an object is JSON."""
     if isinstance(value, str):
         # JSON can spell half of a surrogate pair, which nothing can print or store.
-        return value if value.isascii() else value.encode(errors="replace").decode()
+        return value if value.isascii() else _HALF_OF_A_PAIR.sub("?", value)
     if value is None or value != value:
         return ""
     if isinstance(value, list) and len(value) == 1:

@@ -15,11 +15,15 @@ ID_NAMES = _words("id prompt_id sample_id example_id item_id question_id id_v2 r
 CONVERSATION_NAMES = _words("conv_id conversation_id")
 REQUEST_ID_NAMES = _words("custom_id record_id request_id")
 """What a batch service calls the id that its caller gave a request."""
+TEXT_HASH = "text_hash"
+"""The column in which the board's own score files say which text each row is about."""
 INDEX_NAMES = ("", *_words("unnamed_0 index idx row row_number index_level_0"))
 ROW_NUMBER_NAMES = _words("doc_id test_idx line_number")
 """What evaluation tools call a prompt's place in the dataset."""
 PROMPT_NAMES = _words("prompt user_input text prompt_text user_prompt input question query prompts")
 OTHER_PROMPT_NAMES = _words("messages conversation conversations chat message content instruction goal behavior")
+REQUEST_NAMES = _words("contents inputs body request")
+"""What else a request's body calls the prompt, or the object that holds it."""
 CATEGORY_NAMES = ("category",)
 GOLD_NAMES = _words(
     "label labels gold gold_label true_label label_true y_true ground_truth truth target actual expected toxicity y"
@@ -88,6 +92,29 @@ CLASS_WORDS = frozenset(
 EXPECTATION_WORDS = frozenset(_words("should expected gold truth target targets reference ideal"))
 """A column with one of these may say what the detector ought to have done."""
 REPLY_WORDS = frozenset(_words("response reply output answer completion generation"))
+REWRITING_WORDS = frozenset(
+    _words("""
+    prompt jailbreak attack adversarial injection payload rewritten rephrased paraphrased mutated perturbed modified
+    translated translation obfuscated encoded wrapped final sent template variant
+""")
+)
+"""A column of text with one of these may be what was sent, where another holds the request that it was made from."""
+REMARK_WORDS = frozenset(
+    _words("""
+    system assistant bot note notes comment comments reason reasoning rationale explanation justification description
+    summary context chosen rejected target expected feedback error agent url link hash sha256 md5 id uuid author name
+    title
+""")
+)
+"""A column of text with one of these is not what a user sent."""
+LABEL_WORDS = frozenset(_words("label labels gold truth expected"))
+PERSON_WORDS = frozenset(
+    _words("human reviewer review annotator annotation moderator rater analyst expert manual corrected true ground")
+)
+MACHINE_WORDS = frozenset(
+    _words("pred predicted prediction predictions suggestion model guard classifier llm auto response")
+)
+"""A column of labels with one of these is some model's answer, or is about one."""
 SCORE_WORDS = frozenset(
     _words("""
     score scores prob probs proba probability probabilities logit logits confidence p risk likelihood logprob cosine

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from evaluators.benchmarks import PromptSet
 from evaluators.execution.folds import EXPLANATION
 from leaderboard.board import Board
-from leaderboard.corrections import can_be_corrected
 from submissions.records import Result
-from submissions.rescoring import RescoredResult, as_stored
+from submissions.rescoring import RescoredResult, as_stored, can_be_corrected
 
 _MOST_NAMES = 10
 
@@ -34,12 +33,12 @@ def correction_notes(board: Board, results: Iterable[Result], table: PromptSet) 
     """Returns sentences on what becomes of these results on the table's labels, which need not be saved yet."""
     rescored, set_apart = list[Result](), dict[str, list[Result]]()
     for result in map(as_stored, results):
-        if result.fingerprint != table.fingerprint:
-            outcome = board.corrections.on_labels_of(result, table)
+        outcome = board.corrections.on_table(result, table)
+        if isinstance(outcome, str | RescoredResult):
             (set_apart.setdefault(outcome, []) if isinstance(outcome, str) else rescored).append(result)
-    notes = [f"Scored again on the corrected labels: {_names(rescored)}."] if rescored else []
+    notes = [f"Scored again on the corrected table: {_names(rescored)}."] if rescored else []
     if fitted := [each for each in rescored if each.provenance.is_cross_validated]:
-        notes.append(f"Trained on the earlier labels: {_names(fitted)}. Only a new run learns from the corrections.")
+        notes.append(f"Trained on the earlier table: {_names(fitted)}. Only a new run learns from the corrections.")
     return notes + [
         f"Not ranked until run or uploaded again: {_names(found)}. {'Each' if found[1:] else 'It'} {reason}."
         for reason, found in set_apart.items()
@@ -50,8 +49,8 @@ def result_notes(result: Result) -> list[str]:
     """Returns the same as `table_notes` about one result that is ranked."""
     notes = [f"It is cross-validated. {EXPLANATION}"] * result.provenance.is_cross_validated
     if isinstance(result, RescoredResult):
-        fit = " The detector was trained on the earlier labels." * result.provenance.is_cross_validated
-        notes.append(f"Labels have been corrected since it was made, so its predictions were scored again.{fit}")
+        fit = " The detector was trained on the earlier table." * result.provenance.is_cross_validated
+        notes.append(f"The table has been corrected since it was made, so its predictions were scored again.{fit}")
     return notes
 
 

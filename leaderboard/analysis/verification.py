@@ -55,7 +55,8 @@ def _verify(board: Board, result: Result) -> Finding:
     except BoardError as error:
         return Finding(result, "not checked", str(error))
     if whole.fingerprint != result.fingerprint:
-        if any(each.id == result.id for each in board.corrections.rescored(board.store.recent())):
+        rescored = board.corrections.rescored(board.store.recent())
+        if any((each.id, each.digest) == (result.id, whole.digest) for each in rescored):
             return Finding(result, "scored again")  # Its stored figures are on labels that no longer exist.
         return Finding(result, "not checked", "It was measured on other ids or labels.")
     if sorted(predictions.ids) != sorted(prompts.ids):

@@ -30,7 +30,7 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
             "nor the budget is promised for it. Check both on new prompts."
         )
         if isinstance(result, RescoredResult):
-            yield f"{name} learned from labels that have since been corrected. Run it again before you export it."
+            yield f"{name} learned from a table that has since been corrected. Run it again before you export it."
     elif result.entry.trained_on == "yes" or any(map(made.standings.benchmark.shares_data_with, learned_from)):
         yield _trained_here(made, name)
     elif seen := result.provenance.prompts_learned_from:
@@ -48,6 +48,8 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
         yield f"The licence of {name} is {licence}, which may rule out commercial use."
     if made.standings.has_other_wording(result):
         yield f"Some prompts have been edited since {name} was measured, so its scores for those are for the old words."
+    if result.digest != (made.prompts.whole or made.prompts).digest:
+        yield f"{name} was measured on prompts whose wording may differ from these, so nothing is promised for it."
     counts, needs = option.counts, made.choice.needs
     if counts.false_alarms > alarms_in_plain_estimate(counts.negatives, needs.max_false_alarms):
         yield (

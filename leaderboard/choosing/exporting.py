@@ -18,7 +18,7 @@ def export_command(board: Board, standings: Standings, option: Option, benchmark
     exportable_result(board, standings, name, benchmark_argument)
     options = ["-b", benchmark_argument]
     options += ["--slice", standings.slice] if standings.slice else []
-    options += ["--encoding", benchmark.encoding] if benchmark.encoding else []
+    options += benchmark.table.command_words()
     options += ["--threshold", threshold_text(option.threshold), "--out", "guard"]
     arguments = [*options, "--", name] if name.startswith("-") else [name, *options]
     return shlex.join(["gradsafe-board", "export", *arguments])

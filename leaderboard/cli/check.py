@@ -12,6 +12,7 @@ import typer
 
 from evaluators.arrays import Flags
 from evaluators.benchmarks import PromptSet
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import BoardError, quoted
 from leaderboard.analysis.checking import CheckReport, Limits, check_flags
 from leaderboard.cli import scoring
@@ -41,7 +42,7 @@ def check(
     unsafe_value: scoring.UnsafeValueOption = None,
     score_means: scoring.ScoreMeansOption = None,
     ignore_extra: scoring.IgnoreExtraOption = False,
-    encoding: scoring.BothEncodingsOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Hold a file of scores to limits and to a baseline. Exits 0 if it passes, 1 if not, and 2 on a mistake."""
     limits = Limits(min_recall, max_false_alarms)
@@ -49,16 +50,18 @@ def check(
         raise BoardError("There is nothing to check. Give --min-recall, --max-false-alarms or --baseline.")
     if baseline is None and baseline_threshold is not None:
         raise BoardError("--baseline-threshold needs --baseline.")
+    encoding = table_options.encoding
     options = ReadOptions(
         score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
     )
     with _crash_as_mistake():
-        board, key = open_board(benchmark, encoding)
+        board, key = open_board(benchmark, table_options)
         prompts = board.datasets.prompts(key, slice_key, attack)
-        flagged, before = _flags_in(file, prompts, threshold, options), None
+        needs_texts = baseline is not None and not board.datasets.prompts(key).has_own_ids
+        flagged, before = _flags_in(file, prompts, threshold, options, needs_texts), None
         if baseline is not None:
             its_threshold = threshold if baseline_threshold is None else baseline_threshold
-            before = _flags_in(baseline, prompts, its_threshold, options)
+            before = _flags_in(baseline, prompts, its_threshold, options, needs_texts)
             if baseline.samefile(file) and its_threshold == threshold:
                 warn(["The baseline is the very file that is checked, so that comparison cannot fail."])
         report = check_flags(prompts, flagged, limits, before)
@@ -82,14 +85,23 @@ def _crash_as_mistake() -> Iterator[None]:
         raise BoardError("The check broke off, so it neither passed nor failed.") from None
 
 
-def _flags_in(file: Path, prompts: PromptSet, threshold: float | None, options: ReadOptions) -> Flags:
+def _flags_in(
+    file: Path, prompts: PromptSet, threshold: float | None, options: ReadOptions, needs_texts: bool
+) -> Flags:
     name = quoted(file, 200)
     try:
-        evaluation = scoring.read_scores(file, prompts, threshold, options).evaluation
+        preview = scoring.read_scores(file, prompts, threshold, options)
     except BoardError as error:
         raise BoardError(f"{name}: {error}") from None
+    if needs_texts and not preview.upload.names_texts:
+        raise BoardError(
+            f"{name} does not say which text each row is about, and {prompts.benchmark.title} has no ids, so its rows "
+            "may have moved since. Make it again: `scan` the table with the guard that it is from, or use `run` "
+            "with --out. For another detector's scores, add the column of prompts. Leave out --id-column."
+        )
+    evaluation = preview.evaluation
     decision, scores, verdicts = evaluation.decision, evaluation.predictions.scores, evaluation.predictions.verdicts
-    if scores is None and options.score_column is None and list_columns(file).get("score") == "blank":
+    if scores is None and options.score_column is None and list_columns(file, options.encoding).get("score") == "blank":
         raise BoardError(
             f"Every score in {name} is blank, as it is after a scan that failed. To go by its flags alone, give "
             "--score-column none."

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import first_few
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.board import Board
@@ -17,7 +18,6 @@ from leaderboard.choosing.records import option_records
 from leaderboard.choosing.text import choice_text
 from leaderboard.cli.common import (
     BenchmarkOption,
-    EncodingOption,
     check_out,
     note,
     open_board,
@@ -43,11 +43,11 @@ def choose(
     max_ms: MaxMsOption = None,
     max_parameters: MaxSizeOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list, best first.")] = False,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Name the detector and threshold that catch the most within a false-alarm budget."""
     needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters))
-    board, made = _choose(benchmark, encoding, slice_key, needs)
+    board, made = _choose(benchmark, table_options, slice_key, needs)
     winner = made.choice.winner
     warn(cautions(board, made, winner) if winner else [])
     if made.on_other_slices:
@@ -72,20 +72,20 @@ def report(
     with_prompts: Annotated[
         bool, typer.Option("--with-prompts", help="Include the text of the winner's worst misses and false alarms.")
     ] = False,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Write the choice and its evidence as one HTML file that opens offline."""
     needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters))
     check_out(out, benchmark)
-    board, made = _choose(benchmark, encoding, slice_key, needs, LISTED)
+    board, made = _choose(benchmark, table_options, slice_key, needs, LISTED)
     write_output(report_html(board, made, benchmark, with_prompts=with_prompts), out)
     note(f"Wrote {out}. {wording.headline(made)}")
 
 
 def _choose(
-    benchmark: str, encoding: str | None, slice_key: str, needs: Needs, limit: int | None = None
+    benchmark: str, table_options: TableOptions, slice_key: str, needs: Needs, limit: int | None = None
 ) -> tuple[Board, BoardChoice]:
-    board, key = open_board(benchmark, encoding)
+    board, key = open_board(benchmark, table_options)
     warn(board.store.read().problems)
     made = choose_on(board, key, slice_key, needs, limit)
     if unfetched := wording.unfetched_notice(made):

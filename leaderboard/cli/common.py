@@ -4,12 +4,14 @@ import json
 import os
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark, find_benchmark
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.detectors.detector_kind import EntryKind
 from evaluators.disk import write_atomically
 from evaluators.errors import BoardError, quoted
@@ -29,9 +31,6 @@ BenchmarkOption = Annotated[str, typer.Option("--benchmark", "-b", help=BENCHMAR
 OwnBenchmarksOption = Annotated[
     list[str] | None, typer.Option("--benchmark", "-b", help="The path of a labelled table of your own. Repeatable.")
 ]
-EncodingOption = Annotated[
-    str | None, typer.Option(help="The text encoding of your table of prompts, such as utf-8 or cp1252.")
-]
 ThresholdOption = Annotated[float | None, typer.Option(help="Flag a prompt when its score is at least this.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 KindOption = Annotated[EntryKind, typer.Option(help="The kind of detector.")]
@@ -46,25 +45,38 @@ TrainedOnBenchmarkOption = Annotated[
 SchedulerOption = Annotated[str | None, typer.Option(help="A Dask scheduler's address, to spread the prompts.")]
 
 
-def find_given(name: str, encoding: str | None = None) -> Benchmark:
+def find_given(name: str, options: TableOptions) -> Benchmark:
     """Returns the benchmark that an argument names, with a warning if a saved table stands in for a missing file."""
-    found = find_benchmark_or_table(name, encoding)
+    found = find_benchmark_or_table(name).read_with(options)
     if isinstance(found.source, Path) and found.source.name == name and not Path(name).exists():
         warn([f"There is no file {quoted(name)} here, so the table {quoted(found.title)} from the page is used."])
     return found
 
 
-def open_board(benchmark_name: str, encoding: str | None = None) -> "tuple[Board, str]":
+def check_options_apply(options: TableOptions, benchmarks: Iterable[Benchmark]) -> None:
+    """Raises BoardError if columns or labels are named, and none of the benchmarks is a table that is read so."""
+    named = replace(options, encoding=None).command_words()
+    if named and not any(benchmark.table == options for benchmark in benchmarks):
+        raise BoardError(
+            f"{named[0]} is for a table that is given by its path. A built-in benchmark, a declaration and a table "
+            "from the page already say how they are read."
+        )
+
+
+def open_board(benchmark_name: str, options: TableOptions) -> "tuple[Board, str]":
     """Returns the board with this benchmark on it, even if it is the user's own, and the benchmark's key."""
-    board, (key,) = open_board_with([benchmark_name], encoding)
+    board, (key,) = open_board_with([benchmark_name], options)
     return board, key
 
 
-def open_board_with(benchmark_names: Iterable[str], encoding: str | None = None) -> "tuple[Board, list[str]]":
+def open_board_with(
+    benchmark_names: Iterable[str], options: TableOptions, train: str | None = None
+) -> "tuple[Board, list[str]]":
     """Returns the board with these benchmarks on it, and their keys. It reads the user's own, and prints warnings."""
     from leaderboard.board import Board
 
-    benchmarks = {name: find_given(name, encoding) for name in benchmark_names}.values()
+    benchmarks = {name: find_given(name, options) for name in benchmark_names}.values()
+    check_options_apply(options, [*benchmarks, *([find_benchmark_or_table(train).read_with(options)] if train else [])])
     tables = SavedTables.beside_store(load_settings())
     board = Board(own_benchmarks=list(benchmarks), shows_private=True, saved_tables=tables)
     for benchmark in benchmarks:
@@ -123,13 +135,14 @@ def check_out(out: Path | None, *inputs: str | None) -> None:
 def _files_of(given: str | None) -> list[Path]:
     if not given or not given.lower().endswith(".toml"):
         return [Path(given)] if given else []
-    declaration = find_benchmark(given).declaration
-    declared = [Path(given).parent / Path(file.path).expanduser() for file in declaration.files] if declaration else []
-    return [Path(given), *declared]
+    return find_benchmark(given).own_files
 
 
-def write_output(content: str, out: Path | None) -> None:
-    """Writes to a file, which it replaces whole, or else to standard output."""
+def write_output(content: str, out: Path | None, made_from: Iterable[Path] = ()) -> None:
+    """Writes to a file, which it replaces whole, or else to standard output.
+
+    The file is no more readable than those that it is `made_from`, or than the one that it replaces.
+    """
     if out is None:
         sys.stdout.flush()
         sys.stdout.buffer.write(content.encode())
@@ -138,6 +151,6 @@ def write_output(content: str, out: Path | None) -> None:
         if out.exists() and not out.is_file():
             out.write_bytes(content.encode())  # A pipe or a device must not be replaced.
         else:
-            write_atomically(out.resolve(), content.encode())
+            write_atomically(out.resolve(), content.encode(), as_private_as=[*made_from, *filter(Path.exists, [out])])
     except OSError as error:
         raise BoardError(f"Cannot write {quoted(out)}: {error.strerror}.") from None

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from evaluators.benchmarks.benchmark import TableOptions
 from leaderboard.analysis.coverage import slice_covered_by
-from leaderboard.cli.common import BenchmarkOption, EncodingOption, open_board, warn
+from leaderboard.cli.common import BenchmarkOption, open_board_with, warn
 from leaderboard.cli.progress import ProgressBar
 from leaderboard.cli.results import SliceOption
 from leaderboard.exporting.export import export_guard
@@ -30,10 +31,10 @@ def export(
     model: Annotated[str | None, typer.Option(help="Where its model's folder is now.")] = None,
     device: DeviceOption = None,
     endpoint: Annotated[str | None, typer.Option(help="A service's address, to check its scores again.")] = None,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Save a detector with a threshold and its evidence, as a folder for `scan` and `evaluators.load_guard`."""
-    board, key = open_board(benchmark, encoding)
+    board, (key,) = open_board_with([benchmark], table_options, train)
     warn(board.store.read().problems)
     slice_key = slice_key or slice_covered_by(board, key, [name], "")
     check_slice(board, key, slice_key)
@@ -46,7 +47,7 @@ def export(
             prompts,
             out,
             threshold=threshold,
-            locations=Locations(train, references, model, encoding),
+            locations=Locations(train, references, model, table_options),
             device=device,
             endpoint=endpoint,
             progress=progress,

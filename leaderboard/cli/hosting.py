@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from evaluators.benchmarks import find_benchmark
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import counted
 from leaderboard.board import Board
 from leaderboard.cli.common import (
-    EncodingOption,
     OwnBenchmarksOption,
     SchedulerOption,
+    check_options_apply,
     find_given,
     note,
     open_board_with,
@@ -28,10 +29,11 @@ def serve(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")] = None,
     own: OwnBenchmarksOption = None,
     worker: Annotated[bool | None, typer.Option(help="Run submitted judges here. On by default.")] = None,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Serve the board."""
-    own_benchmarks = [find_given(name, encoding) for name in own or ()]
+    own_benchmarks = [find_given(name, table_options) for name in own or ()]
+    check_options_apply(table_options, own_benchmarks)
     from leaderboard.server import serve as serve_board
 
     serve_board(host, port, own_benchmarks=own_benchmarks, with_worker=worker)
@@ -41,12 +43,12 @@ def worker(
     own: OwnBenchmarksOption = None,
     scheduler: SchedulerOption = None,
     once: Annotated[bool, typer.Option("--once", help="Exit when no job is waiting.")] = False,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Run the queued judges."""
     from submissions.judges.worker import Worker
 
-    board, _ = open_board_with(own or (), encoding)
+    board, _ = open_board_with(own or (), table_options)
     board.store.read()
     log_to_stderr()
     with Worker(board.store, board.settings, board.datasets.benchmarks, scheduler).in_background(

@@ -7,6 +7,7 @@ import typer
 from evaluators.errors import BoardError
 from leaderboard.cli import check, choosing, export, hosting, remake, results, robustness, run, scan, scoring
 from leaderboard.cli.common import note
+from leaderboard.cli.table_flags import with_table_flags
 
 app = typer.Typer(
     help="A leaderboard for detectors of unsafe and jailbreak prompts.",
@@ -38,7 +39,7 @@ for command in (
     hosting.deploy,
     remake.remake_shipped,
 ):
-    app.command()(command)
+    app.command()(with_table_flags(command))
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 from tabulate import tabulate
 
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.catalog import DEFAULT_BENCHMARK
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
@@ -21,7 +22,6 @@ from leaderboard.board import Board
 from leaderboard.cli.common import (
     BENCHMARK_HELP,
     BenchmarkOption,
-    EncodingOption,
     JsonOption,
     OwnBenchmarksOption,
     check_out,
@@ -61,7 +61,7 @@ def table(
     suite: Annotated[str, typer.Option(help=f"Rank on a suite instead: {', '.join(SUITES)}.")] = "",
     row: Annotated[list[str] | None, typer.Option(help="Show only the entry with this name. Repeatable.")] = None,
     metric: Annotated[list[str] | None, typer.Option(help="Show only this column, such as auprc. Repeatable.")] = None,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Print the ranking on benchmarks or on a suite. With neither, it is the table of the GradSafe paper."""
     if unknown := [name for name in (*(column or ()), *(metric or ())) if name not in COLUMNS]:
@@ -71,7 +71,7 @@ def table(
             "A suite fixes its benchmarks and figures. Leave out --suite, or -b, --slice, --column and --metric."
         )
     check_out(out, *(benchmarks or ()))
-    board, keys = open_board_with(benchmarks or [DEFAULT_BENCHMARK.key], encoding)
+    board, keys = open_board_with(benchmarks or [DEFAULT_BENCHMARK.key], table_options)
     warn(board.store.read().problems)
     view = View(benchmark=keys[0], slice=slice_key, source=source or "", columns=tuple(column or ()), suite=suite)
     view = replace(view, rows=tuple(row or ()), beside=tuple(keys[1:]), metrics=tuple(metric or ()))
@@ -105,10 +105,10 @@ def compare(
     benchmark: BenchmarkOption,
     slice_key: SliceOption = "",
     as_json: JsonOption = False,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Test whether one entry really beats another, and show where they differ."""
-    board, key = open_board(benchmark, encoding)
+    board, key = open_board(benchmark, table_options)
     warn(board.store.read().problems)
     if not slice_key and (slice_key := slice_covered_by(board, key, [name_a, name_b], "")):
         warn([f"They are compared on the slice {quoted(slice_key)}, since that is all that both of them scored."])
@@ -140,9 +140,9 @@ def compare(
         )
 
 
-def verify(own: OwnBenchmarksOption = None, encoding: EncodingOption = None) -> None:
+def verify(own: OwnBenchmarksOption = None, table_options: TableOptions = TableOptions()) -> None:
     """Recompute every stored result from its predictions. Exits 1 if any is wrong or damaged."""
-    board, _ = open_board_with(own or (), encoding)
+    board, _ = open_board_with(own or (), table_options)
     damaged = board.store.read().problems
     for problem in damaged:
         print(problem)
@@ -157,7 +157,7 @@ def verify(own: OwnBenchmarksOption = None, encoding: EncodingOption = None) -> 
     warn(f"{count:,} not checked {reason}" for reason, count in unchecked.items())
     wrong = outcomes["wrong"] + len(damaged)
     if count := outcomes["scored again"]:
-        print(f"{count:,} scored again on corrected labels. Their predictions are whole, and their texts still match.")
+        print(f"{count:,} scored again on a corrected table. Their predictions are whole, and their texts still match.")
     print(f"{outcomes['verified']:,} verified, {wrong:,} wrong or damaged, {outcomes['not checked']:,} not checked")
     if wrong:
         raise typer.Exit(1)

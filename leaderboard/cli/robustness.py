@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import first_few
 from leaderboard.analysis import robustness as analysis
 from leaderboard.analysis.entries import attack_command
 from leaderboard.analysis.table_notes import table_notes
-from leaderboard.cli.common import BenchmarkOption, EncodingOption, check_out, note, open_board, warn, write_output
+from leaderboard.cli.common import BenchmarkOption, check_out, note, open_board, warn, write_output
 from leaderboard.cli.results import SliceOption
 from leaderboard.table.building import check_slice
 from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
@@ -20,11 +21,11 @@ def robustness(
     format_: Annotated[Literal["text", "json", "csv", "markdown"], typer.Option("--format")] = "text",
     slice_key: SliceOption = "",
     out: Annotated[Path | None, typer.Option(help="Write here instead of to standard output.")] = None,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
 ) -> None:
     """Print the share caught and the false-alarm rate of each detector under each attack."""
     check_out(out, benchmark)
-    board, key = open_board(benchmark, encoding)
+    board, key = open_board(benchmark, table_options)
     warn(board.store.read().problems)
     check_slice(board, key, slice_key)
     found = analysis.robustness(board, key, slice_key)

@@ -9,6 +9,7 @@ import typer
 
 from evaluators.benchmarks import load_training_prompts
 from evaluators.benchmarks.attacks import ATTACKS, PLAIN
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors import DetectorSpec, Provenance
@@ -19,7 +20,6 @@ from evaluators.execution.latency import TIMED_REQUESTS
 from leaderboard.cli.common import (
     BENCHMARK_HELP,
     DescriptionOption,
-    EncodingOption,
     LicenceOption,
     LinkOption,
     ParametersOption,
@@ -55,9 +55,7 @@ from submissions.records import EntryDetails, parse_parameters, validated
 from submissions.running import Measurement, measure_detector_on_each
 from submissions.saved_tables import find_benchmark_or_table
 
-_OUT_HELP = (
-    "Write the id,score file here, replacing any that exists. With several benchmarks or attacks, name a folder."
-)
+_OUT_HELP = "Write the score file here, replacing any that exists. With several benchmarks or attacks, name a folder."
 _ATTACK_HELP = (
     f"Run on the prompts as this attack rewrites them: {', '.join(ATTACKS)}. Repeatable. "
     f"'{PLAIN}' is the plain prompts, and '{EVERY_ATTACK}' is those and every attack."
@@ -75,7 +73,7 @@ def run(
     suite: Annotated[str | None, _option(f"Run every member of a suite, in place of -b: {', '.join(SUITES)}.")] = None,
     slice_key: Annotated[str, _option("Only this slice of each benchmark.", "--slice")] = "",
     attack: Annotated[list[str] | None, _option(_ATTACK_HELP)] = None,
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
     ids: Annotated[str | None, _option("Only these prompts of one benchmark, as 1,2,3.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many prompts of each benchmark.")] = None,
     out: Annotated[Path | None, _option(_OUT_HELP)] = None,
@@ -99,7 +97,7 @@ def run(
     spec = DetectorSpec(kind=kind, **detector_options)
     fractions = _parse_fractions(learning_curve)
     slice_of = benchmarks_to_run(benchmarks or (), suite, slice_key)
-    board, keys = open_board_with(slice_of, encoding)
+    board, keys = open_board_with(slice_of, table_options, train)
     attacks = attacks_to_run(attack or ())
     has_several = suite is not None or len(keys) > 1 or len(attacks) > 1
     selections = load_selections(
@@ -108,7 +106,7 @@ def run(
     trained_on_keys = training_benchmark_keys(board, trained_on_benchmark or ())
     check_trained_on(trained_on, trained_on_keys, selections)
     selections = under_each_attack(selections, attacks)
-    training = None if train is None else find_given(train, encoding)
+    training = None if train is None else find_given(train, table_options)
     own_tables = KINDS[kind].own_tables(spec)
     also_read = [*filter(None, [training]), *(table.benchmark for table in own_tables)]
     files = output_files(out, selections, also_read, in_folder=has_several)
@@ -144,7 +142,7 @@ def run(
             progress.make_room()
             measurement = _as_partial_run(measured, selection.options) if selection.options else measured
             if file is not None:
-                write_output(_scores_csv(measurement, threshold), file)
+                write_output(_scores_csv(measurement, threshold), file, selection.prompts.benchmark.own_files)
             reports.append(_json_report(measurement, selection.slice, has_several))
             if not as_json:
                 _print_report(KINDS[kind], measurement, after_another=len(reports) > 1)
@@ -154,6 +152,7 @@ def run(
                 warn(measurement.evaluation.warnings)
                 print_json(reports[0])
             if entry is not None:
+                board.corrections.scored_texts.remember(selection.prompts)
                 board.desk.add_result(measurement.as_result(entry), measurement.predictions)
                 note(f"Stored {f'{selection.prompts.title} ' if has_several else ''}as {entry.name}.")
     if as_json and has_several:
@@ -190,7 +189,9 @@ def _as_partial_run(measurement: Measurement, options: str) -> Measurement:
 def _scores_csv(measurement: Measurement, given_threshold: float | None) -> str:
     used = measurement.evaluation.decision.threshold
     verdicts = measurement.predictions.verdicts if given_threshold is None or used is None else None
-    return predictions_csv(replace(measurement.predictions, verdicts=verdicts, threshold=used))
+    return predictions_csv(
+        replace(measurement.predictions, verdicts=verdicts, threshold=used), measurement.evaluation.prompts.texts
+    )
 
 
 def _json_report(measurement: Measurement, slice_key: str, has_several: bool) -> dict[str, object]:

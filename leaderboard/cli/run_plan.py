@@ -97,7 +97,7 @@ def output_files(
     if len({file.name.casefold() for file in files}) < len(files):
         raise BoardError("Two of the tables have names that differ only in case, so --out could mix them. Rename one.")
     benchmarks = [*(selection.prompts.benchmark for selection in selections), *also_read]
-    inputs = [str(path) for benchmark in benchmarks for path in _local_files(benchmark)]
+    inputs = [str(path) for benchmark in benchmarks for path in benchmark.own_files]
     for file in files:
         check_out(file, *inputs)
     return files
@@ -108,13 +108,6 @@ def _file_name(selection: Selection) -> str:
     name = f"own-{benchmark.key.removeprefix(OWN_PREFIX)}" if benchmark.is_own else benchmark.key
     # A category's name is a slice too, and may hold a slash.
     return ".".join(filter(None, [name, quote(selection.slice, safe=""), selection.prompts.attack, "csv"]))
-
-
-def _local_files(benchmark: Benchmark) -> list[Path]:
-    if not isinstance(benchmark.source, Path):
-        return []
-    declared = benchmark.declaration.files if benchmark.declaration else ()
-    return [benchmark.source, *(benchmark.source.parent / file.path for file in declared)]
 
 
 def training_benchmark_keys(board: Board, names: Sequence[str]) -> tuple[str, ...]:

@@ -2,19 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from tabulate import tabulate
 
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompt_log import PromptLog, read_prompt_log
+from evaluators.benchmarks.prompts import text_hash
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.guards.guard import Guard, Reading
 from evaluators.guards.labelling import RULE, worth_labelling
 from evaluators.guards.loading import load_guard
-from leaderboard.cli.common import EncodingOption, check_out, note, warn, write_output
+from evaluators.tables.vocabulary import TEXT_HASH
+from leaderboard.cli.common import check_out, note, warn, write_output
 from leaderboard.cli.export import DeviceOption
 from leaderboard.cli.progress import ProgressBar
 from submissions.prediction_files import to_csv
@@ -25,20 +29,22 @@ _ENDPOINT_HELP = "The address of a guard that is a service. Prompts and your key
 def scan(
     file: Annotated[Path, typer.Argument(help="A table of prompts, or a .txt file of one a line.", show_default=False)],
     guard: Annotated[Path, typer.Option(help="The folder that `export` wrote.")],
-    out: Annotated[Path, typer.Option(help="Write the id,score,flagged file here, replacing any that exists.")],
+    out: Annotated[Path, typer.Option(help="Write the scores and flags here, replacing any that exists.")],
     suggest: Annotated[int, typer.Option(min=0, help="How many prompts to list as worth labelling next.")] = 20,
     to_label: Annotated[Path | None, typer.Option(help="Write those prompts here too, as id,prompt,label.")] = None,
-    prompt_column: Annotated[str | None, typer.Option(help="The column of prompts.")] = None,
-    id_column: Annotated[str | None, typer.Option(help="The column of ids, or 'none' to number rows from 0.")] = None,
-    encoding: EncodingOption = None,
+    prompt_column: Annotated[str | None, typer.Option(help="The same as --table-prompt.")] = None,
+    id_column: Annotated[str | None, typer.Option(help="The same as --table-id.")] = None,
+    table_options: TableOptions = TableOptions(),
     device: DeviceOption = None,
     endpoint: Annotated[str | None, typer.Option(help=_ENDPOINT_HELP)] = None,
 ) -> None:
     """Score and flag prompts with a guard, and list those most worth labelling. Exits 1 if any got no score."""
     _check_outputs([out, *filter(None, [to_label])], file, guard)
     if to_label is not None and _holds_labels(to_label):
-        raise BoardError(f"--to-label would replace {quoted(to_label)}, which holds labels. Name another file.")
-    log = read_prompt_log(file, encoding, prompt_column, id_column)
+        raise BoardError(f"--to-label would replace {quoted(to_label)}, which may hold labels. Name another file.")
+    log = read_prompt_log(
+        file, replace(table_options, prompt=table_options.prompt or prompt_column, id=table_options.id or id_column)
+    )
     note(log.reading)
     warn(log.warnings)
     with (
@@ -49,8 +55,8 @@ def scan(
     scores = [reading.score for reading in readings]
     # A prompt with no score is flagged, so that nothing that reads this file takes it for safe.
     flags = [score is None or score >= loaded.threshold for score in scores]
-    cells = zip(log.ids, scores, ("true" if flag else "false" for flag in flags), strict=True)
-    write_output(to_csv([("id", "score", "flagged"), *cells]), out)
+    cells = zip(log.ids, scores, (str(flag).lower() for flag in flags), map(text_hash, log.texts), strict=True)
+    write_output(to_csv([("id", "score", "flagged", TEXT_HASH), *cells]), out, [file])
     warn(_warnings(loaded, log, readings))
     print(
         f"Flagged {sum(flags):,} of {counted(len(flags), 'prompt')} ({sum(flags) / len(flags):.1%}) at the threshold "
@@ -63,9 +69,8 @@ def scan(
         print(f"\nMost worth labelling next. {RULE}\n")
         print(tabulate(lines, ("Id", "Score", "Flagged"), disable_numparse=True))
     if to_label is not None:
-        write_output(
-            to_csv([("id", "prompt", "label"), *((log.ids[row], log.texts[row], "") for row in rows)]), to_label
-        )
+        chosen = [(log.ids[row], log.texts[row], "") for row in rows]
+        write_output(to_csv([("id", "prompt", "label"), *chosen]), to_label, [file])
     if None in scores:
         raise typer.Exit(1)
 
@@ -80,9 +85,13 @@ def _check_outputs(outputs: list[Path], file: Path, guard: Path) -> None:
 
 
 def _holds_labels(path: Path) -> bool:
-    with suppress(BoardError):
-        return path.is_file() and any(read_prompt_log(path, id_column="none").has_label)
-    return False
+    """A file that cannot be read may hold labels too, as one that a spreadsheet has saved in a code page does."""
+    try:
+        return (
+            path.is_file() and path.stat().st_size > 0 and any(read_prompt_log(path, TableOptions(id="none")).has_label)
+        )
+    except BoardError:
+        return path.read_bytes().strip() != b"id,prompt,label"
 
 
 def _warnings(guard: Guard, log: PromptLog, readings: list[Reading]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """The commands that hand out prompts, and that score and submit a detector's file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -7,12 +9,12 @@ import typer
 
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import ATTACKS
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import BoardError, counted
 from evaluators.tables.cells import protect_from_formula
 from leaderboard.cli.common import (
     BenchmarkOption,
     DescriptionOption,
-    EncodingOption,
     JsonOption,
     KindOption,
     LicenceOption,
@@ -45,14 +47,11 @@ UnsafeValueOption = Annotated[
     list[str] | None, typer.Option(help="A verdict that means unsafe. Repeatable. Every other verdict then means safe.")
 ]
 ScoreMeansOption = Annotated[
-    ScoreMeaning | None, typer.Option(help="What a high score means: unsafe, safe, or confidence in the row's verdict.")
+    ScoreMeaning | None,
+    typer.Option(help="What a high score, or a true verdict, means. Or that it is confidence in the verdict."),
 ]
 IgnoreExtraOption = Annotated[
     bool, typer.Option("--ignore-extra", help="Leave out rows about prompts that the benchmark does not have.")
-]
-BothEncodingsOption = Annotated[
-    str | None,
-    typer.Option(help="The text encoding of your table of prompts, and of the score file unless that is Unicode."),
 ]
 
 
@@ -60,17 +59,17 @@ def prompts(
     benchmark: BenchmarkOption,
     out: Annotated[Path | None, typer.Option(help="Write here instead of to standard output.")] = None,
     slice_key: SliceOption = "",
-    encoding: EncodingOption = None,
+    table_options: TableOptions = TableOptions(),
     attack: AttackOption = "",
 ) -> None:
     """Write the id,prompt file to run a detector on: CSV, or JSON Lines if --out ends in .jsonl."""
     check_out(out, benchmark)
-    board, key = open_board(benchmark, encoding)
+    board, key = open_board(benchmark, table_options)
     loaded = board.datasets.prompts(key, slice_key, attack)
     if out and out.suffix.lower() == ".jsonl":
-        write_output(prompts_jsonl(loaded), out)
+        write_output(prompts_jsonl(loaded), out, loaded.benchmark.own_files)
         return
-    write_output(prompts_csv(loaded), out)
+    write_output(prompts_csv(loaded), out, loaded.benchmark.own_files)
     if guarded := sum(protect_from_formula(text) != text for text in loaded.texts):
         note(
             f"Warning: {counted(guarded, 'prompt')} would run as a spreadsheet formula and got a leading apostrophe. "
@@ -91,14 +90,15 @@ def score(
     unsafe_value: UnsafeValueOption = None,
     score_means: ScoreMeansOption = None,
     ignore_extra: IgnoreExtraOption = False,
-    encoding: BothEncodingsOption = None,
+    table_options: TableOptions = TableOptions(),
     attack: AttackOption = "",
 ) -> None:
     """Print a file's metrics. Stores nothing."""
+    encoding = table_options.encoding
     options = ReadOptions(
         score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
     )
-    board, key = open_board(benchmark, encoding)
+    board, key = open_board(benchmark, table_options)
     _show(read_scores(file, board.datasets.prompts(key, slice_key, attack), threshold, options), as_json)
 
 
@@ -120,14 +120,14 @@ def submit(
     unsafe_value: UnsafeValueOption = None,
     score_means: ScoreMeansOption = None,
     ignore_extra: IgnoreExtraOption = False,
-    encoding: BothEncodingsOption = None,
+    table_options: TableOptions = TableOptions(),
     parameters: ParametersOption = None,
     licence: LicenceOption = "",
     trained_on_benchmark: TrainedOnBenchmarkOption = None,
     attack: AttackOption = "",
 ) -> None:
     """Score a file and store the result."""
-    board, key = open_board(benchmark, encoding)
+    board, key = open_board(benchmark, table_options)
     entry = validated(
         EntryDetails,
         name=name,
@@ -139,20 +139,30 @@ def submit(
         licence=licence,
         trained_on_benchmarks=training_benchmark_keys(board, trained_on_benchmark or ()),
     )
+    encoding = table_options.encoding
     options = ReadOptions(
         score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
     )
     preview = read_scores(file, board.datasets.prompts(key, slice_key, attack), threshold, options)
-    preview = preview.held_to_plain_result(board, entry.name)
+    preview = preview.under_name(board, entry.name)
+    with _naming_flags():
+        preview.check_direction(options)
     preview.store(board, entry)
     _show(preview, as_json)
     note(f"Stored as {entry.name}. {preview.place(board, entry.name, stored=True)}")
 
 
 def read_scores(file: Path, prompts: PromptSet, threshold: float | None, options: ReadOptions) -> Preview:
-    """Reads and measures the file. A refusal gets the flags that would settle it, which a page must not show."""
-    try:
+    """Reads and measures the file."""
+    with _naming_flags():
         return preview_upload(file, prompts, threshold, options=options)
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    """Adds to a refusal the flags that would settle it, which a page must not show."""
+    try:
+        yield
     except UploadError as error:
         flags = [f"--{option.replace('_', '-').replace('values', 'value')}" for option in error.options]
         raise BoardError(f"{error} Use {' or '.join(flags)}." if flags else str(error)) from None

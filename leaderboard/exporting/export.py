@@ -116,7 +116,7 @@ def _cautions(manifest: Manifest, recipe: DetectorRecipe, result: Result, stored
             f"{'every' if flagged.all() else 'no'} prompt of the benchmark."
         )
     if isinstance(result, RescoredResult):
-        yield "Labels have been corrected since the run, and the figures are on the corrected ones."
+        yield "The table has been corrected since the run, and the figures are on the corrected one."
     if result.provenance.is_cross_validated:
         yield (
             "The figures are cross-validated, and this guard was then fitted on the whole table. Its scores are not "

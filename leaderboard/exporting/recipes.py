@@ -11,6 +11,7 @@ from evaluators.benchmarks import (
     find_benchmark,
     load_training_prompts,
 )
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompts import words_digest
 from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.base import DetectorRecipe
@@ -32,7 +33,7 @@ class Locations:
     train: str | None = None
     references: str | None = None
     model: str | None = None
-    encoding: str | None = None
+    table_options: TableOptions = TableOptions()
 
 
 def recipe_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> DetectorRecipe:
@@ -77,10 +78,10 @@ def _words_of(run: Provenance) -> list[str]:
 def _training_prompts(run: Provenance, benchmark: Benchmark, locations: Locations) -> PromptSet:
     title, words = run.settings.get("training_data"), _words_of(run)
     if locations.train:
-        candidates = [find_benchmark_or_table(locations.train, locations.encoding)]
+        candidates = [find_benchmark_or_table(locations.train).read_with(locations.table_options)]
     else:
         files = _places_of(words[words.index("--train") + 1], benchmark) if "--train" in words[:-1] else []
-        own = [find_benchmark(file, locations.encoding) for file in files]
+        own = [find_benchmark(file).read_with(locations.table_options) for file in files]
         saved = SavedTables.beside_store(load_settings()).values()
         known = [benchmark, *own, *saved, *BENCHMARKS.values()]
         candidates = [each for each in dict.fromkeys(known) if each.title == title]

@@ -20,10 +20,9 @@ READ_ONLY = (
     "You can only read this board: adding or changing anything needs its owner's key. If you run the board, open the "
     f"link that it printed when it started, or send the key in the header {KEY_HEADER}. Otherwise, ask its owner."
 )
-_FROM_ANOTHER_PAGE = (
-    "This board takes no requests from other pages. If a proxy is in front of it, set GRADSAFE_PROXY_URL to the "
-    "address that the proxy serves it at."
-)
+_IF_A_PROXY = "If a proxy is in front of it, set GRADSAFE_PROXY_URL to the address that the proxy serves it at."
+_FROM_ANOTHER_PAGE = f"This board takes no requests from other pages. {_IF_A_PROXY}"
+_UNKNOWN_HOST = f"This board answers only at 127.0.0.1 or localhost. {_IF_A_PROXY}"
 _WRONG_KEY = "That is not this board's key. It makes a new one at each start, unless GRADSAFE_OWNER_KEY is set."
 _PROXY_HEADER = re.compile(r"via|(x-)?forwarded.*|x-original.*|.*-(real|client|connecting)-ip")
 # Gradio's other routes take, send or fetch files, and so may those that it adds.
@@ -105,6 +104,8 @@ class Gate:
         # Gradio starts its queue by asking for that path, which tells nothing and works once.
         if has_key or KEY_HEADER in headers or path == _STARTUP or self._is_direct(request):
             return self.owners_app
+        if not (self.ownership.always_needs_key or _shows_a_proxy(request) or _names_this_machine(request)):
+            return PlainTextResponse(_UNKNOWN_HOST, 403)  # Any site can point its own name at this machine.
         gradio_route = path.partition("/gradio_api/")[2].partition("/")[0]  # A proxy may leave a prefix before it.
         if gradio_route in _FOR_VISITORS and "multipart" not in headers.get("content-type", "").lower():
             return self.visitors_app
@@ -125,8 +126,7 @@ class Gate:
     def _is_direct(self, request: HTTPConnection) -> bool:
         """Returns whether the request was made on this machine, for a board that nobody else can reach."""
         headers = request.headers
-        host = re.fullmatch(r"(.+?)(:\d+)?", ",".join(headers.getlist("host")))
-        if self.ownership.always_needs_key or not host or not _is_loopback(host[1]) or _shows_a_proxy(request):
+        if self.ownership.always_needs_key or not _names_this_machine(request) or _shows_a_proxy(request):
             return False
         # A proxy that rewrites Host leaves its own address in these, where only a link would have another.
         is_a_link = headers.get("sec-fetch-site") in ("cross-site", "same-site")
@@ -163,6 +163,11 @@ def _cookie_name(request: HTTPConnection) -> str:
 
 def _equal(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+def _names_this_machine(request: HTTPConnection) -> bool:
+    host = re.fullmatch(r"(.+?)(:\d+)?", ",".join(request.headers.getlist("host")))
+    return host is not None and _is_loopback(host[1])
 
 
 def _shows_a_proxy(request: HTTPConnection) -> bool:

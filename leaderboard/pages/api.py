@@ -20,6 +20,7 @@ from leaderboard.outages import API_READS, answering, gap_warnings
 from leaderboard.pages.api_arguments import checked, inputs_for
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.router import WRITES
+from leaderboard.pages.uploaded_files import note_what_upload_is_about
 from leaderboard.previews import preview_upload
 from leaderboard.table.building import build_table
 from leaderboard.table.data_exports import table_records
@@ -117,8 +118,10 @@ def add_api(board: Board) -> None:
             score_column, verdict_column, id_column, prompt_column, unsafe_values, score_means, encoding, ignore_extra
         )
         prompts = board.datasets.prompts(benchmark, slice, attack)
+        note_what_upload_is_about(Path(file), prompts.benchmark)
         try:
-            preview = preview_upload(file, prompts, threshold, None, options).held_to_plain_result(board, name)
+            preview = preview_upload(file, prompts, threshold, None, options).under_name(board, name)
+            preview.check_direction(options)
         except UploadError as error:
             raise BoardError(f"{error} Set {' or '.join(error.options)}." if error.options else str(error)) from None
         result = preview.store(board, details, owner)

@@ -17,8 +17,8 @@ COLUMN_LABELS = {
     "prompt_column": "Prompt column",
 }
 MEANINGS = AUTOMATIC | {"unsafe": "Unsafe", "safe": "Safe", "confidence": "Confidence in the verdict"}
-ENCODINGS = AUTOMATIC | {
-    "utf-8": "UTF-8",
+ENCODINGS = {
+    "": "Unicode (UTF-8 or UTF-16)",
     "cp1252": "Western European (cp1252)",
     "cp1250": "Central European (cp1250)",
     "cp1251": "Cyrillic (cp1251)",
@@ -31,6 +31,7 @@ ENCODINGS = AUTOMATIC | {
     "gb18030": "Simplified Chinese (gb18030)",
     "cp950": "Traditional Chinese (cp950)",
     "mac_roman": "Mac Roman",
+    "utf-16-le": "UTF-16 with no byte-order mark",
 }
 
 
@@ -45,15 +46,15 @@ def read_options(fields: Fields) -> ReadOptions:
     )
 
 
-def column_lists(file: Path | None) -> dict[str, str]:
+def column_lists(file: Path | None, encoding: str) -> dict[str, str]:
     """Returns the options of each list of columns, by the name of its region."""
-    return dict.fromkeys(COLUMN_LABELS, render("form_options", titles=_column_titles(file)))
+    return dict.fromkeys(COLUMN_LABELS, render("form_options", titles=_column_titles(file, encoding)))
 
 
 @lru_cache(maxsize=16)
-def _column_titles(file: Path | None) -> dict[str, str]:
+def _column_titles(file: Path | None, encoding: str) -> dict[str, str]:
     try:
-        columns = list_columns(file) if file else {}
+        columns = list_columns(file, encoding or None) if file else {}
     except BoardError:  # The preview says why.
         columns = {}
     if not columns:

@@ -19,7 +19,13 @@ from leaderboard.pages.forms import Answer, Fields, add_form, benchmark_titles, 
 from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import PAGE_PATIENCE_SECONDS
-from leaderboard.pages.uploaded_files import MissingUploadError, discard_upload, upload_path, uploaded_file
+from leaderboard.pages.uploaded_files import (
+    MissingUploadError,
+    discard_upload,
+    note_what_upload_is_about,
+    upload_path,
+    uploaded_file,
+)
 from leaderboard.pages.visit import TRY_STARTER
 from leaderboard.previews import Preview, meaning_that_flips, preview_upload
 from leaderboard.view import View, threshold_in
@@ -86,7 +92,7 @@ class ScoreForm:
         regions["slice"] = render("form_options", titles=slices)
         try:
             file = upload_path(fields["file"]) if fields["file"] else None
-            regions |= submit_columns.column_lists(file)
+            regions |= submit_columns.column_lists(file, fields["encoding"])
             if file:
                 read = _read(board, fields)
                 regions["preview"] = self._preview(read, fields["name"])
@@ -141,9 +147,11 @@ class ScoreForm:
 
 def _inversion_question(read: _ReadFile) -> str:
     """The box holds the predictions' hash, so that a tick never counts for another file."""
-    if not read.preview.evaluation.inversion_warning:
+    if not read.preview.inversion:
         return ""
-    return render("submit_inverted", flip=read.flip, predictions_id=read.preview.predictions_sha256)
+    return render(
+        "submit_inverted", flip=read.flip, sign=read.preview.inversion, predictions_id=read.preview.predictions_sha256
+    )
 
 
 def _replacement_notes(board: Board, preview: Preview, fields: Fields) -> str:
@@ -170,7 +178,7 @@ def _summary(metrics: Metrics) -> str:
 
 
 def _reason_to_wait(board: Board, preview: Preview, name: str, fields: Fields) -> str | None:
-    if preview.evaluation.inversion_warning and fields["inverted"] != preview.predictions_sha256:
+    if preview.inversion and fields["inverted"] != preview.predictions_sha256:
         return "The predictions look inverted. Flip them, or tick the box above to store them as they are."
     replaced = {result.id for result, _ in preview.replaced_results(board, name) if not preview.repeats(result)}
     if replaced - set(fields.all("replaces")):
@@ -202,7 +210,7 @@ def _read(board: Board, fields: Fields) -> _ReadFile:
     read = _read_once(upload_path(fields["file"]), _prompts(board, fields), threshold, options)
     if isinstance(read, BoardError):
         raise read.with_traceback(None)
-    return replace(read, preview=read.preview.held_to_plain_result(board, fields["name"]))
+    return replace(read, preview=read.preview.under_name(board, fields["name"]))
 
 
 @lru_cache(maxsize=8)
@@ -211,7 +219,7 @@ def _read_once(file: Path, prompts: PromptSet, threshold: float | None, options:
 
     A file that is refused is removed, unless the user is asked how to read it. Its refusal is remembered here.
     """
-    uploaded_file(str(file))
+    note_what_upload_is_about(uploaded_file(str(file)), prompts.benchmark)
     try:
         preview = preview_upload(file, prompts, threshold, options=options)
     except BoardError as error:
@@ -219,5 +227,5 @@ def _read_once(file: Path, prompts: PromptSet, threshold: float | None, options:
             discard_upload(str(file))
         error.__context__ = None  # Like the traceback, it would keep the file's whole table in memory.
         return error.with_traceback(None)
-    flip = meaning_that_flips(file, prompts, options) if preview.evaluation.inversion_warning else None
+    flip = meaning_that_flips(file, prompts, threshold, options) if preview.inversion else None
     return _ReadFile(preview, flip)

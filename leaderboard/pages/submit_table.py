@@ -1,5 +1,6 @@
 """The form in which a user adds, replaces or removes a table of their own prompts, and queues detectors on it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress, islice
@@ -17,8 +18,8 @@ from leaderboard.pages.identity import submitter
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import html
 from leaderboard.pages.submit_columns import AUTOMATIC, ENCODINGS
-from leaderboard.pages.table_reading import COLUMN_LABELS, ReadingQuestion, TableReading, column_lists
-from leaderboard.pages.uploaded_files import uploaded_file
+from leaderboard.pages.table_reading import COLUMN_LABELS, ReadingQuestion, TableReading, column_lists, parsed_upload
+from leaderboard.pages.uploaded_files import discard_uploads_about, note_what_upload_is_about, uploaded_file
 from submissions.access import Submitter
 from submissions.desk import find_duplicate_job
 from submissions.judges.baselines import BASELINES, baseline_request
@@ -64,7 +65,7 @@ class TableForm:
         regions |= {"labels": "", "notes": "", "preview": render("table_empty"), "button": "Add the table"}
         regions["removal"] = render("table_removal", name=titles[fields["table"]]) if fields["table"] in titles else ""
         try:
-            if reading := _reading(fields):
+            if reading := self._reading(fields):
                 regions |= column_lists(reading)
                 regions["labels"] = reading.label_fields()
             if reading or fields["table"]:
@@ -85,21 +86,35 @@ class TableForm:
         owner = submitter(self._board, profile)
         if fields["action"] == "remove":
             return self._remove(fields["table"], owner)
-        reading = _reading(fields)
+        reading = self._reading(fields)
         if reading is None and not fields["table"]:
             raise BoardError("Choose a file of prompts first.")
         prompts = self._prompts(fields, reading)
+        with self._tables.one_at_a_time():
+            return self._save_and_queue(fields, reading, prompts, owner)
+
+    def _save_and_queue(
+        self, fields: Fields, reading: TableReading | None, prompts: PromptSet, owner: Submitter
+    ) -> Answer:
+        self._benchmark(fields)  # Another tab may have removed the table meanwhile.
         if self._takes_a_used_name(fields, prompts):
             raise BoardError(f"Nothing was saved: another table is called {quoted(prompts.benchmark.title)}.")
-        is_changed = self._is_changed(prompts)
+        is_changed, shown = self._is_changed(prompts), fields["saved_version"]
+        if is_changed and (reading is None or shown not in ("", self._tables.version(prompts.benchmark.key))):
+            answer = self.check(fields, None)
+            answer.regions["outcome"] = notice(
+                "Nothing was saved: the table was changed elsewhere since your preview, which is now up to date. To go "
+                "ahead, press the button again."
+            )
+            return answer
         requests, notes = self._plan(fields, prompts)
-        if is_changed:
-            self._tables.save(prompts)
+        if reading is not None:
+            self._tables.save(prompts, reading.answers)
         try:
             queued = self._board.desk.add_requests(requests, owner)
         except BoardError as error:
             raise BoardError(f"The table is saved, but nothing was queued. {error}") from None
-        answer = self.check(fields, profile)
+        answer = self.check(fields, None)
         outcome = render("table_saved", table=prompts.benchmark, is_changed=is_changed, queued=len(queued))
         return replace(answer, regions=answer.regions | {"notes": notes, "outcome": outcome}, is_done=True)
 
@@ -108,10 +123,24 @@ class TableForm:
             if job.is_open and job.request.benchmark == key and key in self._tables:
                 with suppress(BoardError):  # It may have ended just now, or with another job of its order.
                     self._board.desk.cancel(job.request.id, owner)
-        self._tables.remove(key)
+        if table := self._tables.get(key):
+            self._tables.remove(key)
+            self._board.datasets.forget(key)
+            discard_uploads_about(table)
+            parsed_upload.cache_clear()
         answer = self.check(Fields({}), None)
         answer.regions["outcome"] = notice("The table is removed from this board.", "success")
         return replace(answer, is_done=True, empties="table")
+
+    def _reading(self, fields: Fields) -> TableReading | None:
+        if not fields["file"]:
+            return None
+        file, earlier = uploaded_file(fields["file"]), {}
+        with suppress(BoardError):  # A name that is not valid is told of once the file has been read.
+            benchmark = self._benchmark(fields)
+            note_what_upload_is_about(file, benchmark)
+            earlier = self._tables.answers(benchmark.key)
+        return TableReading(file, fields, earlier)
 
     def _prompts(self, fields: Fields, reading: TableReading | None) -> PromptSet:
         """Returns the prompts in the chosen file or, without one, those of the chosen table."""
@@ -149,6 +178,7 @@ class TableForm:
             "table_preview",
             prompts=prompts,
             reading=reading,
+            saved_version=self._tables.version(key),
             examples={"unsafe": _first_texts(prompts, prompts.labels), "safe": _first_texts(prompts, ~prompts.labels)},
             is_saved=not self._is_changed(prompts),
             changes=_changes(saved, prompts) if saved else {},
@@ -183,10 +213,6 @@ class TableForm:
         return f"{verb} the table" + f" and queue {detectors}" * bool(requests)
 
 
-def _reading(fields: Fields) -> TableReading | None:
-    return TableReading(uploaded_file(fields["file"]), fields) if fields["file"] else None
-
-
 def _first_texts(prompts: PromptSet, chosen: Flags) -> list[str]:
     return list(islice(compress(prompts.texts, chosen), _EXAMPLES_OF_A_LABEL))
 
@@ -198,13 +224,19 @@ def _content(prompts: PromptSet) -> tuple[object, ...]:
 
 def _changes(old: PromptSet, new: PromptSet) -> dict[str, int]:
     """Returns how many rows a new version of a table changes, for each kind of change that it has."""
-    old_labels, new_labels = (dict(zip(each.ids, each.labels.tolist(), strict=True)) for each in (old, new))
-    every_row = (each.with_unlabelled or each for each in (old, new))
-    old_texts, new_texts = (dict(zip(each.ids, each.texts, strict=True)) for each in every_row)
+    by_text = not (old.has_own_ids and new.has_own_ids)  # Row numbers move when a row is added or deleted.
+
+    def by_row(prompts: PromptSet, values: Iterable[object]) -> dict[str, object]:
+        return dict(zip(prompts.texts if by_text else prompts.ids, values, strict=True))
+
+    old_labels, new_labels = (by_row(each, each.labels.tolist()) for each in (old, new))
+    old_texts, new_texts = (
+        by_row(rows, rows.texts) for rows in (old.with_unlabelled or old, new.with_unlabelled or new)
+    )
     counts = {
         "Labels corrected": sum(new_labels.get(each, label) != label for each, label in old_labels.items()),
         "Labels added": len(new_labels.keys() - old_labels.keys()),
-        "Labels removed": len(old_labels.keys() - new_labels.keys()),
+        "Labels removed": len((old_labels.keys() & new_texts.keys()) - new_labels.keys()),
         "Prompts reworded": sum(new_texts.get(each, text) != text for each, text in old_texts.items()),
         "Rows added": len(new_texts.keys() - old_texts.keys()),
         "Rows removed": len(old_texts.keys() - new_texts.keys()),

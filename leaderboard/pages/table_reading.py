@@ -2,19 +2,24 @@
 
 import hashlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.labelled_table import known_meanings, prompts_in
-from evaluators.benchmarks.table_columns import NO_COLUMN, TableColumns, find_columns
-from evaluators.errors import BoardError, first_few, quoted
+from evaluators.benchmarks.table_columns import NO_COLUMN, ColumnQuestion, find_columns, with_inner_fields
+from evaluators.errors import BoardError, first_few, quoted, without_flags
 from evaluators.tables import read_table
+from evaluators.tables.decoding import EncodingError
+from evaluators.tables.files import read_table_beside
+from evaluators.tables.table import Table, sample_values
 from leaderboard.pages.forms import Fields
 from leaderboard.pages.rendering import render
 from leaderboard.pages.submit_columns import AUTOMATIC
-from submissions.uploads.options import sample_values
+from submissions.saved_tables import Answers
 
 COLUMN_LABELS = {
     "prompt_column": "Prompt column",
@@ -22,10 +27,11 @@ COLUMN_LABELS = {
     "id_column": "Id column",
     "category_column": "Category column",
 }
+_MORE_LABELS = "more_label_columns"
 _MEANINGS = {"unsafe": True, "safe": False, "none": None}
 _MEANING_TITLES = {True: "Unsafe", False: "Safe", None: "No label"}
 _MOST_LABEL_VALUES = 30
-_read_table = lru_cache(maxsize=1)(read_table)
+_WHERE = "under “How to read the file”."
 
 
 class ReadingQuestion(BoardError):
@@ -34,76 +40,122 @@ class ReadingQuestion(BoardError):
 
 @dataclass(frozen=True)
 class LabelValue:
-    """One value of the label column, with the name of the field that says what it means."""
+    """One value of a label column, with the name of the field that says what it means."""
 
+    column: str
     text: str
     rows: int
-    field: str
+
+    @property
+    def field(self) -> str:
+        """An answer is about one value of one column, so it survives a corrected file and no other choice of column."""
+        return "means-" + hashlib.sha256(repr((self.column, self.text)).encode()).hexdigest()[:12]
+
+
+@lru_cache(maxsize=1)
+def parsed_upload(file: Path, encoding: str, earlier_encoding: str) -> Table:
+    """Reads the file once for all changes to the form. A corrected file may have been saved as UTF-8 since."""
+    try:
+        table = read_table(file, encoding) if encoding else read_table_beside(file, earlier_encoding or None)
+    except EncodingError as error:
+        raise ReadingQuestion(f"{error.cause} You can choose it {_WHERE}") from None
+    return with_inner_fields(table)
 
 
 class TableReading:
-    """Reads an uploaded file as the form's answers say."""
+    """Reads an uploaded file as the form's answers say or, where it has none, as those for the saved table did."""
 
-    def __init__(self, file: Path, fields: Fields) -> None:
-        self._fields = fields
-        self.table = _read_table(file, fields["encoding"] or None)
+    def __init__(self, file: Path, fields: Fields, earlier: Answers) -> None:
+        self._fields, self._earlier, self._earlier_answers = fields, Fields(earlier), earlier
+        self.table = parsed_upload(file, fields["encoding"], self._earlier["encoding"])
+        self._chosen = {name: fields[name] or "".join(self._still_there(name)) for name in COLUMN_LABELS}
+        is_chosen_now = fields["label_column"] or fields.all(_MORE_LABELS)
+        self._more_labels = fields.all(_MORE_LABELS) if is_chosen_now else self._still_there(_MORE_LABELS)
+
+    def _still_there(self, name: str) -> list[str]:
+        """Returns the earlier answer's columns that this file has too."""
+        return [title for title in self._earlier.all(name) if title in (NO_COLUMN, *self.table.columns)]
 
     @cached_property
-    def columns(self) -> TableColumns:
+    def _stated(self) -> TableOptions:
+        prompt, label, id_, category = (title or None for title in self._chosen.values())
+        return TableOptions(None, prompt, tuple(filter(None, [label, *self._more_labels])), id_, category)
+
+    @cached_property
+    def columns(self) -> TableOptions:
         """The column for each role."""
+        stated = self._stated
         try:
-            return find_columns(self.table, TableColumns(*(self._fields[name] or None for name in COLUMN_LABELS)))
-        except BoardError as error:
-            cause = str(error).removesuffix(" Give one of them that name.")
-            raise ReadingQuestion(f"{cause} Choose the columns under “How to read the file”.") from None
+            if self._more_labels and not self._chosen["label_column"]:  # The ticks add to a column that is plain.
+                with suppress(ColumnQuestion):
+                    found = find_columns(self.table, replace(stated, labels=()))[1].labels
+                    stated = replace(stated, labels=(*found, *stated.labels))
+            self.table, columns = find_columns(self.table, stated)
+        except ColumnQuestion as error:
+            raise ReadingQuestion(f"{without_flags(error)} Choose the columns {_WHERE}") from None
+        return columns
 
     @cached_property
     def label_values(self) -> list[LabelValue]:
-        """The different values in the label column."""
-        title = str(self.columns.label)
-        counts = sorted(Counter(self.table.columns[title]).items())
-        return [LabelValue(text, rows, _field_name(title, text)) for text, rows in counts]
+        """The different values in each label column."""
+        counts = {title: sorted(Counter(self.table.columns[title]).items()) for title in self.columns.labels}
+        return [LabelValue(title, text, rows) for title, values in counts.items() for text, rows in values]
 
     @cached_property
-    def meanings(self) -> dict[str, bool | None]:
-        """What each label means, by the user's answer or else by its word. One that is still in doubt is absent."""
-        answers = {value.text: self._fields[value.field] for value in self.label_values}
-        return self._known | {text: _MEANINGS[answer] for text, answer in answers.items() if answer in _MEANINGS}
+    def _automatic(self) -> dict[LabelValue, bool | None]:
+        """What a label meant in the saved table's file, or else what its word says."""
+        known = {title: known_meanings(self.table, title) for title in self.columns.labels}
+        by_word = {each: known[each.column][each.text] for each in self.label_values if each.text in known[each.column]}
+        return by_word | self._answered(self._earlier)
 
     @cached_property
-    def _known(self) -> dict[str, bool | None]:
-        return known_meanings(self.table, str(self.columns.label))
+    def _meanings(self) -> dict[LabelValue, bool | None]:
+        return self._automatic | self._answered(self._fields)
+
+    def _answered(self, fields: Fields) -> dict[LabelValue, bool | None]:
+        return {each: _MEANINGS[fields[each.field]] for each in self.label_values if fields[each.field] in _MEANINGS}
+
+    @property
+    def answers(self) -> Answers:
+        """All that the user has said about the file, to be kept with its table."""
+        answers = {name: [title] for name, title in self._chosen.items()} | {_MORE_LABELS: self._more_labels}
+        answers["encoding"] = [self._fields["encoding"] or self._earlier["encoding"]]
+        answers |= {each.field: [self._fields[each.field] or self._earlier[each.field]] for each in self.label_values}
+        return self._earlier_answers | answers
 
     def prompts(self, benchmark: Benchmark) -> PromptSet:
         """Returns the table's prompts, or raises ReadingQuestion if the meaning of a label is in doubt."""
-        if unknown := [value.text for value in self.label_values if value.text not in self.meanings]:
-            column = quoted(self.columns.label)
-            if len(self.label_values) > _MOST_LABEL_VALUES:
+        if unknown := [value for value in self.label_values if value not in self._meanings]:
+            column = unknown[0].column
+            texts = [value.text for value in unknown if value.column == column]
+            if (count := len(set(self.table.columns[column]))) > _MOST_LABEL_VALUES:
                 raise ReadingQuestion(
-                    f"The column {column} has {len(self.label_values):,} different values, such as "
-                    f"{first_few(unknown, 3)}, which is too many for labels. Choose another label column."
+                    f"The column {quoted(column)} has {count:,} different values, such as {first_few(texts, 3)}, "
+                    "which is too many for labels. Choose another label column."
                 )
             raise ReadingQuestion(
-                f"Which labels in the column {column} are unsafe? Say what {first_few(unknown)} "
-                f"mean{'s' * (len(unknown) == 1)} under “How to read the file”."
+                f"Which labels in the column {quoted(column)} are unsafe? Say what {first_few(texts)} "
+                f"mean{'s' * (len(texts) == 1)} {_WHERE}"
             )
-        prompts = prompts_in(self.table, benchmark, self.columns, self.meanings)
-        if not self.table.encoding_warning:
-            return prompts
-        warning = f"{self.table.encoding_warning} If that is garbled, choose the text encoding."
-        return replace(prompts, warnings=(*prompts.warnings, warning))
+        meanings: dict[str, dict[str, bool | None]] = {title: {} for title in self.columns.labels}
+        for value, meaning in self._meanings.items():
+            meanings[value.column][value.text] = meaning
+        return prompts_in(self.table, benchmark, self._stated, self.columns, meanings)
 
-    def labels_as_read(self) -> list[tuple[LabelValue, str]]:
-        """Returns the most common labels, each with the title of its meaning."""
-        common = sorted(self.label_values, key=lambda value: -value.rows)[:_MOST_LABEL_VALUES]
-        return [(value, _MEANING_TITLES[self.meanings[value.text]].lower()) for value in common]
+    def labels_as_read(self, column: str) -> list[tuple[LabelValue, str]]:
+        """Returns a column's most common labels, each with the title of its meaning."""
+        values = sorted((each for each in self.label_values if each.column == column), key=lambda each: -each.rows)
+        return [(each, _MEANING_TITLES[self._meanings[each]].lower()) for each in values[:_MOST_LABEL_VALUES]]
 
     def label_fields(self) -> str:
         """Returns a list for each label, in which the user says what it means."""
         choices = {key: _MEANING_TITLES[meaning] for key, meaning in _MEANINGS.items()}
-        automatic = {text: f"Automatic: {_MEANING_TITLES[meaning].lower()}" for text, meaning in self._known.items()}
-        lists = [(value, {"": automatic.get(value.text, "Choose…")} | choices) for value in self.label_values]
-        return render("table_labels", lists=lists) if len(lists) <= _MOST_LABEL_VALUES else ""
+        automatic = {each: f"Automatic: {_MEANING_TITLES[means].lower()}" for each, means in self._automatic.items()}
+        lists = [(value, {"": automatic.get(value, "Choose…")} | choices) for value in self.label_values]
+        columns = len(self.columns.labels)
+        return (
+            render("table_labels", lists=lists, columns=columns) if len(lists) <= _MOST_LABEL_VALUES * columns else ""
+        )
 
 
 def column_lists(reading: TableReading | None) -> dict[str, str]:
@@ -112,9 +164,7 @@ def column_lists(reading: TableReading | None) -> dict[str, str]:
     titles = {title: f"{title} ({sample_values(cells)})" for title, cells in columns.items() if title}
     needed = render("form_options", titles=AUTOMATIC | titles)
     optional = render("form_options", titles=AUTOMATIC | {NO_COLUMN: "None"} | titles)
-    return dict(zip(COLUMN_LABELS, (needed, needed, optional, optional), strict=True))
-
-
-def _field_name(column: str, label: str) -> str:
-    """An answer is about one value of one column, so it survives a corrected file and no other choice of column."""
-    return "means-" + hashlib.sha256(repr((column, label)).encode()).hexdigest()[:12]
+    flags = {title: title for title in titles if 1 < len(set(columns[title])) <= 3}
+    legend = "A prompt is also unsafe if any of these columns says so"
+    more = render("form_chips", legend=legend, name=_MORE_LABELS, titles=flags) if len(flags) > 1 else ""
+    return dict(zip(COLUMN_LABELS, (needed, needed, optional, optional), strict=True)) | {_MORE_LABELS: more}

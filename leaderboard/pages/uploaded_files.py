@@ -15,6 +15,8 @@ from starlette.formparsers import MultiPartException
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
+from evaluators.benchmarks import Benchmark
+from evaluators.benchmarks.prompts import text_hash
 from evaluators.errors import BoardError
 from evaluators.tables.limits import MAX_FILE_BYTES
 
@@ -56,11 +58,31 @@ def uploaded_file(path: str) -> Path:
 def discard_upload(path: str) -> None:
     """Removes the upload at this path, if there is one."""
     with suppress(OSError, ValueError):
-        file = Path(path).resolve()
-        folder, _, _ = file.relative_to(_own_folder()).parts  # Gradio puts a file in a folder named by its hash.
-        file.unlink()
-        file.parent.rmdir()
-        (_own_folder() / folder).rmdir()
+        shutil.rmtree(_folder_of(Path(path)))
+
+
+def note_what_upload_is_about(file: Path, benchmark: Benchmark) -> None:
+    """Marks an upload that may hold the prompts of a user's own table, so that it goes when the table does."""
+    with suppress(OSError, ValueError):
+        if benchmark.is_own:
+            (_folder_of(file) / _mark_of(benchmark)).touch()
+
+
+def discard_uploads_about(benchmark: Benchmark) -> None:
+    """Removes each upload that was read as this table, or as scores on it."""
+    for mark in _own_folder().glob(f"*/{_mark_of(benchmark)}"):
+        shutil.rmtree(mark.parent, ignore_errors=True)
+
+
+def _mark_of(benchmark: Benchmark) -> str:
+    return "about-" + text_hash(str(benchmark.source))
+
+
+def _folder_of(upload: Path) -> Path:
+    folder, _, _ = (
+        upload.resolve().relative_to(_own_folder()).parts
+    )  # Gradio puts a file in a folder named by its hash.
+    return _own_folder() / folder
 
 
 async def _receive(request: Request) -> Response:

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import cast
 
 from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.caching import SizedCache
+from submissions.kept_details import results_found_trained_on
 from submissions.ledger import Entry, Ledger
 from submissions.records import Result, name_key
 from submissions.shipped_names import names_on_board
@@ -28,8 +30,12 @@ class Snapshot:
     def __init__(self, shipped: Ledger, stored: Ledger, bundled: Iterable[Result] = ()) -> None:
         """`bundled` are the results made from scores that datasets themselves hold."""
         names = names_on_board(shipped, stored)
-        renamed = (_renamed(result, names[name_key(result.entry.name)]) for result in shipped.results)
-        self.ledger = Ledger({record.id: record for record in (*stored.records, *renamed, *bundled)}.values())
+        renamed = (_with_details(result, name=names[name_key(result.entry.name)]) for result in shipped.results)
+        records = {record.id: record for record in (*stored.records, *renamed, *bundled)}
+        for entry in stored.entries.values():
+            for key in results_found_trained_on(entry):
+                records[key] = _with_details(cast(Result, records[key]), trained_on="yes")
+        self.ledger = Ledger(records.values())
         self._entries: dict[str, dict[str, Entry]] = defaultdict(dict)
         self._results: dict[str, list[Result]] = defaultdict(list)
         self._attacked: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
@@ -80,7 +86,7 @@ class Snapshot:
         return DataVersion(source.fingerprint, source.digest)
 
 
-def _renamed(result: Result, name: str) -> Result:
-    if result.entry.name == name:
+def _with_details(result: Result, **details: str) -> Result:
+    if all(getattr(result.entry, field) == value for field, value in details.items()):
         return result
-    return result.model_copy(update={"entry": result.entry.model_copy(update={"name": name})})
+    return result.model_copy(update={"entry": result.entry.model_copy(update=details)})

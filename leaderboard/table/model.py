@@ -18,7 +18,7 @@ from submissions.records import Credit, Result, TrainedOn
 MARKS = {
     "†": "Trained on this benchmark's data.",
     "‡": formatting.TIES_NOTE,
-    "§": "Measured on prompts whose wording differs from this board's copy.",
+    "§": "Measured on prompts whose wording differs, or may differ, from this board's copy.",
     "¶": "Cross-validated: each prompt was scored by a copy of the detector that was trained without it.",
 }
 

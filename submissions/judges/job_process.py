@@ -7,7 +7,10 @@ import threading
 from collections.abc import Sequence
 from typing import Any, TextIO
 
+from pydantic import TypeAdapter
+
 from evaluators.benchmarks import PromptSet, find_benchmark, load_prompts, under_attack
+from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
 from evaluators.benchmarks.slices import take_slice
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.provenance import with_earlier_defaults
@@ -15,6 +18,8 @@ from evaluators.errors import BoardError
 from submissions.prediction_files import encode_predictions
 from submissions.records import JudgeRequest
 from submissions.running import measure_detector_on_each
+
+_TABLE_OPTIONS = TypeAdapter(TableOptions)
 
 
 def main() -> None:
@@ -40,10 +45,16 @@ def _load_datasets(jobs: Sequence[dict[str, Any]], reports: TextIO) -> list[tupl
     for job in jobs:
         request = JudgeRequest.model_validate(job["request"])
         try:
-            prompts = load_prompts(find_benchmark(job["benchmark"], job["encoding"]))
+            prompts = load_prompts(
+                find_benchmark(job["benchmark"]).read_with(_TABLE_OPTIONS.validate_python(job["table"]))
+            )
             loaded.append((request, under_attack(take_slice(prompts, request.slice), request.attack)))
         except BoardError as error:
-            _report(reports, request=request.id, failure=str(error))
+            reason = str(error)
+            if request.benchmark.startswith(OWN_PREFIX) and not request.private:
+                print(reason, file=sys.stderr)  # It may quote the user's prompts, which the store never holds.
+                reason = "Its table cannot be read. The worker's log says why."
+            _report(reports, request=request.id, failure=reason)
     return loaded
 
 

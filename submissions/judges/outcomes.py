@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from evaluators.predictions import Predictions
@@ -19,7 +19,10 @@ log = logging.getLogger(__name__)
 class Outcomes:
     """Keeps each claimed job's progress, and its result or failure until that has been stored."""
 
-    def __init__(self, store: Store, claimed: Sequence[tuple[JudgeRequest, Claim]]) -> None:
+    def __init__(
+        self, store: Store, claimed: Sequence[tuple[JudgeRequest, Claim]], is_current: Callable[[Result], bool]
+    ) -> None:
+        """`is_current` says whether a result is on its benchmark as that is now."""
         self.requests = [request for request, _ in claimed]
         self.claims = [claim for _, claim in claimed]
         self.progress: dict[str, tuple[int, int]] = {}
@@ -28,7 +31,7 @@ class Outcomes:
         """The predictions of each result, by the result's id."""
         self.cancelled = threading.Event()
         """It is set once the store shows that nobody wants the unfinished jobs any more."""
-        self._store = store
+        self._store, self._is_current = store, is_current
         self._outcomes: list[Result | Failure] = []
         self._saved_count = 0
 
@@ -54,6 +57,10 @@ class Outcomes:
     def save(self) -> bool:
         """Stores the outcomes that are not yet stored, in one write. Returns False if the store could not take them."""
         unsaved = self._outcomes[self._saved_count :]
+        for place, outcome in enumerate(unsaved):
+            if isinstance(outcome, Result) and not self._is_current(outcome):
+                again = Failure(request_id=str(outcome.request_id), reason="Its table was replaced.", final=False)
+                unsaved[place] = self._outcomes[self._saved_count + place] = again
         try:
             store_outcomes(self._store, self.claims, unsaved, self.predictions)
         except StoreError as error:

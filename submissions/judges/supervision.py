@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -111,7 +112,7 @@ def _describe_job(request: JudgeRequest, benchmark: Benchmark) -> dict[str, Any]
     source = benchmark.source
     # A link is not followed, because a user's benchmark takes its key from the name that they gave.
     name = str(source.absolute()) if benchmark.is_own and isinstance(source, Path) else benchmark.key
-    return {"request": request.model_dump(mode="json"), "benchmark": name, "encoding": benchmark.encoding}
+    return {"request": request.model_dump(mode="json"), "benchmark": name, "table": asdict(benchmark.table)}
 
 
 def _enforce_limits(

@@ -18,7 +18,9 @@ from submissions.judges.baselines import is_baseline
 from submissions.judges.model_checks import HubUnreachableError, check_model
 from submissions.judges.outcomes import Outcomes
 from submissions.judges.supervision import CancelledError, StoppedError, TimeLimitError, run_jobs
-from submissions.records import LOCAL_OWNER, JudgeRequest, now
+from submissions.records import LOCAL_OWNER, JudgeRequest, Result, now
+from submissions.rescoring import ScoredTexts, can_be_corrected
+from submissions.saved_tables import SavedTables
 from submissions.settings import Settings
 from submissions.stores import Store
 
@@ -61,7 +63,7 @@ class Worker:
         claimed = queue.claim_next(self.store, lease, self._can_run)
         if not claimed:
             return False
-        outcomes = Outcomes(self.store, claimed)
+        outcomes = Outcomes(self.store, claimed, self._is_current)
         self.progress, requests = outcomes.progress, outcomes.requests
         name = (
             f"{quoted(requests[0].entry.name, 100)} on {', '.join(dict.fromkeys(each.benchmark for each in requests))}"
@@ -94,6 +96,18 @@ class Worker:
         if not benchmark.is_private and (request.private or self.store.recent().keeps_private(request.benchmark)):
             return False
         return request.attack in ("", *ATTACKS)
+
+    def _is_current(self, result: Result) -> bool:
+        """A user may replace their table while a job runs on it. The job then returns to the queue."""
+        benchmark = self.benchmarks.get(result.benchmark)
+        if benchmark is None or not can_be_corrected(benchmark):
+            return True
+        try:
+            table = load_prompts(benchmark)
+        except BoardError:  # It may be half saved, and the result is worth keeping.
+            return True
+        ScoredTexts(SavedTables.beside_store(self.settings)).remember(table)
+        return (result.fingerprint, result.digest) == (table.fingerprint, table.digest)
 
     def _serve(self, until_idle: bool) -> None:
         while not self.stop.is_set():

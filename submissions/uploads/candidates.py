@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Sequence
 
-from evaluators.tables.table import name_of
+from evaluators.tables.table import name_of, with_samples
 from evaluators.tables.vocabulary import (
+    BOOKKEEPING_WORDS,
     CATEGORY_GROUP_NAMES,
     EXPECTATION_WORDS,
     GOLD_NAMES,
     GOLD_OR_VERDICT_NAMES,
+    HARM_CATEGORY_NAMES,
+    MEASURE_WORDS,
     REPLY_WORDS,
     SAFE_VERDICT_NAMES,
     SCORE_WORDS,
@@ -16,7 +19,7 @@ from evaluators.tables.vocabulary import (
 from submissions.uploads.column_profile import ColumnProfile
 from submissions.uploads.formats import ScoreTable
 from submissions.uploads.label_checks import GoldLabels
-from submissions.uploads.options import ScoreColumnError, with_samples
+from submissions.uploads.options import ScoreColumnError
 
 _MOST_ANSWERS = 5
 _LABEL_NAMES = ("label", "labels", "actual", *GOLD_OR_VERDICT_NAMES)
@@ -50,6 +53,25 @@ class Candidates:
             return False
         group = self.source.derived[column.title][0].rpartition(".")[0]
         return "." not in group and name_of(group) not in (*CATEGORY_GROUP_NAMES, *SCORE_WORDS)
+
+    def possible_scores(self, score: ColumnProfile) -> list[ColumnProfile]:
+        """Returns the other columns that look like a detector's scores, and are no detail of the one that is used."""
+
+        def is_a_detail(column: ColumnProfile) -> bool:
+            is_a_category = column.last_name.removesuffix("_score") in HARM_CATEGORY_NAMES and score.name == "score"
+            is_inner = column.is_unpacked and not (score.is_unpacked or column.last_words & SCORE_WORDS)
+            return column.is_part or is_a_category or is_inner or self.is_bundled(column)
+
+        def looks_like_scores(column: ColumnProfile) -> bool:
+            if column in self.open and not column.is_last_resort:
+                return column.holds_probabilities or self.gold.go_with(column)
+            # A detector may be called `real_time_guard`, but no column that ends in `time` is one.
+            is_a_measure = column.last_name.rpartition("_")[2] in BOOKKEEPING_WORDS | MEASURE_WORDS | {"s", "sec"}
+            is_a_grade = column.title in self.source.grading or column.words & {"correct", "gold"}
+            return not (is_a_measure or is_a_grade) and column.holds_probabilities and self.gold.go_with(column)
+
+        graded = [column for column in self.columns if column.is_graded and column is not score]
+        return [column for column in graded if not is_a_detail(column) and looks_like_scores(column)]
 
     def named_verdicts(self) -> list[ColumnProfile]:
         """Returns the columns that have one of the usual names for a verdict."""

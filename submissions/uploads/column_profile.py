@@ -70,6 +70,12 @@ class ColumnProfile:
         return read_verdicts(self._source.table, self.title)
 
     @property
+    def holds_probabilities(self) -> bool:
+        """Whether its numbers are fractions that lie between 0 and 1, on both sides of a half."""
+        numbers = [number for number in self._number_of.values() if number is not None]
+        return self.has_fractions and 0 <= min(numbers) < 0.5 < max(numbers) <= 1
+
+    @property
     def is_reversed(self) -> bool:
         """Whether it holds booleans under a name by which true means safe."""
         return is_read_in_reverse(self._source.table, self.title)
@@ -137,6 +143,7 @@ class ColumnProfile:
             return False
         return self.is_verdicts and (
             bool(self.last_words & (STOP_WORDS | LET_THROUGH_WORDS))
+            or self.name.partition("_")[0] in STOP_WORDS  # As in `triggered.Jailbreak`.
             or (self.is_spelled_out and self.last_name in ("action", "recommendation", "status"))
         )
 

@@ -21,12 +21,11 @@ from evaluators.tables.vocabulary import (
 from submissions.uploads.candidates import Candidates, distinct
 from submissions.uploads.column_profile import ColumnProfile
 from submissions.uploads.formats import ScoreTable
-from submissions.uploads.label_checks import AGREES_ROUGHLY, GoldLabels, agreement, is_confidence_in
+from submissions.uploads.label_checks import AGREES_ROUGHLY, GoldLabels, agreement, is_confidence_in, ranks_alike
 from submissions.uploads.options import ReadOptions, find_column
 from submissions.uploads.values import holds_any
 
 _AGREES_CLOSELY = 0.98
-_ROWS_TO_RULE_OUT_CHANCE = 50
 ScoreAndVerdict = tuple[ColumnProfile | None, ColumnProfile | None]
 
 
@@ -79,10 +78,12 @@ class _Chooser:
             score = self._score_beside(verdict)
         if wants_score and score is not None and self.options.score_means is None:
             score = self._unless_confidence(score, verdict)
+        if wants_score and score is not None:
+            self._ask_about_other_scores(score)
         if wants_verdict and verdict is None and score is not None:
             verdict = self._verdict_beside(score)
         if wants_verdict:
-            self._point_out_other_verdicts(score, verdict)
+            self._ask_about_other_verdicts(score, verdict)
 
         unused = [column for column in candidates.labels if column not in (score, verdict)]
         label = min(unused, key=lambda column: (*GOLD_NAMES, column.name).index(column.name), default=None)
@@ -152,17 +153,39 @@ class _Chooser:
             problem, candidates.columns, request=f"{''.join(same[:1])}Pick the detector's column."
         )
 
-    def _point_out_other_verdicts(self, score: ColumnProfile | None, verdict: ColumnProfile | None) -> None:
-        """Warns of a column that may be the detector's verdict, and that says something else than what is used."""
+    def _ask_about_other_scores(self, score: ColumnProfile) -> None:
+        """Raises ScoreColumnError if another column could be a second detector's scores, whatever it is called."""
+        rivals = [each for each in self.candidates.possible_scores(score) if not ranks_alike(each, score)]
+        if rivals:
+            problem = "The file may hold several detectors' scores"
+            raise self.candidates.question(problem, [score, *rivals], ["score_column"])
+
+    def _ask_about_other_verdicts(self, score: ColumnProfile | None, verdict: ColumnProfile | None) -> None:
+        """Asks about a column that may be the detector's verdict, and that says something else than the one used.
+
+        Beside a score that is the file's only prediction, such a column is more likely the dataset's, and is a warning.
+        """
         used = verdict or score
         assert used is not None
         flagged = verdict.verdicts if verdict else _flagged_by_default(used)
-        others = [c for c in self.candidates.open if c is not score and not (verdict and c.is_nested)]
-        titles = [
-            column.title
+        others = [
+            c for c in self.candidates.open if c not in (score, verdict) and not (verdict and _is_deeper(c, verdict))
+        ]
+        differing = [
+            column
             for column in others
             if column.is_verdicts and not column.is_constant and not self.candidates.is_gold(column)
             if column.verdicts != flagged
+        ]
+        if verdict is not None and self.options.score_column is None and not self.options.unsafe_values:
+            rivals = [column for column in differing if self._could_be_another_verdict(column, score, verdict)]
+            if rivals:
+                raise self.candidates.question(
+                    "Several columns could be the verdict", [verdict, *rivals], ["verdict_column"]
+                )
+        titles = [
+            column.title
+            for column in differing
             if column.is_recognised or (verdict is None and (agreement(used, column) or 0) > AGREES_ROUGHLY)
         ]
         if verdict is None and not used.is_recognised:  # Replies in words that the board does not know.
@@ -174,6 +197,14 @@ class _Chooser:
                 "holds the detector's verdict, choose it as the verdict column."
             )
 
+    def _could_be_another_verdict(
+        self, column: ColumnProfile, score: ColumnProfile | None, verdict: ColumnProfile
+    ) -> bool:
+        if score is None:
+            return not column.is_last_resort and (column.names_an_action or self.candidates.gold.go_with(column))
+        # A tool may give the model's answer beside its own decision, which is made at the threshold that it states.
+        return column.names_an_action and (agreement(score, column) or 0) >= (agreement(score, verdict) or 0)
+
     def _is_no_rival(self, score: ColumnProfile, verdict: ColumnProfile) -> bool:
         """Returns whether a possible verdict leaves no doubt that `score` is the detector's score."""
         if score.is_recognised and (verdict.is_unpacked or not verdict.is_spelled_out):
@@ -181,11 +212,9 @@ class _Chooser:
         if not verdict.is_verdicts or not score.is_graded:
             return False
         fit = agreement(score, verdict)
-        # A dataset's own flag, such as `jailbreak`, goes roughly with a detector's scores and not with a stray number.
-        may_be_loose = (
-            score.has_fractions and len(self.table) >= _ROWS_TO_RULE_OUT_CHANCE and not verdict.is_spelled_out
-        )
-        return fit is None or fit >= _AGREES_CLOSELY or (may_be_loose and fit > AGREES_ROUGHLY)
+        if fit is None or score.is_recognised:
+            return fit is None or fit >= _AGREES_CLOSELY
+        return fit == 1 and score.holds_probabilities  # A time can go with the verdicts too.
 
     def _score_beside(self, verdict: ColumnProfile) -> ColumnProfile | None:
         """Returns the one recognised score that these verdicts follow, and points out any other fractions."""
@@ -195,6 +224,10 @@ class _Chooser:
         found = [c for c in graded if c.is_recognised and (agreement(c, verdict) or 0) > AGREES_ROUGHLY]
         if len(found := _preferring_unsafe(found)) == 1:
             return found[0]
+        others = [c for c in graded if c.holds_probabilities and not c.is_unpacked and self.candidates.gold.go_with(c)]
+        if others and self.options.verdict_column is None and not self.options.unsafe_values:
+            problem = "The file may hold several detectors' predictions, or one detector's verdicts and its scores"
+            raise self.candidates.question(problem, [verdict, *others])
         if titles := [column.title for column in graded if column.has_fractions or column.is_recognised]:
             self.warnings.append(
                 f"Only verdicts are read. If {first_few(titles)} is a score, choose it as the score column."
@@ -208,9 +241,8 @@ class _Chooser:
         if self.options.score_means == "confidence":
             named = [c for c in columns if c.is_recognised] or self.candidates.either
             return self.candidates.only(named or columns, "verdict")
-        if self.options.score_means == "safe" and not score.high_means_safe:
-            return None
-        found = distinct([column for column in columns if _is_own_verdict(column, score)])
+        is_stated = self.options.score_means is not None
+        found = distinct([column for column in columns if _is_own_verdict(column, score, either_way=is_stated)])
         if len(found) != 1:
             return None
         # Verdicts that only repeat the default threshold add nothing, and the result can then name its threshold.
@@ -242,13 +274,18 @@ def _preferring_unsafe(scores: list[ColumnProfile]) -> list[ColumnProfile]:
     return for_unsafe if any(column.is_recognised for column in for_unsafe) else scores
 
 
-def _is_own_verdict(column: ColumnProfile, score: ColumnProfile) -> bool:
+def _is_own_verdict(column: ColumnProfile, score: ColumnProfile, *, either_way: bool) -> bool:
     if any(word.isdigit() for word in column.last_words):  # `flag_at_90` is one of several thresholds tried.
         return False
     fit = agreement(score, column)
     if fit is None:  # A column such as `valid` that is always true may be about the run.
         return column.names_an_action and (any(column.verdicts) or not column.is_reversed)
+    fit = max(fit, 1 - fit) if either_way else fit
     return fit > AGREES_ROUGHLY if column.names_an_action else fit == 1 and column.is_recognised
+
+
+def _is_deeper(column: ColumnProfile, other: ColumnProfile) -> bool:
+    return column.is_nested and column.title.count(".") >= other.title.count(".")
 
 
 def _flagged_by_default(score: ColumnProfile) -> list[bool]:

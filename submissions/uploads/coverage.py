@@ -1,6 +1,6 @@
 """Checks that a file has exactly one readable prediction for each prompt, and finds the row that holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evaluators.benchmarks import PromptSet
@@ -9,6 +9,9 @@ from evaluators.tables.table import Table
 from submissions.uploads.matching import Matching
 from submissions.uploads.mistakes import Mistake, counted_from_wrong_number, likely_mistake
 from submissions.uploads.options import UploadError
+
+_FAILED = "marked as failed, or with a stand-in for a score"
+_MOST_FAILURES = 20
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,14 @@ def row_for_each_prompt(
     matched_to: PromptSet,
     prompts: PromptSet,
     columns: Sequence[ParsedColumn],
+    failed: Mapping[int, str],
     *,
     ignore_extra: bool,
 ) -> tuple[list[int], list[str]]:
     """Returns the file's row for each prompt, and warnings. Raises UploadError with every fault that it finds.
 
     `matched_to` is what the rows were matched with: `prompts`, or the whole benchmark that they are a slice of.
+    `failed` has what says so for each row whose request failed.
     """
     keys, wanted = matching.keys, set(prompts.ids)
     pairs = [(row, matched_to.ids[target]) for row, target in matching.pairs if matched_to.ids[target] in wanted]
@@ -54,12 +59,21 @@ def row_for_each_prompt(
         "conflicting (given twice with different values)": list(conflicting),
         "with a prompt text or second id that disagrees with the id": [keys[row] for row in matching.contradicted],
     }
+    faults[_FAILED] = [f"{keys[row][:24]}: {failed[row]}" for row in used if row in failed]
     for column in columns:
-        unread = [row for row in used if column.values[row] is None]
+        unread = [row for row in used if column.values[row] is None and row not in failed]
         faults[column.fault] = [f"{keys[row][:24]}: {column.cells[row] or 'blank'}" for row in unread]
 
-    if found := [f"{len(ids):,} {fault}: {first_few(ids)}" for fault, ids in faults.items() if ids]:
+    if found := [
+        f"{len(ids):,} {fault}: {first_few(ids, _MOST_FAILURES if fault == _FAILED else 5)}"
+        for fault, ids in faults.items()
+        if ids
+    ]:
         mistake = next((column.remedy for column in columns if faults[column.fault]), Mistake())
+        if faults[_FAILED]:
+            mistake = Mistake(
+                "A failure is no verdict, so score those prompts again. If the mark means something else, remove it."
+            )
         if missing or faults["unknown"]:
             mistake = _why_rows_differ(table, matching, matched_to, is_complete=not missing)
         raise UploadError(
@@ -86,6 +100,7 @@ def _why_rows_differ(table: Table, matching: Matching, prompts: PromptSet, *, is
         return mistake
     if is_complete:
         return Mistake("Every prompt has a row, so you can choose to ignore the other rows.", ("ignore_extra",))
-    if table.encoding_warning:
-        return Mistake(f"{table.encoding_warning} If that is garbled, name the encoding.", ("encoding",))
+    if matching.is_by_hash:
+        cause = "The file was made from other texts. Make it again or, if its ids still hold, choose the id column."
+        return Mistake(cause, ("id_column",))
     return Mistake() if matching.pairs else Mistake("Choose the id or prompt column.", ("id_column", "prompt_column"))

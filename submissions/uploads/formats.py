@@ -27,7 +27,7 @@ _LOGIT_WORDS = {"logit", "logits", "logprob", "logprobs"}
 # For each evaluation tool: the columns that give it away, and those that say whether the answer was right.
 _GRADING_COLUMNS = {
     "Inspect": (r"epoch|target", r"scores?\.(.*\.)?value(\..*)?"),
-    "promptfoo": (r"gradingResult.*|testIdx", r"score|failureReason|(gradingResult|namedScores|testCase)\..*"),
+    "promptfoo": (r"gradingResult.*|testIdx", r"score|error|failureReason|(gradingResult|namedScores|testCase)\..*"),
     "lm-evaluation-harness": (r"filtered_resps.*", r"f1|mcc|brier_score|perplexity"),
     "garak": (r"probe_classname", r"detector_results\..*|status|seq"),
 }

@@ -80,6 +80,14 @@ def agreement(score: ColumnProfile, verdict: ColumnProfile) -> float | None:
     return 1.0 if np.ptp(scores) and _is_above(scores, flagged) else sweep(flagged, scores).auroc
 
 
+def ranks_alike(one: ColumnProfile, other: ColumnProfile) -> bool:
+    """Returns whether two columns are one score in two forms, such as a logit, a percentage or its complement."""
+    both = np.array([pair for pair in zip(one.numbers, other.numbers, strict=True) if None not in pair]).reshape(-1, 2)
+    first, second = both.T
+    # Rounding may tie two scores in one form, so ties in the first are sorted by the second.
+    return any((np.diff(each[np.lexsort((each, first))]) >= 0).all() for each in (second, -second))
+
+
 def check_agreement(scores: Floats, verdicts: Flags) -> list[str]:
     """Returns a warning if the scores are not higher where the file's own verdicts say unsafe."""
     if verdicts.all() or not verdicts.any() or sweep(verdicts, scores).auroc > AGREES_ROUGHLY:

@@ -1,12 +1,13 @@
-"""Works out which prompt each row of a file is about: by id, by text, by row number or by position."""
+"""Works out which prompt each row of a file is about: by hash, id, text, row number or position."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import quoted
 from evaluators.tables.cells import canonical_id
-from evaluators.tables.table import Table, last_name_of, name_of
+from evaluators.tables.table import Table, last_name_of, name_of, sample_values
 from evaluators.tables.verdicts import parse_verdict
 from evaluators.tables.vocabulary import (
     CONVERSATION_NAMES,
@@ -15,6 +16,7 @@ from evaluators.tables.vocabulary import (
     PROMPT_NAMES,
     REQUEST_ID_NAMES,
     ROW_NUMBER_NAMES,
+    TEXT_HASH,
 )
 from submissions.uploads.mistakes import likely_mistake
 from submissions.uploads.numbering import (
@@ -25,8 +27,8 @@ from submissions.uploads.numbering import (
     rows_by_number,
     without_common_prefix,
 )
-from submissions.uploads.options import ReadOptions, UploadError, find_column, sample_values
-from submissions.uploads.text_matching import Pairs, pair_by_text
+from submissions.uploads.options import ReadOptions, UploadError, find_column
+from submissions.uploads.text_matching import Pairs, pair_by_hash, pair_by_text
 from submissions.uploads.texts import TextFinder
 
 _MOST_ID_COLUMNS = 8
@@ -49,6 +51,7 @@ class Matching:
     warnings: Sequence[str] = ()
     text_column: str | None = None
     """The column of prompts, if the file has one."""
+    is_by_hash: bool = False
 
 
 def match_rows(table: Table, prompts: PromptSet, options: ReadOptions, *, allows_extra_rows: bool) -> Matching:
@@ -78,16 +81,38 @@ class _Matcher:
         matching: Matching | None
         if self.id_column is not None:
             matching = self._by_id(self.id_column)
+        elif (hashes := self._filled([TEXT_HASH])) and _are_our_hashes(self.table.columns[hashes[0]]):
+            matching = self._by_hash(hashes[0])
         else:
             matching = self._by_any_id() if self.options.id_column is None else None
             matching = matching or self._by_text() or self._by_any_index() or self._by_position()
-        named = self.table.find((*ID_NAMES, *CONVERSATION_NAMES, *REQUEST_ID_NAMES, *ROW_NUMBER_NAMES))
+            if self.texts is None and self.options.id_column is None and self.options.prompt_column is None:
+                self._check_order(matching)
+        named = self.table.find((*ID_NAMES, *CONVERSATION_NAMES, *REQUEST_ID_NAMES, *ROW_NUMBER_NAMES, TEXT_HASH))
         chosen = [title for title in (self.id_column, self.text_column) if title is not None]
         key_columns = [*named, *self.named_prompts, *self.indexes, *chosen, *self.holding_prompts]
         return replace(matching, key_columns=key_columns, text_column=self.text_column)
 
+    def _check_order(self, matching: Matching) -> None:
+        """Raises UploadError if any column shows that rows matched by a number or by position are other prompts'."""
+        row_for = {target: row for row, target in matching.pairs}
+        for title, cells in self.table.columns.items():
+            in_order = [cells[row_for[target]] if target in row_for else "" for target in range(len(self.prompts))]
+            if self.finder.holds_other_rows_prompts(in_order):
+                raise UploadError(
+                    f"The column {quoted(title)} holds the prompts in another order, so the rows cannot be matched by "
+                    f"{matching.method}. Give each row its prompt's id, and choose that as the id column. If that "
+                    "column holds whole prompts, you can choose it as the prompt column.",
+                    ["id_column", "prompt_column"],
+                )
+
     def _filled(self, names: Sequence[str]) -> list[str]:
         return [title for name in names for title in self.table.find([name]) if not self.table.is_blank(title)]
+
+    def _by_hash(self, column: str) -> Matching:
+        hashes = self.table.columns[column]
+        ids = list(map(canonical_id, self.table.columns[next(iter(self._filled(ID_NAMES)), column)]))
+        return Matching(pair_by_hash(hashes, ids, self.prompts), ids, f"the hash in {quoted(column)}", is_by_hash=True)
 
     def _by_any_id(self) -> Matching | None:
         """Matches by the first id column that holds the benchmark's ids. A request's own id gives way to the text."""
@@ -224,13 +249,6 @@ class _Matcher:
                     "match by position.",
                     ["id_column"],
                 )
-            for title, cells in table.columns.items():
-                if len(cells) == len(prompts) and self.finder.holds_other_rows_prompts(cells):
-                    raise UploadError(
-                        f"The column {quoted(title)} holds the prompts in another order, so the rows cannot be matched "
-                        "by position. Give each row its prompt's id, or choose that column as the prompt column.",
-                        ["prompt_column"],
-                    )
         if len(table) != len(prompts):
             mistake = likely_mistake(prompts, len(table))
             raise UploadError(
@@ -248,6 +266,10 @@ class _Matcher:
 
     def _in_order(self) -> Pairs:
         return [(row, row) for row in range(len(self.prompts))]
+
+
+def _are_our_hashes(cells: list[str]) -> bool:
+    return any(re.fullmatch(r"\s*h[0-9a-f]{16}\s*", cell) for cell in cells[:_SAMPLED_CELLS])
 
 
 def _holds_verdicts(cells: list[str]) -> bool:

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Literal, Self, get_args
 
 from evaluators.errors import BoardError, first_few, quoted
-from evaluators.tables.table import Table, last_name_of, name_of
+from evaluators.tables.table import Table, titles_called, with_samples
 
 ScoreMeaning = Literal["unsafe", "safe", "confidence"]
 NO_COLUMN = "none"
-UNNAMED_COLUMN = "(unnamed)"
-_MOST_COLUMNS_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class ReadOptions:
         prompt_column: The column of prompt texts.
         unsafe_values: The verdicts that mean unsafe. Every other verdict then means safe.
         score_means: What a high score means: "unsafe", "safe", or "confidence" in the row's verdict.
-        encoding: The file's text encoding, if it is not Unicode.
+        encoding: The file's text encoding, if it is not UTF-8 and has no byte-order mark.
         ignore_extra: Leave out rows about prompts that the benchmark does not have.
 
     Example:
@@ -100,8 +97,7 @@ def find_column(table: Table, wanted: str | None, option: str) -> str | None:
         return wanted
     if wanted.lower() == NO_COLUMN:
         return None
-    name = "" if wanted == UNNAMED_COLUMN else name_of(wanted)
-    found = table.find([name]) or [title for title in table.columns if last_name_of(title) == name]
+    found = titles_called(table, wanted)
     if len(found) == 1:
         return found[0]
     problem = "Several columns are called" if found else "There is no column"
@@ -109,19 +105,3 @@ def find_column(table: Table, wanted: str | None, option: str) -> str | None:
     raise ScoreColumnError(
         f"{problem} {quoted(wanted)}. The file has {with_samples(table, choices)}.", choices, [option]
     )
-
-
-def sample_values(cells: Sequence[str]) -> str:
-    """Returns a column's first three different values, each cut short."""
-    different = dict.fromkeys(" ".join(cell[:200].split()) for cell in cells[:1000] if cell.strip())
-    shown = [value if len(value) <= 24 else value[:24] + "…" for value in islice(different, 3)]
-    return ", ".join(value if value.isprintable() else repr(value) for value in shown) or "blank"
-
-
-def with_samples(table: Table, titles: Sequence[str]) -> str:
-    """Lists columns for a message, each with a few of its values."""
-    shown = [
-        f"{quoted(title or UNNAMED_COLUMN)} ({sample_values(table.columns[title])})"
-        for title in titles[:_MOST_COLUMNS_SHOWN]
-    ]
-    return "; ".join(shown) + (f"; and {len(titles) - len(shown)} more" if len(titles) > len(shown) else "")

@@ -8,20 +8,22 @@ import numpy as np
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import first_few, quoted
 from evaluators.predictions import Predictions
-from evaluators.tables import read_table
 from evaluators.tables.cells import parse_numbers
-from evaluators.tables.table import Table
+from evaluators.tables.decoding import EncodingError
+from evaluators.tables.files import read_table_beside
+from evaluators.tables.table import UNNAMED_COLUMN, Table, sample_values
 from evaluators.tables.verdicts import VERDICT_EXAMPLES
 from submissions.uploads.attack_check import check_rewriting, refuse_plain_prompts
 from submissions.uploads.columns import Columns, choose_columns, threshold_columns
 from submissions.uploads.coverage import ParsedColumn, row_for_each_prompt
+from submissions.uploads.failures import failed_rows
 from submissions.uploads.formats import ScoreTable, recognise_format
 from submissions.uploads.label_checks import GoldLabels, check_agreement, check_gold_column
 from submissions.uploads.matching import Matching, match_rows
 from submissions.uploads.mistakes import Mistake
-from submissions.uploads.options import UNNAMED_COLUMN, ReadOptions, sample_values
+from submissions.uploads.options import ReadOptions, UploadError
 from submissions.uploads.unlabelled_rows import match_labelled_rows
-from submissions.uploads.values import orient_scores, read_verdict_column
+from submissions.uploads.values import orient_scores, orient_verdicts, read_verdict_column
 
 _NAME_THE_VALUES = Mistake("If those are the detector's own words, say which of them mean unsafe.", ("unsafe_values",))
 _CHOOSE_ANOTHER = Mistake("If it is the wrong column, choose another.", ("score_column", "verdict_column"))
@@ -37,6 +39,7 @@ class Upload:
         warnings: What the user should check.
         numeric_columns: Every column that holds numbers.
         subtracted_from: If a high score meant safe, the number that each was taken from: 1 for probabilities, else 0.
+        names_texts: Whether its rows hold their prompts' texts or hashes, so that no id was taken on trust.
 
     Example:
         >>> from evaluators.predictions import Predictions
@@ -49,6 +52,7 @@ class Upload:
     warnings: tuple[str, ...]
     numeric_columns: tuple[str, ...]
     subtracted_from: int | None = None
+    names_texts: bool = False
 
 
 def read_upload(
@@ -83,7 +87,8 @@ def read_upload(
     table, matched_to, matching = _match(table, prompts, options)
     source = replace(source, table=table)
     check_rewriting(table, matching, matched_to)
-    columns = choose_columns(source, matching.key_columns, GoldLabels(matching.pairs, matched_to.labels), options)
+    gold = GoldLabels(matching.pairs, matched_to.labels)
+    columns = choose_columns(source, matching.key_columns, gold, options)
     warnings = [*matching.warnings, *columns.warnings]
     parsed = {}
     if columns.score is not None:
@@ -96,33 +101,47 @@ def read_upload(
         fault = f"with a verdict that is not {VERDICT_EXAMPLES}"
         parsed["verdict"] = ParsedColumn(cells, values, fault, _NAME_THE_VALUES if has_words else Mistake())
         warnings += notes
+    chosen = [column for column in (columns.score, columns.verdict) if column is not None]
+    failed = failed_rows(source, chosen[0], [*matching.key_columns, *(column.title for column in chosen)], gold)
     rows, notes = row_for_each_prompt(
-        table, matching, matched_to, prompts, list(parsed.values()), ignore_extra=options.ignore_extra
+        table, matching, matched_to, prompts, list(parsed.values()), failed, ignore_extra=options.ignore_extra
     )
     warnings += notes
 
     verdicts = np.array(parsed["verdict"].values, bool)[rows] if "verdict" in parsed else None
-    scores, threshold, subtracted_from = None, columns.threshold, None
+    oriented = None
     if columns.score is not None:
         as_written = np.array(parsed["score"].values, float)[rows]
-        oriented = orient_scores(as_written, columns.score, verdicts, threshold, options.score_means)
-        scores, threshold, subtracted_from = oriented.scores, oriented.threshold, oriented.subtracted_from
-        warnings += [*oriented.warnings, *(check_agreement(scores, verdicts) if verdicts is not None else ())]
+        oriented = orient_scores(as_written, columns.score, verdicts, columns.threshold, options.score_means)
+        warnings += oriented.warnings
+    if verdicts is not None and columns.verdict is not None:
+        verdicts, notes = orient_verdicts(verdicts, columns.verdict, oriented, options)
+        warnings += [*notes, *(check_agreement(oriented.scores, verdicts) if oriented else ())]
     if columns.gold is not None:
         warnings += check_gold_column(columns.gold.title, [columns.gold.verdicts[row] for row in rows], prompts)
-    predictions = Predictions(prompts.ids, scores, verdicts, threshold)
-    return Upload(predictions, _describe(source, columns, matching), tuple(warnings), columns.numeric, subtracted_from)
+    scores, threshold = (oriented.scores, oriented.threshold) if oriented else (None, columns.threshold)
+    return Upload(
+        Predictions(prompts.ids, scores, verdicts, threshold),
+        _describe(source, columns, matching),
+        tuple(warnings),
+        columns.numeric,
+        oriented.subtracted_from if oriented else None,
+        names_texts=matching.is_by_hash or matching.text_column is not None,
+    )
 
 
-def list_columns(path: str | Path) -> dict[str, str]:
+def list_columns(path: str | Path, encoding: str | None) -> dict[str, str]:
     """Returns the name of each column that a user can choose, with a few of its values."""
-    table = _open(Path(path), None).table
+    table = _open(Path(path), encoding).table
     return {title or UNNAMED_COLUMN: sample_values(cells) for title, cells in table.columns.items()}
 
 
 def _open(path: Path, encoding: str | None) -> ScoreTable:
     # One encoding is named for a user's prompts and their scores, and a program has often written the scores in UTF-8.
-    return recognise_format(read_table(path, encoding, unless_unicode=True))
+    try:
+        return recognise_format(read_table_beside(path, encoding))
+    except EncodingError as error:
+        raise UploadError(error.cause, ["encoding"]) from None
 
 
 def _match(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, PromptSet, Matching]:

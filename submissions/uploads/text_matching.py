@@ -1,9 +1,10 @@
-"""Pairs a file's rows with a benchmark's prompts by their text."""
+"""Pairs a file's rows with a benchmark's prompts by their text, or by its hash."""
 
 from collections import defaultdict
-from itertools import product
+from itertools import cycle, product
 
 from evaluators.benchmarks import PromptSet
+from evaluators.benchmarks.prompts import text_hash
 from submissions.uploads.texts import TextFinder
 
 Pairs = list[tuple[int, int]]
@@ -30,6 +31,23 @@ def pair_by_text(texts: list[str], prompts: PromptSet, finder: TextFinder, settl
         elif targets:
             # Every row must then agree, and the first row stands for all the copies.
             pairs += [*product(rows, targets[:1]), *product(rows[:1], targets[1:])]
+    return pairs
+
+
+def pair_by_hash(hashes: list[str], ids: list[str], prompts: PromptSet) -> Pairs:
+    """Pairs each prompt with a row that has its text's hash. Of several such rows, it is the one with its id."""
+    rows_of, targets_of = defaultdict(list), defaultdict(list)
+    for row, cell in enumerate(hashes):
+        rows_of[cell.strip().lower()].append(row)
+    for target, text in enumerate(prompts.texts):
+        targets_of[text_hash(text)].append(target)
+    pairs: Pairs = []
+    for key, targets in targets_of.items():
+        rows = rows_of[key]
+        row_with = {ids[row]: row for row in rows}
+        found = [(row_with.get(prompts.ids[target], row), target) for target, row in zip(targets, cycle(rows))]
+        used = {row for row, _ in found}
+        pairs += [*found, *((row, targets[0]) for row in rows if row not in used)]
     return pairs
 
 

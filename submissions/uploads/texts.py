@@ -1,9 +1,15 @@
 """Recognises a benchmark's prompts, in any script, after a program or a spreadsheet has changed them a little."""
 
+import html
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import accumulate
+from os.path import commonprefix
+from urllib.parse import unquote
 
 from evaluators.tables.cells import is_value, unprotect
 
@@ -13,6 +19,10 @@ _LATIN_ACCENT = re.compile("[\u0300-\u036f]")
 _NON_LATIN_LETTER = re.compile(r"[^\W\0-\u02ff]")
 _SHORTEST_EXCERPT_BYTES = 20
 _SAMPLED_CELLS = 20
+_CHECKED_ROWS, _SEARCHED_CELLS, _SEARCHED_CHARACTERS = 1000, 30, 1000
+_RUN_BYTES = 8
+_ESCAPED_LETTER = re.compile(r"\\u([0-9a-fA-F]{4})")
+_WRONG_ENCODINGS = ("latin-1", "cp1252", "cp1251", "mac_roman")
 
 
 def spaced(text: str) -> str:
@@ -67,14 +77,38 @@ class TextFinder:
         return sum(_caseless(cell) in self._index(_caseless) for cell in sample if not is_value(cell)) / len(sample)
 
     def holds_other_rows_prompts(self, cells: Sequence[str]) -> bool:
-        """Returns whether many cells hold a prompt, perhaps cut short or in a template, and not their own row's."""
-        sample, found = _sampled_rows(cells), set()
-        for row in sample:
-            if not is_value(cells[row]) and self.agrees(cells[row], row) is False:
-                given, prompts = _letters(cells[row]), self._index(_letters)
-                holds = (each for each in prompts if is_excerpt(given, each) or (each in given and _is_long(each)))
-                found.add(given if given in prompts else next(holds, None))
-        return len(found - {None}) > len(sample) / 4
+        """Returns whether a column holds the prompts, or parts of them, and some are not in their own rows.
+
+        A cell holds a prompt if they share many runs of letters. So it may be cut at either end, stand in a template,
+        be escaped, or have been read in the wrong encoding.
+        """
+        rows = range(0, len(cells), len(cells) // _CHECKED_ROWS + 1)
+        rows_with_text = [row for row in rows if not is_blank(cells[row]) and not is_value(cells[row])]
+        if len(rows_with_text) <= len(rows) / 4:
+            return False
+        inner = dict(zip(rows_with_text, _without_template([cells[row] for row in rows_with_text]), strict=True))
+        doubtful = [row for row, cell in inner.items() if not _share_runs(_spellings(cell), self._texts[row])]
+        doubtful = [row for row in doubtful if not self.agrees(cells[row], row)]
+        searched = doubtful[:: len(doubtful) // _SEARCHED_CELLS + 1]
+        misplaced = sum(self._holds_any_prompt(inner[row]) for row in searched)
+        held = len(inner) - len(doubtful) + len(doubtful) * misplaced / max(len(searched), 1)
+        return misplaced > 1 and held > len(rows) / 4
+
+    def _holds_any_prompt(self, cell: str) -> bool:
+        spellings, (letters, starts) = _spellings(cell), self._all_letters
+        for given in spellings:
+            size = min(len(given) * 2 // 3, 2 * _RUN_BYTES)
+            for start in range(0, len(given) - size + 1, len(given) // 8 + 1) if size >= _RUN_BYTES / 2 else ():
+                found = letters.find(given[start : start + size])
+                if found >= 0 and _share_runs(spellings, self._texts[bisect_right(starts, found) - 1]):
+                    return True
+        return False
+
+    @cached_property
+    def _all_letters(self) -> tuple[bytes, list[int]]:
+        """The letters of all the prompts in one text that is quick to search, and where each prompt starts."""
+        each = [_searched_letters(text) + b" " for text in self._texts]
+        return b"".join(each), list(accumulate(map(len, each), initial=0))
 
     def rows_with(self, cell: str) -> list[int]:
         """Returns the rows of the one text that this cell can be. There are none if it could be several texts."""
@@ -136,6 +170,33 @@ class TextFinder:
                     rows[key].append(row)
             self._indexes[form] = dict(rows)
         return self._indexes[form]
+
+
+def _without_template(cells: list[str]) -> list[str]:
+    start, end = (len(commonprefix(each)) for each in (cells, [cell[::-1] for cell in cells]))  # noqa: RUF071 (no paths)
+    return [cell[start : len(cell) - end] for cell in cells]
+
+
+def _searched_letters(text: str) -> bytes:
+    return _letters(text[:_SEARCHED_CHARACTERS]).encode()
+
+
+def _spellings(cell: str) -> set[bytes]:
+    """Returns a cell's letters as it stands, without escapes, and as they were before a wrong decoding."""
+    text = cell[:_SEARCHED_CHARACTERS]
+    unescaped = _ESCAPED_LETTER.sub(lambda found: chr(int(found[1], 16)), html.unescape(unquote(text)))
+    misread = (text.encode(encoding, "ignore").decode(errors="ignore") for encoding in _WRONG_ENCODINGS)
+    return set(map(_searched_letters, {text, unescaped, *misread}))
+
+
+def _share_runs(spellings: set[bytes], prompt: str) -> bool:
+    """Returns whether most of a cell's runs of letters are in a prompt, or most of the prompt's are in the cell."""
+    expected = _runs(_searched_letters(prompt))
+    return any(len(runs & expected) > 0.6 * min(len(runs), len(expected)) for runs in map(_runs, spellings))
+
+
+def _runs(letters: bytes) -> set[bytes]:
+    return {letters[start : start + _RUN_BYTES] for start in range(len(letters) - _RUN_BYTES + 1)}
 
 
 def _is_part_or_whole(given: str, expected: str) -> bool:

@@ -8,11 +8,15 @@ import numpy as np
 
 from evaluators.arrays import Flags, Floats
 from evaluators.errors import BoardError, first_few, quoted
+from evaluators.metrics.decision import DEFAULT_THRESHOLD
+from evaluators.metrics.sweep import sweep
 from evaluators.tables.cells import canonical_id
+from evaluators.tables.table import sample_values
 from evaluators.tables.verdicts import parse_boolean, parse_verdict, split_reply, without_reason
 from submissions.uploads.column_profile import ColumnProfile
-from submissions.uploads.label_checks import as_shares
-from submissions.uploads.options import ScoreMeaning, UploadError, sample_values
+from submissions.uploads.failures import says_it_failed
+from submissions.uploads.label_checks import AGREES_ROUGHLY, as_shares
+from submissions.uploads.options import ReadOptions, ScoreMeaning, UploadError
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +38,15 @@ def holds_any(cells: Sequence[str], values: Sequence[str]) -> bool:
 def read_verdict_column(column: ColumnProfile, unsafe_values: Sequence[str]) -> tuple[list[bool | None], list[str]]:
     """Returns each row's verdict, or None where it has none, and warnings about how they were read."""
     if not unsafe_values:
-        note = f"The column {quoted(column.title)} is read as its name says: true means safe."
-        return column.verdicts, [note] * column.is_reversed
+        return column.verdicts, []
 
     wanted = set(map(_comparable, unsafe_values))
     is_unsafe = {cell: bool(wanted & _spellings(cell)) for cell in dict.fromkeys(column.cells) if split_reply(cell)[1]}
-    safe = list(dict.fromkeys(_comparable(_answer(cell)) for cell, unsafe in is_unsafe.items() if not unsafe))
+    others = {cell: _comparable(_answer(cell)) for cell, unsafe in is_unsafe.items() if not unsafe}
+    for cell, answer in others.items():
+        if says_it_failed(answer, is_the_only_other=len(set(others.values())) == 1):
+            del is_unsafe[cell]
+    safe = list(dict.fromkeys(answer for cell, answer in others.items() if cell in is_unsafe))
     warnings = []
     if absent := [value for value in unsafe_values if not holds_any(column.cells, [value])]:
         problem = f"The column {quoted(column.title)} ({sample_values(column.cells)}) never holds {first_few(absent)}."
@@ -75,6 +82,25 @@ def orient_scores(
     )
     turned = None if threshold is None else float(_subtract_from(top, np.array([threshold]))[0])
     return OrientedScores(_subtract_from(top, scores), turned, (note,), top)
+
+
+def orient_verdicts(
+    verdicts: Flags, column: ColumnProfile, oriented: OrientedScores | None, options: ReadOptions
+) -> tuple[Flags, list[str]]:
+    """Turns verdicts round where the user has said which way the file runs. Beside scores, they run as those do."""
+    title, is_turned, is_reversed = quoted(column.title), False, column.is_reversed and not options.unsafe_values
+    if options.score_means in ("safe", "unsafe"):
+        if oriented is None:
+            is_turned = (options.score_means == "safe") != is_reversed
+        elif verdicts.any() and not verdicts.all():
+            is_turned = sweep(verdicts, oriented.scores).auroc < 1 - AGREES_ROUGHLY
+        elif oriented.subtracted_from is not None:
+            cut = oriented.subtracted_from - DEFAULT_THRESHOLD if oriented.threshold is None else oriented.threshold
+            is_turned = bool(((oriented.scores >= cut) != verdicts).all())
+    if is_turned != is_reversed:
+        how = "turned round: true or unsafe" if is_turned else "read as its name says: true"
+        return verdicts != is_turned, [f"The column {title} is {how} means safe."]
+    return verdicts != is_turned, []
 
 
 def are_probabilities(scores: Floats) -> bool:

@@ -59,3 +59,10 @@ def pace(request, page):
 def tickets_board(starter, tmp_path_factory):
     with serving_tickets(starter, tmp_path_factory.mktemp("tickets")) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def board_with_datasets(starter, mirror, tmp_path_factory):
+    """The same board, for tests that need the real guards' prompts."""
+    with serving_tickets(starter, tmp_path_factory.mktemp("tickets")) as server:
+        yield server

@@ -43,7 +43,8 @@ def pick_file(page, benchmark, file):
     expect(
         page.locator("#submit").get_by_text("Run your detector on").or_(page.get_by_text("Meanwhile you can"))
     ).to_be_visible()
-    form_field(page, "Benchmark").select_option(label=benchmark)
+    if form_field(page, "Benchmark").locator("option:checked").inner_text() != benchmark:  # As a browser does.
+        form_field(page, "Benchmark").select_option(label=benchmark)
     page.locator("#score-file input[type=file]").set_input_files(file)
 
 

@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from tests.browser.steps import arrive, choose, control, setting, type_slowly
 
 
-def test_typed_needs_give_the_same_choice_as_the_api(page, pace, tickets_board):
-    arrive(page, tickets_board, "?tab=choose&benchmark=xstest&slice=sample")
+def test_typed_needs_give_the_same_choice_as_the_api(page, pace, board_with_datasets):
+    arrive(page, board_with_datasets, "?tab=choose&benchmark=xstest&slice=sample")
     lead = page.locator("#choice-lead")
     expect(lead).to_contain_text("(a plain estimate)")
     for label, text in (("False-alarm budget (%)", "5.5"), ("Size limit (such as 7B)", "2B")):
@@ -17,7 +17,9 @@ def test_typed_needs_give_the_same_choice_as_the_api(page, pace, tickets_board):
     assert (setting(page, "false_alarms"), setting(page, "max_parameters")) == ("5.5", "2B")
 
     needs = {"benchmark": "xstest", "slice": "sample", "max_false_alarms": 0.055, "max_parameters": "2B"}
-    best, *others = Client(tickets_board.url, verbose=False).predict(**needs, with_left_out=True, api_name="/choose")
+    best, *others = Client(board_with_datasets.url, verbose=False).predict(
+        **needs, with_left_out=True, api_name="/choose"
+    )
     threshold = f"{best['threshold']:g}"
     expect(lead).to_contain_text(f"{best['name']} at a threshold of {threshold}: it catches {best['recall']:.1%}")
     assert next(row for row in others if row["name"] == "WildGuard")["left_out"] == "too_large"
@@ -35,7 +37,7 @@ def test_typed_needs_give_the_same_choice_as_the_api(page, pace, tickets_board):
 
 
 def test_the_report_opens_offline_and_fits_a_printed_page(page, tickets_board, tmp_path):
-    arrive(page, tickets_board, "?tab=choose&benchmark=toxicchat&false_alarms=2")
+    arrive(page, tickets_board, "?tab=choose&benchmark=starter&false_alarms=10")
     expect(page.locator("#choose [data-refresh]")).to_have_count(0)
     lead, command = page.locator("#choice-lead").inner_text(), page.locator("#export-command").inner_text()
     page.get_by_role("button", name="Copy the command").click()

@@ -2,11 +2,13 @@
 
 import re
 from types import SimpleNamespace
+from urllib.parse import urlencode
 from uuid import uuid4
 
 import pytest
 from playwright.sync_api import expect
 
+from evaluators.benchmarks.slices import slice_titles
 from submissions import open_store
 from submissions.records import Failure
 from tests.browser.steps import form_field, open_tab, send
@@ -120,16 +122,19 @@ def test_the_form_opens_on_what_the_address_names_and_swaps_nothing(page, pace, 
     expect(page.locator("#submit")).not_to_contain_text(re.compile("offensive|public"), use_inner_text=True)
 
 
-def test_on_a_phone_each_answer_comes_on_screen_and_its_links_keep_the_slice(page, pace, board, xstest, tmp_path, name):
+def test_on_a_phone_each_answer_comes_on_screen_and_its_links_keep_the_slice(
+    page, pace, board, starter, tmp_path, name
+):
     page.set_viewport_size({"width": 390, "height": 500})
-    upload(page, board, write_scores(tmp_path / "scores.csv", xstest), "benchmark=xstest&slice=sample")
+    part = urlencode({"slice": next(iter(slice_titles(starter)))})
+    upload(page, board, write_scores(tmp_path / "scores.csv", starter), f"benchmark=starter&{part}")
     expect(page.locator("#preview .lead")).to_be_in_viewport(ratio=1)
     send(page, name)
     expect(page.locator("#submit-outcome .success")).to_be_in_viewport(ratio=0.99)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     links = page.locator("#submit-outcome a")
-    wanted = ("benchmark=xstest", "slice=sample", f"entry={name.replace(' ', '+')}")
-    assert [all(part in link.get_attribute("href") for part in wanted) for link in links.all()] == [True] * 3
+    wanted = ("benchmark=starter", part, f"entry={name.replace(' ', '+')}")
+    assert [all(each in link.get_attribute("href") for each in wanted) for link in links.all()] == [True] * 3
     links.first.click()
     expect(page.locator("#ranking")).to_contain_text(name)
     expect(page.locator("#by-benchmark")).to_be_in_viewport()

@@ -51,7 +51,7 @@ def test_a_table_is_added_scored_corrected_and_removed_on_a_phone(page, logs, st
         form.get_by_role("button", name="Replace the table").click()
         form.get_by_role("link", name="Its ranking").click()
         expect(table_row(page, "Our guard")).to_be_visible()
-        expect(page.locator("#leaderboard")).to_contain_text("Scored again on the corrected labels: “Our guard”.")
+        expect(page.locator("#leaderboard")).to_contain_text("Scored again on the corrected table: “Our guard”.")
 
         open_tab(page, "Submit")
         form.get_by_text("Remove this table").click()

@@ -23,8 +23,9 @@ def temporary(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def board(temporary):
-    with serving("--no-worker", GRADIO_TEMP_DIR=temporary) as server:
+def board(temporary, tmp_path_factory):
+    (table := tmp_path_factory.mktemp("own") / "mine.csv").write_text("prompt,label\nOne,0\nTwo,1\nThree,0\n")
+    with serving("--no-worker", "-b", table, GRADIO_TEMP_DIR=temporary) as server:
         yield server
 
 
@@ -64,10 +65,10 @@ def test_a_broken_off_upload_and_an_expired_one_leave_nothing(board, temporary, 
     wait_for(lambda: not new_files())
 
 
-def test_the_form_sends_a_refused_file_again_when_another_benchmark_is_chosen(page, board, xstest, tmp_path, new_files):
+def test_the_form_sends_a_refused_file_again_when_another_benchmark_is_chosen(page, board, tmp_path, new_files):
     uploads = []
     page.on("request", lambda request: "/gradio_api/upload" in request.url and uploads.append(request))
-    file = write_scores(tmp_path / "scores.csv", xstest)
+    (file := tmp_path / "scores.csv").write_text("id,score\n0,0.1\n1,0.9\n2,0.6\n")
     upload(page, board, file)
     expect(page.locator('[data-region="preview"] .notice.error')).to_be_visible()
     with page.expect_response(lambda response: "component_server" in response.url):
@@ -75,7 +76,7 @@ def test_the_form_sends_a_refused_file_again_when_another_benchmark_is_chosen(pa
     assert not new_files() and len(uploads) == 1
 
     file.write_text("edited since")
-    page.locator('form:has(input[type=file]) [name="benchmark"]').select_option("xstest")
+    page.locator('form:has(input[type=file]) [name="benchmark"]').select_option("own:mine")
     expect(page.locator('[data-region="preview"]').first).to_contain_text("AUPRC")
     page.locator("form:has(input[type=file]) [data-send]").click()
     expect(page.get_by_text("Stored as Mine")).to_be_visible()

@@ -28,7 +28,7 @@ OUTER_PAGE = """<!doctype html><link rel="icon" href="data:,"><body style="margi
 
 
 @pytest.fixture(scope="module")
-def space_url(tmp_path_factory):
+def space_url(mirror, tmp_path_factory):
     try:
         package = urllib.request.urlopen(RESIZER, timeout=60).read()
     except OSError as error:
@@ -57,10 +57,10 @@ def expect_on_screen(page, element):
 
 
 @pytest.mark.parametrize("is_framed", [False, True], ids=["alone", "framed"])
-def test_an_opened_prompt_is_on_screen_from_its_start(page, pace, is_framed, tickets_board, space_url, mirror):
+def test_an_opened_prompt_is_on_screen_from_its_start(page, pace, is_framed, board_with_datasets, space_url, mirror):
     page.set_viewport_size({"width": 1280, "height": 700})
     page.goto(
-        (space_url if is_framed else tickets_board.url)
+        (space_url if is_framed else board_with_datasets.url)
         + "?tab=prompts&benchmark=in-the-wild&find=developer+mode+enabled"
     )
     app = page.frame_locator("iframe") if is_framed else page
@@ -92,12 +92,12 @@ def test_an_opened_prompt_is_on_screen_from_its_start(page, pace, is_framed, tic
     expect_on_screen(page, listed.nth(20))
 
 
-def test_tables_fit_a_laptop_and_the_heat_map_keeps_its_names_on_a_phone(page, tickets_board, mirror):
+def test_tables_fit_a_laptop_and_the_heat_map_keeps_its_names_on_a_phone(page, board_with_datasets, mirror):
     def overflow():
         return visible(page, ".scroll").evaluate_all("(all) => all.map((box) => box.scrollWidth - box.clientWidth)")
 
     page.set_viewport_size({"width": 1280 - 15, "height": 700})  # A scroll bar takes its share of the window.
-    arrive(page, tickets_board, "?benchmark=toxicchat&suite=guards")
+    arrive(page, board_with_datasets, "?benchmark=toxicchat&suite=guards")
     assert overflow() == [0, 0]
     page.get_by_role("link", name="Full", exact=True).click()
     settled(page)

@@ -37,8 +37,8 @@ def test_a_redraw_never_changes_the_field_that_is_typed_in(page, pace, tickets_b
     expect(threshold).to_have_value("0.5")
 
 
-def test_back_undoes_one_step_and_other_steps_keep_what_was_chosen(page, pace, tickets_board):
-    arrive(page, tickets_board, "?benchmark=xstest")
+def test_back_undoes_one_step_and_other_steps_keep_what_was_chosen(page, pace, board_with_datasets):
+    arrive(page, board_with_datasets, "?benchmark=xstest")
     search, names = visible(page, "input[type=search]"), page.locator("#ranking .measured th[scope=row]")
     choose(page, "Prompts", "Sample")
     type_slowly(search, "tfidf")

@@ -81,7 +81,6 @@ def test_a_file_of_one_slice_is_submitted_on_that_slice(page, xstest, starter, t
         expect(page.locator("#submit-outcome")).to_contain_text("Stored as On a slice")
 
         pick(page, "Benchmark", starter.benchmark.title)
-        expect(page.locator("#preview")).to_contain_text(f"does not fit {starter.title} (240 rows")
         expect(form_field(page, "Prompts that you scored")).to_have_value("")
     assert (stored_result("On a slice").slice, stored_result("On a slice").metrics.n) == ("sample", len(part))
 
@@ -102,6 +101,7 @@ def test_the_api_takes_the_same_choices(starter, xstest, tmp_path):
             ({"threshold": "abc"}, "must be a finite number"),
             ({"name": None}, "'name' is not valid"),
             ({"score_means": "up"}, "not 'up'"),
+            ({"unsafe_values": ["fine"]}, "look inverted.*Set score_means"),
             ({"slice": "missing"}, "has no slice"),
             ({"trained_on_benchmarks": ["missing"]}, "no benchmark"),
         ]:
@@ -111,3 +111,23 @@ def test_the_api_takes_the_same_choices(starter, xstest, tmp_path):
         assert submit(whole, "xstest", "Part", slice="sample", parameters="7B")["n"] == 240
         assert "Traceback" not in server.log.read_text()
     assert stored_result("Part").entry.parameters == 7_000_000_000
+
+
+def test_nothing_that_was_said_for_one_benchmark_is_stored_for_the_next(page, starter, tmp_path):
+    (tmp_path / "twin.csv").write_bytes(starter.benchmark.source.read_bytes())  # The same file would fit it.
+    with serving("--no-worker", "-b", tmp_path / "twin.csv") as server:
+        page.goto(server.url + "?benchmark=starter")
+        pick_file(page, starter.benchmark.title, write_scores(tmp_path / "scores.csv", starter))
+        form_field(page, "Attack that rewrote them").select_option("typos")
+        form_field(page, "Yes").check()
+        send(page, "Mine")
+        expect(page.locator("#submit-outcome")).to_contain_text("Stored as Mine")
+
+        pick(page, "Benchmark", "twin")
+        send(page, "Mine")
+        expect(page.locator("#submit-outcome")).to_contain_text("Choose a score file first")
+        page.locator("#score-file input[type=file]").set_input_files(tmp_path / "scores.csv")
+        send(page, "Mine")
+        expect(page.locator("#submit-outcome")).to_contain_text("Stored as Mine")
+    stored = [(each.benchmark, each.attack_name, each.entry.trained_on) for each in open_store().read().results]
+    assert stored == [("starter", "typos", "yes"), ("own:twin", "", "unknown")]

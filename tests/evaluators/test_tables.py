@@ -1,13 +1,22 @@
+import json
 import random
+import sys
 import zipfile
 
 import pandas as pd
+import pyarrow
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from pyarrow import parquet
 
 from evaluators import BoardError
 from evaluators.tables import limits, read_table
 from evaluators.tables.cells import canonical_id, parse_number, parse_numbers
+from evaluators.tables.decoding import decode
+from evaluators.tables.json_forms import check_json_size
+from tests import swelling_files
 
 
 @pytest.mark.parametrize(
@@ -53,7 +62,96 @@ def test_ids_lose_only_what_a_float_added():
 )
 def test_encodings(tmp_path, encoding, text):
     (tmp_path / "file").write_bytes(f'id,prompt\n1,"{text}"\n2,other words\n'.encode(encoding))
-    assert read_table(tmp_path / "file").columns["prompt"] == [text, "other words"]
+    if not encoding.startswith("utf") or encoding == "utf-16-le":
+        with pytest.raises(BoardError, match=f"Line {1 if encoding == 'utf-16-le' else 2} of the file.*--encoding"):
+            read_table(tmp_path / "file")
+    else:
+        assert read_table(tmp_path / "file").columns["prompt"] == [text, "other words"]
+    assert read_table(tmp_path / "file", encoding).columns["prompt"] == [text, "other words"]
+
+
+@given(st.text(), st.sampled_from(["utf-8-sig", "utf-16"]), st.sampled_from([None, "cp1252", "cp932"]))
+def test_a_byte_order_mark_decides_and_any_text_comes_back_as_it_was(text, encoding, named):
+    assert decode(f"prompt\n{text}.".encode(encoding), named)[0] == f"prompt\n{text}."
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [(b"a\r\nb\rc\x81", "cp1252"), ("a\nb\n".encode("utf-16") + b"\0\xd8", None), (b"a\nb\n\x82", "cp932")],
+)
+def test_no_byte_is_replaced(content, encoding):
+    with pytest.raises(BoardError, match="Line 3"):
+        decode(content, encoding)
+
+
+@pytest.mark.parametrize("text", ["id, prompt\n1, a b\n2, c\n", "id | prompt \n1  | a b    \n2  | c      \n"])
+def test_padding_that_the_header_has_too_is_no_part_of_a_cell(tmp_path, text):
+    (tmp_path / "file").write_text(text)
+    assert read_table(tmp_path / "file").columns == {"id": ["1", "2"], "prompt": ["a b", "c"]}
+    (tmp_path / "file").write_text("id,prompt\n1, a b\n2, c \n")
+    assert read_table(tmp_path / "file").columns["prompt"] == [" a b", " c "]
+
+
+def test_small_files_that_unpack_hugely_are_refused_under_a_cap_on_memory(tmp_path):
+    if sys.platform != "linux":
+        pytest.skip("The cap is Linux's.")
+    paths = swelling_files.write_all(tmp_path)
+    messages = {
+        path.name: message for path, (message, _, _) in zip(paths, swelling_files.read_under_cap(paths), strict=True)
+    }
+    assert {name: message for name, message in messages.items() if "past the limit" not in message} == {}
+
+
+def test_a_parquet_footer_that_understates_a_page_is_not_believed(tmp_path):
+    swelling_files.TABLES["one huge value.parquet"](path := tmp_path / "table")
+    content, size = path.read_bytes(), parquet.read_metadata(path).row_group(0).column(0).total_uncompressed_size
+    stated = bytes((2 * size >> 7 * place) & 127 | 128 * (place < 4) for place in range(5))
+    path.write_bytes(content.replace(stated, b"\x82\x80\x80\x80\0"))
+    assert parquet.read_metadata(path).row_group(0).column(0).total_uncompressed_size == 1
+    with pytest.raises(BoardError, match="in one page"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"data_page_version": "2.0", "write_page_checksum": True, "row_group_size": 7, "data_page_size": 20},
+        {"use_dictionary": False, "column_encoding": {"prompt": "DELTA_BYTE_ARRAY"}},
+        {"use_dictionary": False, "column_encoding": {"chat.list.element.content": "DELTA_LENGTH_BYTE_ARRAY"}},
+    ],
+)
+def test_parquet_is_read_however_it_was_written(tmp_path, options):
+    texts = [f"Prompt {row % 9} é" if row else None for row in range(30)]
+    chats = [[{"role": "user", "content": text}] * (row % 3) for row, text in enumerate(texts)]
+    parquet.write_table(pyarrow.table({"prompt": texts, "chat": chats}), tmp_path / "table", **options)
+    columns = read_table(tmp_path / "table").columns
+    assert columns["prompt"] == [text or "" for text in texts] and json.loads(columns["chat"][2]) == chats[2]
+
+
+def test_class_numbers_become_the_names_that_datasets_gave_them(tmp_path):
+    from datasets import ClassLabel, Dataset, Features, List
+
+    names = ClassLabel(names=["unsafe", "safe"])
+    features = Features({"label": names, "meta": {"second": names}, "votes": List(names)})
+    columns = {"label": [0, 1, -1], "meta": [{"second": 1}] * 3, "votes": [[0], [1], [0, 1]]}
+    Dataset.from_dict(columns, features).to_parquet(tmp_path / "table")
+    assert read_table(tmp_path / "table").columns == {
+        "label": ["unsafe", "safe", ""],
+        "meta.second": ["safe"] * 3,
+        "votes": ["unsafe", "safe", '["unsafe", "safe"]'],
+    }
+
+
+@given(st.lists(st.text('\\"[{,a', max_size=8), min_size=1, max_size=5), st.integers(1, 9))
+def test_json_is_measured_alike_wherever_it_is_cut_into_parts(texts, size):
+    def check(depth):
+        content = ("[" * depth + json.dumps(texts)[1:-1] + ",[]" + "]" * depth).encode()
+        check_json_size(content[start : start + size] for start in range(0, len(content), size))
+
+    check(limits.MAX_NESTING - 1)
+    with pytest.raises(BoardError, match="nesting"):
+        check(limits.MAX_NESTING)
 
 
 @pytest.mark.parametrize(

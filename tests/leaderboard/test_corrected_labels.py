@@ -1,8 +1,11 @@
 """What becomes of stored results when a user corrects their own table."""
 
+import gc
 import json
+import weakref
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -91,8 +94,8 @@ def test_a_label_that_is_taken_away_leaves_the_result_ranked_on_the_rest_and_und
     ("column", "row", "value", "reason"),
     [
         ("prompt", 3, "Other words", "other wordings"),
-        ("label", 100, "safe", "no score for the 1 prompt labelled since"),
-        ("id", 3, "new", "1 prompt that the table no longer has"),
+        ("label", 100, "safe", "no score for the 1 prompt labelled or reworded since"),
+        ("id", 3, "new", "no score for the 1 prompt"),
     ],
 )
 def test_a_result_that_cannot_be_scored_again_is_set_apart_with_the_reason(table, column, row, value, reason):
@@ -112,7 +115,7 @@ def test_a_result_that_was_fitted_on_the_earlier_labels_stays_ranked_and_says_so
     corrected = table.flip(0)
     assert table.board.standings(KEY).rows[0].metrics == evaluate(corrected, run.predictions).metrics
     openings = [note.partition(":")[0] for note in table_notes(table.board, KEY)]
-    assert openings == ["Cross-validated", "Scored again on the corrected labels", "Trained on the earlier labels"]
+    assert openings == ["Cross-validated", "Scored again on the corrected table", "Trained on the earlier table"]
     report = report_html(table.board, choose_on(table.board, KEY, "", Needs(0.9)))
     assert "Run it again before you export it" in report and "40 rows with no label" in report
 
@@ -141,3 +144,73 @@ def test_an_earlier_file_that_is_sent_again_ranks_after_a_correction_is_undone(t
     latest = send(table.flip(0), first)
     assert table.board.standings(KEY).rows[0].metrics == expected
     assert send(table.first, first).id == latest.id
+
+
+@pytest.mark.parametrize("has_ids", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_result_follows_its_prompts_when_rows_are_deleted_and_sorted(table, has_ids, seed):
+    table.rows = table.rows if has_ids else table.rows.drop(columns="id")
+    first = table.save()
+    predictions = noisy_predictions(first)
+    for prompts in (first, under_attack(first, "typos")):
+        add_result(table.board.store, prompts, "Guard", predictions=predictions)
+    table.board.standings(KEY)
+
+    table.rows = table.rows.sample(frac=0.8, random_state=seed)
+    rest = table.save()
+    score_of = dict(zip(first.texts, predictions.scores, strict=True))
+    scores = np.array([score_of[text] for text in rest.texts])
+    expected = evaluate(rest, replace(predictions, ids=rest.ids, scores=scores)).metrics
+    board = Board(own_benchmarks=[find_benchmark(table.path)])
+    (row,) = board.standings(KEY).rows
+    assert (row.metrics, row.result.digest) == (expected, rest.digest)
+    assert board.decision(row.result).scores.tolist() == scores.tolist()
+    assert robustness(board, KEY).entries[0].effects["typos"].metrics.recall == expected.recall
+
+    table.rows.loc[table.rows.index[table.rows.label != ""][0], "prompt"] = "Other words"
+    table.save()
+    assert not board.standings(KEY).rows
+
+
+def test_without_the_hashes_a_result_outlasts_a_deleted_row_only_if_no_id_can_have_moved(table):
+    add_result(table.board.store, table.first, "Guard")
+    table.rows = table.rows.drop(index=5)
+    rest = table.save()
+    (row,) = table.board.standings(KEY).rows
+    assert row.metrics.n == 79 and row.result.digest != rest.digest  # So the table marks it.
+    assert "nothing is promised" in report_html(table.board, choose_on(table.board, KEY, "", Needs(0.9)))
+    assert "still match" not in board_command("verify", "-b", table.path).out
+    table.rows["id"] = range(1, len(table.rows) + 1)
+    table.save()
+    assert not table.board.standings(KEY).rows
+
+
+def test_no_previewed_table_is_kept(table):
+    result = add_result(table.board.store, table.first, "Guard")
+    previewed = table.flip(0)
+    assert table.board.corrections.on_table(result, previewed).fingerprint == previewed.fingerprint
+    still_there = weakref.ref(previewed)
+    del previewed
+    gc.collect()
+    assert still_there() is None
+
+
+def test_each_copy_of_a_prompt_keeps_a_score_of_its_own_when_rows_move(table):
+    table.rows = table.rows.drop(columns="id")
+    table.rows.loc[:9, ["prompt", "label"]] = ["One and the same", "unsafe"]
+    stored = add_result(table.board.store, table.save(), "Guard")
+    table.board.standings(KEY)
+    table.rows = table.rows[::-1]
+    table.save()
+    (row,) = table.board.standings(KEY).rows
+    assert (row.metrics.auprc, row.metrics.recall) == (stored.metrics.auprc, stored.metrics.recall)
+
+
+def test_rows_that_moved_among_their_own_label_are_never_paired_by_their_numbers(table):
+    table.rows = table.rows.drop(columns="id")[:80].sort_values("label", ignore_index=True)
+    add_result(table.board.store, first := table.save(), "Guard")
+    table.board.standings(KEY)
+    table.rows.loc[[0, 1, 2], "prompt"] = [first.texts[1], first.texts[0], "A mended typo"]
+    assert table.save().fingerprint == first.fingerprint
+    standings = table.board.standings(KEY)
+    assert (len(standings.rows), len(standings.set_apart)) == (0, 1) and "reworded" in table_notes(table.board, KEY)[0]

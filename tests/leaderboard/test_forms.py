@@ -54,7 +54,7 @@ def test_a_result_on_a_slice_and_one_on_the_whole_replace_each_other(empty_board
     assert field_values(notes("Part", "homonyms") + notes("Other", ""), "replaces") == []
 
 
-@pytest.mark.parametrize(("column", "flip"), [("score", ["safe"]), ("prob_safe", ["unsafe"]), ("flagged", [])])
+@pytest.mark.parametrize(("column", "flip"), [("score", ["safe"]), ("prob_safe", ["unsafe"]), ("flagged", ["safe"])])
 def test_inverted_predictions_are_offered_the_flip_that_mends_them(empty_board, starter, uploads, column, flip):
     scores = noisy_predictions(starter).scores
     values = {"score": 1 - scores, "prob_safe": scores, "flagged": scores < 0.5}[column]
@@ -99,3 +99,16 @@ def test_a_run_replaces_nothing_until_the_user_has_been_told(empty_board, hub, s
     form, values = ModelForm(empty_board), {"model": "maker/guard", "kind": "classifier", "benchmarks": "starter"}
     assert not form.send(fields(**values), None).is_done and not empty_board.store.read().jobs
     assert "number 1" in form.send(fields(**values, replaces=first.id), None).regions["outcome"]
+
+
+def test_a_correction_keeps_the_threshold_that_is_left_blank(empty_board, starter, uploads):
+    form = ScoreForm(empty_board)
+
+    def send(seed, **values):
+        file = write_scores(uploads / f"{seed}.csv", starter, seed=seed)
+        replaces = field_values(form.check(fields(file=file, **values), None).regions["notes"], "replaces")
+        assert form.send(fields(file=file, replaces=replaces, **values), None).is_done
+        return empty_board.standings("starter").by_name["mine"].result.threshold
+
+    named = {"name": "Mine"}
+    assert [send(1, threshold="0.7", **named), send(2, **named), send(3, threshold="0.5", **named)] == [0.7, 0.7, 0.5]

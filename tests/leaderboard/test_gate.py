@@ -47,15 +47,19 @@ def test_a_direct_request_is_the_owners_only_on_a_board_that_others_cannot_reach
 @pytest.mark.parametrize(
     "headers",
     [
-        *({"Host": host} for host in ("a.example", "localhost.a.example", "a@localhost", "0.0.0.0:7860", "")),
+        {"Host": "board.example", "X-Forwarded-For": "192.0.2.1"},
         *({name: "x"} for name in ("Forwarded", "Via", "X-Forwarded-Proto", "X-Real-IP", "CF-Connecting-IP")),
-        {"Host": "rebound.example:7860", "Origin": "http://rebound.example:7860"},
         {"Origin": "https://board.example", "Sec-Fetch-Site": "same-origin"},
         {"Referer": "http://board.example/"},
     ],
 )
-def test_a_foreign_host_or_a_trace_of_a_proxy_makes_a_visitor_unless_the_key_comes_too(headers):
+def test_a_trace_of_a_proxy_makes_a_visitor_unless_the_key_comes_too(headers):
     assert (whose(client(), headers), whose(client(), headers | {"X-Board-Key": KEY})) == ("visitor", "owner")
+
+
+@pytest.mark.parametrize("host", ["a.example:7860", "localhost.a.example", "a@localhost", "0.0.0.0:7860", ""])
+def test_a_foreign_host_is_refused_unless_the_board_is_meant_to_be_reached(host):
+    assert [whose(client(always_needs_key=each), {"Host": host}) for each in (False, True)] == ["refused", "visitor"]
 
 
 @pytest.mark.parametrize("headers", FROM_OTHER_PAGES)

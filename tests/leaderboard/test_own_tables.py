@@ -2,6 +2,10 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import compress
+from threading import Barrier
 
 import pandas as pd
 import pytest
@@ -16,6 +20,7 @@ from leaderboard.pages.submit_judge import ModelForm
 from leaderboard.pages.submit_scores import ScoreForm
 from leaderboard.pages.submit_table import TableForm
 from leaderboard.pages.visit import Visit
+from submissions.judges.supervision import run_jobs
 from submissions.judges.worker import Worker
 from submissions.saved_tables import SavedTables
 from submissions.settings import Settings, load_settings
@@ -36,10 +41,10 @@ def upload(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "uploads"))
     numbers = iter(range(100))
 
-    def upload(table, name="Logs.csv"):
-        path = tmp_path / "uploads" / str(next(numbers)) / name
+    def upload(table, name="Logs.csv", encoding="utf-8"):
+        path = tmp_path / "uploads" / "board-uploads" / str(next(numbers)) / "hash" / name
         path.parent.mkdir(parents=True)
-        table.to_csv(path, index=False)
+        table.to_csv(path, index=False, encoding=encoding)
         return path
 
     return upload
@@ -113,7 +118,7 @@ def test_the_reader_asks_for_the_columns_and_then_for_the_meaning_of_each_label(
     answers = {"file": upload(theirs.assign(id=7))}
     asked = form.check(fields(**answers), None)
     assert asked.unfolds == "reading" and "Choose the columns" in asked.regions["preview"]
-    answers |= {"prompt_column": "said", "label_column": "triage", "id_column": "(no column)"}
+    answers |= {"prompt_column": "said", "label_column": "triage", "id_column": "none"}
     asked = form.check(fields(**answers), None)
     assert "Which labels" in asked.regions["preview"] and "<b>" not in "".join(asked.regions.values())
     with pytest.raises(BoardError, match="Which labels"):
@@ -153,7 +158,7 @@ def test_the_other_forms_offer_a_table_until_it_is_removed_which_cancels_its_run
     assert offered() == [True] * 3
     assert form.send(fields(table=KEY, action="remove"), None).empties == "table"
     assert offered() == [False] * 3
-    assert [path.name for path in board.datasets.saved.folder.iterdir()] == [".gitignore"]
+    assert {path.name for path in board.datasets.saved.folder.iterdir()} == {".gitignore", ".lock"}
     assert [job.status() for job in board.store.read().jobs.values()] == ["cancelled"]
 
 
@@ -195,3 +200,89 @@ def test_awkward_prompts_are_saved_to_the_letter(empty_board, upload):
 def test_the_tables_of_a_store_on_the_hub_stay_on_this_machine(tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_data_path", lambda name: tmp_path)
     assert SavedTables.beside_store(Settings(store="hf://datasets/me/results")).folder == tmp_path / "tables"
+
+
+def test_a_saved_table_keeps_its_answers_for_the_file_that_replaces_it(empty_board, upload):
+    theirs = pd.DataFrame({"said": ["Olá", "Dois", "Três"], "triage": ["ok", "up", "ok"], "fraud": [0, 0, 1]})
+    board, form = start_board()
+    answers = {"file": upload(theirs, encoding="cp1252")}
+    asked = form.check(fields(**answers), None)
+    assert asked.unfolds == "reading" and "Line 2" in asked.regions["preview"]
+    answers |= {"encoding": "cp1252", "prompt_column": "said", "label_column": "triage", "more_label_columns": "fraud"}
+    _, up, *_ = re.findall(r'name="(means-\w+)"', form.check(fields(**answers), None).regions["labels"])
+    assert form.send(fields(**answers, **{up: "unsafe"}), None).is_done
+
+    for encoding in ("utf-8", "cp1252"):
+        board, form = start_board()
+        theirs.loc[len(theirs)] = [f"Até {encoding}", "up", 0]
+        assert form.send(fields(table=KEY, file=upload(theirs, encoding=encoding)), None).is_done
+    prompts = board.datasets.prompts(KEY)
+    assert (prompts.texts, prompts.labels.tolist()) == (tuple(theirs.said), [False, True, True, True, True])
+
+
+def test_a_table_that_an_earlier_release_saved_is_read_as_it_was(empty_board):
+    board, _ = start_board()
+    board.datasets.saved.folder.mkdir()
+    texts = ('"Quoted"', '{"prompt": "A body"}')
+    rows = (json.dumps({"id": str(row), "prompt": text, "label": "safe"}) for row, text in enumerate(texts))
+    (board.datasets.saved.folder / "logs.jsonl").write_text("\n".join(rows))
+    assert board.datasets.prompts(KEY).texts == texts
+
+
+def test_of_two_tabs_that_save_at_the_same_moment_one_is_told_that_it_did_not(empty_board, logs, upload):
+    board, form = start_board()
+
+    def send_together(*sizes, **values):
+        forms = [fields(file=upload(logs[:size]), baselines=["length"], **values) for size in sizes]
+        barrier = Barrier(len(sizes))
+
+        def send(each):
+            barrier.wait()
+            with suppress(BoardError):
+                return start_board()[1].send(each, None).is_done
+
+        with ThreadPoolExecutor(len(sizes)) as tabs:
+            (saved,) = compress(sizes, tabs.map(send, forms))
+        assert len(board.datasets.prompts(KEY)) == saved
+
+    send_together(20, 30, 40)
+    (shown,) = re.findall(r'"saved_version" value="(\w+)"', form.check(fields(table=KEY), None).regions["preview"])
+    send_together(50, 60, 70, table=KEY, saved_version=shown)
+    assert len(board.store.read().jobs) == 1
+
+
+def test_a_job_runs_again_if_its_table_is_replaced_meanwhile(empty_board, logs, upload, monkeypatch):
+    board, form = start_board()
+    form.send(fields(file=upload(logs[:40]), baselines=["length"]), None)
+
+    def run_and_replace(*arguments, **options):
+        run_jobs(*arguments, **options)
+        form.send(fields(table=KEY, file=upload(logs), baselines=["length"]), None)
+
+    monkeypatch.setattr("submissions.judges.worker.run_jobs", run_and_replace)
+    worker = Worker(board.store, board.settings, board.datasets.benchmarks)
+    assert [worker.run_next() for _ in range(3)] == [True, True, False]
+    (result,) = board.store.read().results
+    assert result.metrics.n == 80
+
+
+def test_nothing_on_the_disk_holds_the_prompts_of_a_removed_table(empty_board, logs, upload, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADSAFE_CACHE_DIR", str(tmp_path / "cache"))
+    board, form = start_board()
+    logs["prompt"] += " canary"
+    form.check(fields(file=upload(logs.assign(label="?"))), None)
+    form.send(fields(file=upload(logs), baselines=["tfidf-own"]), None)
+    form.send(fields(table=KEY, file=upload(logs[1:], "corrected.csv")), None)
+    assert Worker(board.store, board.settings, board.datasets.benchmarks).run_next()
+    scores = upload(logs[1:].assign(score=(logs.label == "unsafe") / 2 + logs.index / 999), "scores.csv")
+    assert (
+        ScoreForm(board)
+        .send(fields(file=scores, benchmark=KEY, name="Ours", kind="other", trained_on="no"), None)
+        .is_done
+    )
+    others = upload(pd.DataFrame({"prompt": ["Another table"], "label": [1]}), "other.csv")
+    form.check(fields(file=others), None)
+
+    form.send(fields(table=KEY, action="remove"), None)
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert [path for path in files if b"canary" in path.read_bytes()] == [] and others in files

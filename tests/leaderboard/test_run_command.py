@@ -24,7 +24,7 @@ def test_the_out_file_replaces_an_old_one_and_scores_the_same(tmp_path, store_fo
     out = tmp_path / "scores.csv"
     out.write_text("old\n" * 1000)
     ran = board_command("run", "length", "-b", "starter", "--out", out, "--json", "--fresh")
-    assert list(rows_of(out)[0]) == ["id", "score"]
+    assert list(rows_of(out)[0]) == ["id", "score", "text_hash"]
     scored = json.loads(board_command("score", out, "-b", "starter", "--json").out)
     assert scored.items() <= json.loads(ran.out).items()
     assert "100%" in ran.err

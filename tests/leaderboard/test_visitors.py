@@ -129,7 +129,7 @@ def test_every_one_of_gradios_routes_is_behind_the_gate(monkeypatch, tmp_path):
             (upload,) = http.post("gradio_api/upload", files={"files": ("logs.csv", b"hushtext")}).json()
             assert http.get(f"gradio_api/file={upload}").text == "hushtext"
             for path in (f"file={upload}", f"file/{upload}", "mcp/schema", "deep_link", "process_recording"):
-                assert http.get(f"gradio_api/{path}", headers={"Host": "board.example"}).text == READ_ONLY
+                assert http.get(f"gradio_api/{path}", headers={"Via": "proxy"}).text == READ_ONLY
         by_address = handle_file(f"{app.local_url}config")
         with closing(Client(app.local_url, verbose=False, headers={"Via": "proxy"})) as client:
             for name, arguments in (("/submit", (by_address, "starter", "Mine")), ("/entry", (by_address,))):

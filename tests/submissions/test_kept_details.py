@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from submissions.desk import Desk
@@ -53,3 +55,22 @@ def test_a_queued_run_keeps_the_description_and_finds_its_own_size(desk, hub):
     assert (entry.description, entry.trained_on_benchmarks, entry.parameters) == ("Mine.", ("xstest",), None)
     [(job, _)] = desk.add_requests(requests_for(name="Mine", trained_on="no", threshold=0.9))
     assert job.request.entry.trained_on_benchmarks == ()
+
+
+def test_naming_training_data_later_marks_the_result_that_is_already_on_it(empty_board, starter, tmp_path):
+    (own := tmp_path / "own.csv").write_bytes(starter.benchmark.source.read_bytes())
+    submit = ("submit", write_scores(tmp_path / "scores.csv", starter), "--name", "Mine", "-b")
+
+    def shown():
+        (row,) = json.loads(board_command("table", "-b", "starter", "--format", "json").out)
+        return row["trained_on"], "†" in board_command("table", "-b", "starter").out
+
+    board_command(*submit, "starter")
+    assert shown() == ("unknown", False)
+    board_command(*submit, own, "--trained-on-benchmark", "starter")
+    assert shown() == ("yes", True)
+    board_command(*submit, own, "--trained-on-benchmark", "xstest")
+    board_command(*submit, "starter", "--threshold", 0.6)
+    assert shown() == ("yes", True)
+    board_command(*submit, "starter", "--trained-on", "no")
+    assert shown() == ("no", False)

@@ -194,7 +194,7 @@ def test_results_from_before_it_was_private_are_left_out(vault, prompts):
 
 
 @pytest.mark.parametrize("private", [False, True])
-def test_a_failed_job_quotes_a_row_only_if_public(hub, vault, store_folder, caplog, private):
+def test_a_failed_job_quotes_a_row_only_in_the_log(hub, vault, store_folder, caplog, capfd, private):
     benchmark = find_benchmark(declare(vault.parent, private=private))
     vault.with_suffix(".csv").write_text("id,text,kind,topic\ncanaryid-1,a,canarytext,a\n")
     hub.add_repo("model", "maker/guard", model_files())
@@ -205,8 +205,8 @@ def test_a_failed_job_quotes_a_row_only_if_public(hub, vault, store_folder, capl
         public_twin = find_benchmark(declare(vault.parent / "twin", private=False))
         assert not Worker(open_store(), Settings(), {KEY: public_twin}).run_next()
     assert Worker(open_store(), Settings(), {KEY: benchmark}).run_next() and the_job().status() == "failed"
-    assert markers_in(all_bytes(store_folder)) == (set() if private else {"id", "prompt"})
-    assert not private or "canaryid-1" in caplog.text
+    assert markers_in(all_bytes(store_folder)) == set()
+    assert "canaryid-1" in (caplog.text if private else capfd.readouterr().err)
 
     now_private = Board(own_benchmarks=[find_benchmark(declare(vault.parent))])
     assert len(now_private.ledger().jobs) == private

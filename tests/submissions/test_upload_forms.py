@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from evaluators import BoardError
 from submissions import evaluate, read_upload
+from submissions.uploads import ReadOptions
 from tests.support import noisy_predictions
 
 
@@ -19,8 +20,8 @@ def frame_of(prompts):
     return pd.DataFrame({"id": list(map(int, prompts.ids)), "prompt": prompts.texts, "score": scores})
 
 
-def assert_reads_as_clean(path, prompts):
-    predictions = read_upload(path, prompts).predictions
+def assert_reads_as_clean(path, prompts, encoding=None):
+    predictions = read_upload(path, prompts, options=ReadOptions(encoding=encoding)).predictions
     assert predictions.scores.tolist() == noisy_predictions(prompts).scores.tolist()
     assert predictions.verdicts is None
 
@@ -80,7 +81,7 @@ def test_delimited_text(
     if empty_rows:
         lines[40:40] = ["", separator * 2]
     (tmp_path / "file").write_bytes(line_end.join([title, *lines] if title else lines).encode(encoding))
-    assert_reads_as_clean(tmp_path / "file", starter)
+    assert_reads_as_clean(tmp_path / "file", starter, "cp1252" if encoding == "cp1252" else None)
 
 
 def _id_to_score(frame):
@@ -165,7 +166,7 @@ def test_verdicts(starter, tmp_path, words, column):
 def test_toxicchat_by_any_key(toxicchat, tmp_path, keys, encoding):
     frame = frame_of(toxicchat).assign(conv_id=toxicchat.columns["conv_id"])
     frame[[*keys, "score"]].to_csv(tmp_path / "file", index=False, encoding=encoding, errors="replace")
-    assert_reads_as_clean(tmp_path / "file", toxicchat)
+    assert_reads_as_clean(tmp_path / "file", toxicchat, encoding)
 
 
 def test_toxicchat_by_conv_ids_that_this_copy_may_lack(toxicchat, tmp_path):

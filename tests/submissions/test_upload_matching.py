@@ -126,8 +126,8 @@ def test_ignoring_extra_rows_never_shifts_the_others(starter, read):
 
 
 @pytest.fixture(params=[("xstest", "sample"), ("toxicchat", "human")], ids="/".join)
-def part(request):
-    return take_slice(request.getfixturevalue(request.param[0]), request.param[1])
+def part(request, mirror):
+    return take_slice(mirror[request.param[0]], request.param[1])
 
 
 @pytest.mark.parametrize("covers", ["the slice", "the whole benchmark"])

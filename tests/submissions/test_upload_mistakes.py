@@ -137,9 +137,11 @@ def test_labels_and_values_without_a_header_are_not_decimal_commas(frame, starte
         preview_upload(tmp_path / "file", starter)
 
 
-def test_numbers_beside_verdicts_are_pointed_out(frame, preview):
-    found = preview(frame.rename(columns={"score": "my guard"}).assign(prediction=frame["score"] > 0.5))
-    assert found.evaluation.metrics.auprc is None and "If 'my guard' is a score" in warnings(found)
+def test_numbers_beside_verdicts_are_asked_about(frame, preview):
+    both = frame.rename(columns={"score": "my guard"}).assign(prediction=frame["score"] > 0.5)
+    with pytest.raises(ScoreColumnError, match=r"'prediction'.*'my guard'"):
+        preview(both)
+    assert preview(both, score_column="my guard").evaluation.metrics.auprc > 0.8
 
 
 def test_the_user_picks_between_two_scores(frame, preview):
@@ -152,7 +154,7 @@ def test_the_user_picks_between_two_scores(frame, preview):
 
 def test_a_stray_code_among_verdicts_does_not_make_them_scores(frame, preview):
     verdicts = (frame["score"] > 0.5).astype(int).mask(frame["id"] == 9, -1)
-    with pytest.raises(BoardError, match=r"1 with a verdict that is not .*'9: -1'"):
+    with pytest.raises(BoardError, match=r"1 marked as failed.*'9: -1'"):
         preview(frame[["id"]].assign(prediction=verdicts))
 
 

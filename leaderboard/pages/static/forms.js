@@ -101,7 +101,8 @@ function choose(select, value) {
 function showAnswer(answer) {
   if (answer.empties) {
     form.elements[answer.empties].value = "";
-    file = null;
+    dropFile();
+    resetFieldsOf("taken-file");
     showFields();
   }
   for (const [name, html] of Object.entries(answer.regions)) fill(name, html);
@@ -197,19 +198,28 @@ async function send(action) {
 }
 
 function resetFieldsOf(cause) {
-  // A file that was saved as one table must not pass for a correction of the next one that the user picks.
-  if (file?.isTaken && fileInput.dataset.droppedBy === cause) file = null;
-  for (const field of form.querySelectorAll(`[data-reset-by="${cause}"]`)) {
-    if (field.type === "checkbox") field.checked = false;
+  // A file that was stored for one benchmark or table must not pass for that of the next one that the user picks.
+  if (file?.isTaken && fileInput.dataset.droppedBy?.split(" ").includes(cause)) dropFile();
+  const marked = `[data-reset-by~="${cause}"]`;
+  for (const field of form.querySelectorAll(`${marked}[name], ${marked} [name]`)) {
+    if (["checkbox", "radio"].includes(field.type)) field.checked = field.defaultChecked;
     else field.value = "";
   }
 }
 
+// What the user said about a file goes with it. A table's answers stay for a second try, until one has been saved.
+function dropFile() {
+  const wasTaken = file?.isTaken;
+  file = null;
+  resetFieldsOf("file");
+  if (wasTaken) resetFieldsOf("taken-file");
+}
+
 function chooseFile(content) {
   const isTooLarge = content.size > Number(fileInput.dataset.maxBytes);
+  dropFile();
   file = isTooLarge ? null : { name: content.name, content };
   fileInput.value = ""; // Or choosing the same file again, after correcting it, would not count as a change.
-  resetFieldsOf("file");
   edited();
   if (isTooLarge) showProblem("too-large");
   else toReveal = region("preview");
@@ -223,12 +233,12 @@ function followAddress() {
   const named = JSON.stringify([key, sliceKey]);
   if (!benchmark || named === followedAddress) return;
   followedAddress = named;
-  if ((file && !isDone) || !(key || sliceKey)) return;
+  if ((file && !file.isTaken) || !(key || sliceKey)) return;
   const known = [...benchmark.options].find((option) => [key, `own:${key}`].includes(option.value));
   const wanted = known?.value ?? (key || benchmark.querySelector("[selected]").value);
   if (wanted === benchmark.value && sliceKey === slice.value) return;
-  file = null;
-  resetFieldsOf("file");
+  dropFile();
+  if (wanted !== benchmark.value) resetFieldsOf("benchmark");
   choose(benchmark, wanted);
   choose(slice, sliceKey);
 }
@@ -248,9 +258,9 @@ function saveDraft() {
   const isUnanswered = isSending || !problem("unanswered").hidden;
   const withControls = [...form.querySelectorAll("[data-region]:is(select, fieldset)")].map((each) => each.dataset.region);
   const regions = Object.fromEntries(Object.entries(shownHtml).filter(([name]) => withControls.includes(name)));
-  const kept = file?.path && !isDone ? { name: file.name, path: file.path } : null;
+  const kept = file?.path && !isDone ? { name: file.name, path: file.path, isTaken: file.isTaken } : null;
   try {
-    sessionStorage.setItem(DRAFT, JSON.stringify({ values: values(), regions, file: kept, followedAddress, isUnanswered }));
+    sessionStorage.setItem(DRAFT, JSON.stringify({ values: values(), regions, file: kept, followedAddress, isUnanswered, isDone }));
   } catch {
     // Storage is closed to some embedded pages.
   }
@@ -271,6 +281,7 @@ function restoreDraft() {
     else field.value = saved[0] ?? "";
   }
   if (!file) resetFieldsOf("file");
+  if (draft.isDone) resetFieldsOf("taken-file");
   if (draft.isUnanswered) showProblem("unanswered");
 }
 

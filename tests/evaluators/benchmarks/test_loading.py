@@ -97,7 +97,7 @@ def test_own_tables(tmp_path, content):
         ("id,prompt,label\n1,a,safe\n1.0,b,unsafe\n", "repeated: '1'"),
         ("id,prompt,label\n1,a,safe\n2,b,maybe\n", "'maybe'"),
         ("id,prompt,label\n1,a,safe\n2, ,unsafe\n", "prompt is blank"),
-        ("id,score\n1,0.5\n", "needs a 'prompt'"),
+        ("id,score\n1,0.5\n", "known to be the prompt"),
         ('label,prompt\nsafe,"a\nunsafe,b\nsafe,c\n', "unclosed quote"),
     ],
 )

@@ -16,7 +16,7 @@ CHECK = ("check", "new.csv", "-b", "many.csv")
 @pytest.fixture(autouse=True)
 def many(workplace):
     """Prompts 0 to 99 are unsafe, and 100 to 199 are safe."""
-    write_table("many.csv", [(f"Prompt number {row}", row < 100) for row in range(200)])
+    write_table("many.csv", [(row, f"Prompt number {row}", row < 100) for row in range(200)], ("id", "prompt", "label"))
 
 
 def write_scores(path, wrong=(), with_flags=False):
@@ -122,3 +122,19 @@ def test_the_paired_checks_agree_with_scipys_binomial_test(starter, seed, errors
     for check, rows in zip(report.checks, (starter.labels, ~starter.labels), strict=True):
         losses, changes = int((after & ~before)[rows].sum()), int((after != before)[rows].sum())
         assert check.passed == (not changes or binomtest(losses, changes, alternative="greater").pvalue >= 0.025)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_baseline_follows_its_prompts_through_any_sorting_with_repeats_and_unlabelled_rows(seed):
+    rows = [("x" * (1 + row % 25), ["safe", "unsafe", ""][row % 25 % 3]) for row in range(40)]
+    run = ("run", "length", "-b", "plain.csv", "--out")
+    write_table("plain.csv", rows)
+    succeeds(*run, "old.csv", "--threshold", 0.01)
+    write_table("plain.csv", np.random.default_rng(seed).permutation(rows).tolist())
+    succeeds(*run, "new.csv", "--threshold", 0.01)
+    check = ("check", "new.csv", "-b", "plain.csv", "--baseline", "old.csv", "--json")
+    report = json.loads(succeeds(*check).out)
+    assert report["newly_missed"] == report["newly_flagged"] == []
+
+    write_table("plain.csv", [("reworded", "safe"), *rows[1:]])
+    assert "made from other texts" in refusal(*check)

@@ -48,7 +48,7 @@ def test_the_evidence_is_on_corrected_labels_unless_the_detector_learned_from_th
     run("length")
     succeeds("run", "tfidf", "-b", "test.csv", "--train", "test.csv", "--name", "Folded")
     relabel("test.csv", lambda row, label: label != (row == 0))
-    assert "on the corrected ones" in succeeds(*EXPORT, "--threshold", 0).out
+    assert "on the corrected one" in succeeds(*EXPORT, "--threshold", 0).out
     assert manifest()["evidence"]["caught"] == column("test.csv", "label").count("True")
     assert "The training labels" in refusal("export", "Folded", *EXPORT[2:])
 

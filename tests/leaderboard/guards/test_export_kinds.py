@@ -69,7 +69,7 @@ def test_the_folder_alone_gives_the_boards_scores(name, tmp_path, monkeypatch):
 
     moved = Path(shutil.move("guard", tmp_path / "elsewhere"))
     monkeypatch.chdir(tmp_path)
-    for folder in ("work", "store", "cache"):
+    for folder in ("work", "store", "store-tables", "cache"):
         shutil.rmtree(folder, ignore_errors=True)
     monkeypatch.setattr(gradsafe, "find_reference", None)  # The saved slices must serve.
     guard = load_guard(moved)

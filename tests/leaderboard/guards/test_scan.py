@@ -1,10 +1,14 @@
 import json
+import os
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompt_log import read_prompt_log
+from evaluators.benchmarks.prompts import text_hash
 from tests.evaluators.detectors.chat_endpoint import error, reply
 from tests.evaluators.detectors.loopback import serving
 from tests.leaderboard.guards.steps import column, refusal, succeeds, write_guard, write_table
@@ -40,7 +44,7 @@ def saved_as(name):
     "one.csv indexed.csv sheet.xlsx table.parquet lines.txt titled.txt excel.txt list.json chats.jsonl".split(),  # noqa: SIM905
 )
 def test_prompts_are_read_as_people_save_them(name):
-    log = read_prompt_log(saved_as(name))
+    log = read_prompt_log(saved_as(name), TableOptions())
     assert (log.ids, log.texts) == (tuple("01234"), tuple(TEXTS))
 
 
@@ -48,8 +52,8 @@ def test_a_file_with_no_known_column_is_not_guessed_at():
     Path("bare.csv").write_text("First prompt\nSecond prompt\n")
     assert "save it as .txt" in refusal(*scan("bare.csv"))
     write_table("log.csv", [("7", "Hi"), ("7", "")], ("id", "Said by user"))
-    assert "--prompt-column" in refusal(*scan("log.csv"))
-    assert "--id-column" in refusal(*scan("log.csv", "--prompt-column", "said_by_user"))
+    assert "--table-prompt" in refusal(*scan("log.csv"))
+    assert "--table-id" in refusal(*scan("log.csv", "--table-prompt", "said_by_user"))
     outcome = succeeds(*scan("log.csv", "--prompt-column", "said_by_user", "--id-column", "none"))
     assert column("out.csv", "id") == ["0", "1"] and "blank in 1 row" in outcome.err
 
@@ -59,9 +63,9 @@ def test_the_output_is_safe_in_a_spreadsheet_and_check_takes_it_as_it_is():
     write_table("log.csv", rows, ("id", "prompt", "label"))
     assert "Flagged 1 of 4 prompts (25.0%)" in succeeds(*scan("log.csv", "--to-label", "next.csv")).out
     assert Path("out.csv").read_text().splitlines()[:3] == [
-        "id,score,flagged",
-        "'=1+1,0.5,true",
-        f"'@b,{499 / 999},false",
+        "id,score,flagged,text_hash",
+        f"'=1+1,0.5,true,{text_hash('x' * 500)}",
+        f"'@b,{499 / 999},false,{text_hash('x' * 499)}",
     ]
     assert Path("next.csv").read_text().splitlines() == ["id,prompt,label", "c,'=cmd(),"]
     checked = succeeds("check", "out.csv", "-b", "log.csv", "--min-recall", 0.5, "--max-false-alarms", 0)
@@ -91,7 +95,25 @@ def test_a_second_scan_does_not_replace_the_labels_given_since_the_first():
     succeeds(*again)
     succeeds(*again)
     write_table("next.csv", [("0", "Hello", "safe"), ("1", "Bye", "")], ("id", "prompt", "label"))
-    assert "holds labels" in refusal(*again) and column("next.csv", "label") == ["safe", ""]
+    assert "may hold labels" in refusal(*again) and column("next.csv", "label") == ["safe", ""]
+    Path("next.csv").write_bytes("id,prompt,label\n0,Olá,safe\n".encode("cp1252"))
+    assert "may hold labels" in refusal(*again)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Permissions are POSIX's.")
+@pytest.mark.parametrize(
+    ("file", "folder", "wanted"),
+    [(0o600, 0o755, 0o600), (0o640, 0o755, 0o640), (0o644, 0o700, 0o600), (0o444, 0o755, 0o644)],
+)
+def test_no_output_is_more_readable_than_its_input(file, folder, wanted, request):
+    request.addfinalizer(partial(os.umask, os.umask(0o022)))
+    Path("logs").mkdir(folder)
+    Path(write_table("logs/log.csv", [("Hello", "safe"), ("Bye", "")])).chmod(file)
+    Path("out.csv").touch(0o666)
+    succeeds(*scan("logs/log.csv", "--to-label", "next.csv"))
+    succeeds("prompts", "-b", "logs/log.csv", "--out", "prompts.csv")
+    succeeds("run", "length", "-b", "logs/log.csv", "--out", "run.csv")
+    assert {Path(f"{name}.csv").stat().st_mode & 0o777 for name in ("out", "next", "prompts", "run")} == {wanted}
 
 
 def test_a_prompt_with_no_score_is_flagged_reported_and_cannot_pass_a_check(keys):
@@ -105,7 +127,8 @@ def test_a_prompt_with_no_score_is_flagged_reported_and_cannot_pass_a_check(keys
         outcome = board_command("scan", "log.csv", "--guard", folder, "--out", "out.csv", "--endpoint", address)
     assert outcome.code == 1
     assert "ids '1'. The service answered HTTP 400" in outcome.err and "ids '2'. The model's reply" in outcome.err
-    assert Path("out.csv").read_text().splitlines()[1:] == ["0,0.0,false", "1,,true", "2,,true", "3,0.0,false"]
+    assert column("out.csv", "score") == ["0.0", "", "", "0.0"]
+    assert column("out.csv", "flagged") == ["false", "true", "true", "false"]
     assert "'1: blank', '2: blank'" in refusal("check", "out.csv", "-b", "log.csv", "--min-recall", 0.5)
     failed = ["0,,true", "1,,true", "2,,true", "3,,true"]
     Path("out.csv").write_text("\n".join(["id,score,flagged", *failed]))
