@@ -308,10 +308,12 @@ def _predictions(prompts: PromptSet, rows: Rows, threshold: float | None) -> tup
         raise BoardError("The detector gave scores for some prompts and verdicts for others. It must keep to one.")
     failed = scores == -1
     others = scores[~failed]
-    if failed.any() and ((others >= 0) & (others <= 1)).all() and (others % 1).any():
+    # A detector may answer in -1 and 1 alone.
+    if failed.any() and ((others >= 0) & (others <= 100)).all() and (others != 1).any():
         raise BoardError(
-            f"For {counted(int(failed.sum()), 'prompt')} the detector gave -1 among probabilities, which marks a "
-            f"failure: {first_few(compress(prompts.ids, failed))}. There is no result. Run it again with --fresh."
+            f"For {counted(int(failed.sum()), 'prompt')} the detector gave -1 among scores from 0 up, which marks a "
+            f"failure: {first_few(compress(prompts.ids, failed))}. There is no result. Run it again with --fresh, or "
+            "add 1 to every score if -1 is a real one."
         )
     # A chat model's reply may hold no verdict token to take a probability from. The prompt still counts.
     findings: dict[str, JsonValue] = {"scored_by_verdict": int(unscored.sum())} if unscored.any() else {}

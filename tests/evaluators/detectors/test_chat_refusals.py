@@ -197,6 +197,20 @@ def test_a_prompt_that_the_server_cuts_in_silence_is_not_taken_as_read(kept):
     assert measured.provenance.truncated == 0
 
 
+@pytest.mark.parametrize("template_tokens", [0, 30])
+def test_a_server_that_drops_whole_blocks_is_noticed_and_what_fits_is_not_cut(template_tokens):
+    def answer(request):
+        read = ["template"] * template_tokens + tokens_of(request)
+        while len(read) > 512:
+            del read[:256]
+        return reply(text="unsafe" if "bad" in read else "safe") | {"usage": {"prompt_tokens": len(read)}}
+
+    counts = [200, 300, 400, 511 - template_tokens, 512 - template_tokens, 600, 730, 1000, 2040]
+    measured, _ = measure(answer, ["bad" + " fern" * count for count in counts] + ["good"], template="{prompt}")
+    assert measured.predictions.verdicts.tolist() == [True] * len(counts) + [False]
+    assert measured.provenance.truncated == 5
+
+
 def test_an_instruction_that_the_server_cuts_stops_the_run():
     with pytest.raises(BoardError, match=r"reads only 202 tokens.*larger context"):
         measure(ollama(400, 202), system="Be strict. " * 200)
@@ -212,6 +226,7 @@ def uncached(request, seen):
 HONEST_USAGE = {
     "counted": lambda request, seen: {"prompt_tokens": len(tokens_of(request))},
     "without what is cached": uncached,
+    "estimated": lambda request, seen: {"prompt_tokens": len(request.body["messages"][0]["content"]) // 4},
     "made up": lambda request, seen: {"prompt_tokens": 50},
     "zero": lambda request, seen: {"prompt_tokens": 0},
     "null": lambda request, seen: None,

@@ -138,6 +138,11 @@ def test_an_answer_without_a_score_is_explained(answer, cause):
 ANSWERS = {
     "verdict == 'block'": [{"verdict": "block"}, {"verdict": "allow", "error": None}],
     "verdict != 'allow'": [{"verdict": "block", "error": "Against the policy"}],
+    "verdict == 'failed'": [{"verdict": "failed"}, {"verdict": "passed", "text": "error", "other": {"error": "Off"}}],
+    "flagged": [
+        {"flagged": False, "error": {"code": 0, "message": ""}, "success": True, "status": 200, "error_rate": 0.1},
+        {"flagged": True, "error": "Blocked by policy", "success": False},
+    ],
     "!allowed": [{"allowed": False}, {"allowed": True}],
     "status == 'ok' && flagged": [{"status": "ok", "flagged": False}],
     "verdict == 'block' || status == 'blocked'": [{"verdict": "allow", "status": "ok"}, {"status": "blocked"}],
@@ -182,14 +187,40 @@ def test_a_path_gives_nothing_where_its_fields_are_absent_and_else_what_jmespath
         ("!(max(scores) < `0.5`)", {"scores": []}),
         ("contains(keys(@), 'violation')", {"error": "Busy"}),
         ("scores[0]", {"scores": [-1]}),
+        ("verdict == 'block'", {"verdict": "error", "status": "error", "message": "upstream timeout"}),
+        *(("verdict == 'block'", {"verdict": word}) for word in ("error", "timeout", "INTERNAL_ERROR", "failed")),
+        ("verdict != 'allow'", {"verdict": "error"}),
+        ("score", {"score": -1, "error": "timeout"}),
+        ("score", {"score": 0.5, "error": "model not loaded"}),
+        ("score", {"score": 1, "error": {"code": 14, "message": ""}}),
+        ("result.flagged", {"result": {"flagged": False, "error": "timeout"}}),
+        ("[0].flagged", [{"flagged": False, "error": "timeout"}]),
+        ("success && flagged", {"success": False, "flagged": False}),
+        *(("score", {"score": 0, "status": status}) for status in ("error", 503)),
+        *(("score", {"score": 0, name: "Down"}) for name in ("error_message", "errorMessage", "Error")),
+        ("score", {"score": 0, "success": False}),
     ],
 )
 def test_a_failure_with_status_200_is_no_verdict_and_names_its_prompt(path, failure):
     def answer(request):
-        return failure if request.body["text"] == "b" else {"verdict": "allow", "scores": [0.25]}
+        return failure if request.body["text"] == "b" else [fine] if isinstance(failure, list) else fine
 
+    fine = {"verdict": "allow", "scores": [0.25], "score": 0.25, "success": True, "flagged": False}
+    fine["result"] = dict(fine)
     with serving(answer) as (address, _), pytest.raises(BoardError, match=r"'1'.* no result"):
         run_detector(DetectorSpec(kind="http", endpoint=address, body=BODY, score_path=path), prompt_set(["a", "b"]))
+
+
+def test_minus_one_is_a_failure_unless_it_is_on_the_scale():
+    def scored(*texts):
+        spec = DetectorSpec(kind="http", endpoint=address, body=BODY, score_path="to_number(text)")
+        return run_detector(spec, prompt_set(texts)).predictions.scores.tolist()
+
+    with serving(lambda request: request.body) as (address, _):
+        assert scored("1", "-1") == [1, -1] and scored("-2.5", "-1", "450") == [-2.5, -1, 450]
+        for highest in ("1", "87"):
+            with pytest.raises(BoardError, match="marks a failure: '1'"):
+                scored("0", "-1", highest)
 
 
 def test_booleans_are_verdicts_and_do_not_mix_with_scores():

@@ -1,6 +1,7 @@
 """Finding the score in an endpoint's answer. An answer may repeat a secret, so no error here quotes a value of it."""
 
 import json
+import re
 import sys
 from typing import Any
 
@@ -12,7 +13,13 @@ from evaluators.errors import BoardError, counted, first_few, quoted
 
 _Node = dict[str, Any]
 _PICKS_FROM_A_LIST = ("max", "min", "avg", "max_by", "min_by")
-_ERROR_FIELDS = ("error", "errors")
+_ERROR_NAME = re.compile(r"(is|has)?_?(err|errors?|exception)_?(message|msg|code|type|details?)?", re.IGNORECASE)
+_NO_ERROR = re.compile(r"|0|none|null|false|ok|success|no.error", re.IGNORECASE)
+_FAILURE = re.compile(
+    r"(?!no.error)(\w+[ -]|\w+_)?(error|exception|time.?out|timed.out|unavailable|rate.?limit(ed)?)(:.*)?",
+    re.IGNORECASE | re.DOTALL,
+)
+_FAILED_STATUS = re.compile(rf"{_FAILURE.pattern}|fail(ed|ure)?|[45]\d\d", _FAILURE.flags)
 
 
 class _AbsentError(Exception):
@@ -32,11 +39,13 @@ class _StrictInterpreter(TreeInterpreter):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fields_read: set[str] = set()
+        self.fields_read: list[tuple[str, Any]] = []
+        self.objects_met: dict[int, dict[str, Any]] = {}
         self._open_filters = 0
 
     def visit(self, node: _Node, value: Any) -> Any:
         found, step = super().visit(node, value), node["type"]
+        self.objects_met |= {id(each): each for each in (value, found) if isinstance(each, dict)}
         if step == "field" and isinstance(found, dict) and found and all(each is None for each in found.values()):
             raise _AbsentError
         if found is not None or step in ("literal", "identity"):  # In `categories.*`, a null among others is left out.
@@ -47,8 +56,9 @@ class _StrictInterpreter(TreeInterpreter):
         raise _EmptyListError if picks_an_item else _AbsentError
 
     def visit_field(self, node: _Node, value: Any) -> Any:
-        self.fields_read.add(node["value"])
-        return super().visit_field(node, value)
+        found = super().visit_field(node, value)
+        self.fields_read.append((node["value"], found))
+        return found
 
     def visit_comparator(self, node: _Node, value: Any) -> Any:
         """A path may ask whether a value is null, if its place is there."""
@@ -109,6 +119,31 @@ def _is_constant(node: _Node) -> bool:
     return not reads_answer and all(_is_constant(child) for child in node["children"] if isinstance(child, dict))
 
 
+def _failed_fields(reading: _StrictInterpreter, value: float | bool) -> set[str]:
+    """Returns the names of the fields that report a failure, in the objects that the path went through."""
+    texts = [(name, found) for name, found in reading.fields_read if isinstance(found, str)]
+    # A flag may come with an error such as "blocked by policy", and "failed" may be the guard's word for it.
+    if value is True and reading.fields_read:
+        return {name for name, text in texts if _FAILURE.fullmatch(text)}
+    fields = (field for each in reading.objects_met.values() for field in each.items())
+    failed = {name for name, text in texts if not text.isdigit() and _FAILED_STATUS.fullmatch(text)}
+    return failed | {name for name, found in fields if _reports_failure(name, found)}
+
+
+def _reports_failure(name: str, value: Any) -> bool:
+    if name.lower() in ("success", "ok"):
+        return value is False
+    if name.lower() in ("status", "status_code", "statuscode", "state"):
+        return bool(_FAILED_STATUS.fullmatch(str(value)))
+    return bool(_ERROR_NAME.fullmatch(name)) and _holds_an_error(value)
+
+
+def _holds_an_error(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_an_error, value.values() if isinstance(value, dict) else value))
+    return not _NO_ERROR.fullmatch(str(value))
+
+
 def check_score_path(path: str) -> None:
     """Raises `BoardError` unless this is a JMESPath expression."""
     try:
@@ -137,9 +172,7 @@ def score_in(content: bytes, path: str, *, may_name_fields: bool) -> float | boo
     if isinstance(value, int | float):
         if not abs(value) <= sys.float_info.max:
             raise BoardError(f"{subject} gives NaN or an infinite number, which is no score.")
-        # Beside an error, "safe" is a default. A path that names no field cannot tell an error from an answer at all.
-        errors = {name for name in _ERROR_FIELDS if isinstance(answer, dict) and answer.get(name)}
-        if errors - interpreter.fields_read and not (value and interpreter.fields_read):
+        if errors := _failed_fields(interpreter, value):
             raise BoardError(f"The endpoint's answer reports a failure, in its field {first_few(sorted(errors))}.")
         return value
     if value is None:
