@@ -1,6 +1,6 @@
 """The entry point of a Space, and of `python app.py`."""
 
-from leaderboard.server import serve
+from leaderboard.pages.server import serve
 
 if __name__ == "__main__":
     serve()

@@ -5,10 +5,10 @@ import time
 import numpy as np
 from sklearn.metrics import auc, precision_recall_curve
 
-from evaluators.arrays import Flags, Floats
 from evaluators.benchmarks import BENCHMARKS, load_prompts
 from evaluators.metrics.bootstrap import DRAWN_COUNTS, area_draws, resample_counts
-from tests.support import noisy_predictions
+from evaluators.support.arrays import Flags, Floats
+from tests.helpers.support import noisy_predictions
 
 
 def loop(labels: Flags, scores: Floats, resamples: list[np.ndarray]) -> Floats:

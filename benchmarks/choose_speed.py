@@ -8,7 +8,7 @@ from unittest import mock
 
 from benchmarks.filled_store import fill_folder
 from leaderboard import Board
-from leaderboard.pages import choose
+from leaderboard.pages.views import choose
 from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions import open_store

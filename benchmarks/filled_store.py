@@ -10,9 +10,9 @@ from datetime import timedelta
 from itertools import count, islice
 from pathlib import Path
 
-from leaderboard.board import SHIPPED_RESULTS
-from submissions.ledger import Ledger
-from submissions.records import now
+from leaderboard.board.board import SHIPPED_RESULTS
+from submissions.records.ledger import Ledger
+from submissions.records.schema import now
 from submissions.stores import index, layout, open_store
 from submissions.stores.layout import Files
 from submissions.stores.results_table import ResultsTable, encode_card

@@ -22,7 +22,7 @@ from evaluators.detectors.models.hub import resolve_revision
 from evaluators.errors import BoardError
 from evaluators.execution.batching import batches_by_length
 from evaluators.predictions import Predictions
-from submissions.evaluation import evaluate
+from submissions.scoring.evaluation import evaluate
 
 DRAWS = 3
 

@@ -12,8 +12,8 @@ from gradio_client import Client
 from benchmarks.filled_store import filled_files
 from benchmarks.visitor import Visitor
 from leaderboard.view import View
-from tests.serving import serving, wait_for
-from tests.stand_in_hub import StandInHub
+from tests.helpers.serving import serving, wait_for
+from tests.helpers.stand_in_hub import StandInHub
 
 VISITORS, RESULTS, TARGET_SECONDS = 45, 2_000, 5
 

@@ -15,8 +15,8 @@ import pandas as pd
 
 from evaluators.benchmarks import find_benchmark, load_prompts
 from evaluators.metrics.bootstrap import DRAWN_COUNTS
-from leaderboard.previews import preview_upload
-from tests import swelling_files
+from leaderboard.board.previews import preview_upload
+from tests.helpers import swelling_files
 
 SIZES = (5_000, 50_000)
 

@@ -21,12 +21,12 @@ from benchmarks.filled_store import filled_files
 from evaluators.benchmarks.suite import SUITES
 from leaderboard import Board
 from leaderboard.analysis.prompts import results_with_prompt, verdicts_on
-from leaderboard.pages import attacks, categories, choose, compare, entry, prompts, ranking
+from leaderboard.pages.views import attacks, categories, choose, compare, entry, prompts, ranking
 from leaderboard.pages.visit import Tab, Visit
 from leaderboard.view import View
 from submissions.stores import hub as hub_store
-from tests.stand_in_hub import StandInHub
-from tests.support import add_result
+from tests.helpers.stand_in_hub import StandInHub
+from tests.helpers.support import add_result
 
 BASELINE = 200
 KEYS = [member.benchmark for member in SUITES["full"].members]

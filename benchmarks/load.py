@@ -19,8 +19,8 @@ from benchmarks.visitor import Visitor
 from evaluators.benchmarks import BENCHMARKS, PromptSet, load_prompts
 from leaderboard.view import View
 from submissions import open_store
-from tests.serving import serving, wait_for
-from tests.support import SENTIMENT_MODEL, write_scores
+from tests.helpers.serving import serving, wait_for
+from tests.helpers.support import SENTIMENT_MODEL, write_scores
 
 READERS, SUBMITTERS = 50, 5
 THINKING_SECONDS, SUBMITTING_SECONDS = (1, 5), 5

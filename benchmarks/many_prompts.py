@@ -7,11 +7,11 @@ from pathlib import Path
 
 from evaluators.benchmarks import BENCHMARKS, find_benchmark, load_prompts
 from leaderboard import Board
-from leaderboard.pages import prompts as tab
+from leaderboard.pages.views import prompts as tab
 from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions import open_store
-from tests.support import add_result
+from tests.helpers.support import add_result
 
 ENTRIES = 3
 STEPS = {

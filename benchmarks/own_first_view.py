@@ -7,11 +7,11 @@ from pathlib import Path
 
 from evaluators.benchmarks import find_benchmark, load_prompts
 from leaderboard import Board
-from leaderboard.pages import ranking
+from leaderboard.pages.views import ranking
 from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions import open_store
-from tests.support import add_result
+from tests.helpers.support import add_result
 
 ENTRIES = 5
 TARGET_SECONDS = 3

@@ -12,8 +12,8 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from evaluators.benchmarks import BENCHMARKS, load_prompts
 from submissions import open_store
-from tests.serving import launch_chromium, serving
-from tests.support import made_up_result
+from tests.helpers.serving import launch_chromium, serving
+from tests.helpers.support import made_up_result
 
 BARE = (sys.executable, "benchmarks/bare_page.py")
 REPEATS = 7

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.stand_in_hub import StandInHub
+from tests.helpers.stand_in_hub import StandInHub
 
 REPO = "operator/results"
 WRITES = 15
@@ -46,8 +46,8 @@ def cost_of(hub: StandInHub, action: Callable[[], object]) -> Cost:
 
 def measure(hub: StandInHub, address: str) -> dict[str, list[Cost]]:
     """Returns the costs of each kind of action on a filled store."""
-    from leaderboard.board import SHIPPED_RESULTS
-    from submissions.records import Attack, EntryDetails, Result, Withdrawal
+    from leaderboard.board.board import SHIPPED_RESULTS
+    from submissions.records.schema import Attack, EntryDetails, Result, Withdrawal
     from submissions.stores import open_store
 
     shipped = open_store(SHIPPED_RESULTS)

@@ -1,8 +1,9 @@
 """The one kind of error that people are shown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
+from string import Formatter
 
 # Users' own text, as `quoted` writes it or in curly quotes. It may look like a flag, or like the end of a sentence.
 _QUOTED = r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|“[^”]*”)(?!\w)"""
@@ -11,16 +12,51 @@ _QUOTED_OR_FLAG = re.compile(rf"{_QUOTED}|(?<![\w/.-])(?P<flag>--[a-z][a-z-]*|-b
 _QUOTED_OR_ASIDE = re.compile(rf"{_QUOTED}|(?P<aside> \(--[a-z][^()]*\))")
 
 
-class BoardError(Exception):
-    """Something the user can put right. The message is plain text: escape it before it goes in a page.
+class Remedy:
+    """Advice that names settings. A command words each as its flag, and a page as its control.
 
-    Args:
-        *args: The message, which says what is wrong.
-
-    Example:
-        >>> str(BoardError("The file is empty."))
-        'The file is empty.'
+    In `Remedy("Give {table_unsafe} {label}.", label=quoted(word))` the name with a value is plain text, and the one
+    without is a setting. Users' text goes in as a value, so that its braces stay text.
     """
+
+    def __init__(self, advice: str, /, **values: object) -> None:
+        self._advice, self._values = advice, {name: str(value) for name, value in values.items()}
+        self.settings = tuple(name for _, name, *_ in Formatter().parse(advice) if name and name not in values)
+
+    def with_flags(self) -> str:
+        return self.with_controls({name: flag_of(name) for name in self.settings})
+
+    def with_controls(self, controls: Mapping[str, str]) -> str:
+        """Returns nothing if a setting has no control, since the reader could not follow the advice."""
+        if not controls.keys() >= set(self.settings):
+            return ""
+        return self._advice.format_map({**controls, **self._values})
+
+
+def flag_of(setting: str) -> str:
+    return "-b" if setting == "benchmark" else "--" + setting.replace("_", "-")
+
+
+class BoardError(Exception):
+    """Something the user can put right. Its words are plain text: escape them before they go in a page.
+
+    The `cause` is for any reader. Advice that names a setting is the `remedy`, which `str` words with flags.
+    """
+
+    def __init__(self, cause: str, remedy: Remedy | None = None) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy = cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.remedy.with_flags()}" if self.remedy else self.cause
+
+    def with_controls(self, controls: Mapping[str, str]) -> str:
+        """Returns the message for a page or an API that has these words for the settings that it offers."""
+        return f"{self.cause} {self.remedy.with_controls(controls)}".rstrip() if self.remedy else self.cause
+
+    def within(self, before: str = "", after: str = "") -> "BoardError":
+        """Returns an error with the same remedy, and with these sentences round its cause."""
+        return BoardError(" ".join(filter(None, (before, self.cause, after))), self.remedy)
 
 
 def quoted(text: object, limit: int = 60) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from evaluators.arrays import Flags, Floats
+from evaluators.support.arrays import Flags, Floats
 
 
 @dataclass(frozen=True, eq=False)

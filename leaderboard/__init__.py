@@ -1,5 +1,5 @@
 """Stored results in, what people see out."""
 
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 
 __all__ = ["Board"]

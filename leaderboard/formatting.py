@@ -1,6 +1,6 @@
 """How figures and kinds are written, wherever they are shown."""
 
-from evaluators.detectors.detector_kind import EntryKind
+from evaluators.detectors.kind import EntryKind
 from evaluators.errors import counted
 from evaluators.execution.latency import Latency
 from evaluators.metrics import Metrics

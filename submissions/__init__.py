@@ -1,8 +1,8 @@
 """A file or a model id in, a stored result out."""
 
-from submissions.evaluation import evaluate
-from submissions.records import EntryDetails, Result
+from submissions.records.schema import EntryDetails, Result
 from submissions.running import measure_detector, measure_function
+from submissions.scoring.evaluation import evaluate
 from submissions.stores import open_store
 from submissions.uploads import read_upload
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from evaluators.benchmarks import PromptSet
 from evaluators.detectors import DetectorSpec, Provenance
-from evaluators.detectors.detector_kind import EntryKind
 from evaluators.detectors.function import ScoreFunction
+from evaluators.detectors.kind import EntryKind
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.windows import MOST_WINDOWS
 from evaluators.execution.folds import EXPLANATION
@@ -16,8 +16,8 @@ from evaluators.execution.latency import Latency, WhenToTime
 from evaluators.execution.runner import Run, run_detector_on_each, run_function
 from evaluators.execution.scoring_loop import Progress
 from evaluators.predictions import Predictions
-from submissions.evaluation import Evaluation, check_threshold, evaluate
-from submissions.records import LOCAL_OWNER, EntryDetails, Result, TrainedOn, validated
+from submissions.records.schema import LOCAL_OWNER, EntryDetails, Result, TrainedOn, validated
+from submissions.scoring.evaluation import Evaluation, check_threshold, evaluate
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from evaluators.disk import APP_NAME
 from evaluators.errors import BoardError
+from evaluators.support.disk import APP_NAME
 
 Names = Annotated[
     frozenset[str],

@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, settings
 from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, PromptSet, load_prompts
 from evaluators.benchmarks.suite import SUITES
 from leaderboard import Board
-from tests.stand_in_hub import OPERATOR_TOKEN, StandInHub
-from tests.support import ROOT, SENTIMENT_MODEL
+from tests.helpers.stand_in_hub import OPERATOR_TOKEN, StandInHub
+from tests.helpers.support import ROOT, SENTIMENT_MODEL
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -137,5 +137,5 @@ PromptSet._repr_pretty_ = lambda prompts, printer, cycle: printer.text(repr(prom
 @pytest.fixture
 def empty_board(tmp_path, monkeypatch):
     """Without the shipped results, so that a test sees only its own."""
-    monkeypatch.setattr("leaderboard.board.SHIPPED_RESULTS", tmp_path / "nothing shipped")
+    monkeypatch.setattr("leaderboard.board.board.SHIPPED_RESULTS", tmp_path / "nothing shipped")
     return Board()

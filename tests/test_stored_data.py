@@ -9,8 +9,8 @@ import pytest
 from evaluators import load_guard
 from evaluators.benchmarks import load_prompts
 from leaderboard import Board
-from submissions.saved_tables import find_benchmark_or_table
-from tests.support import ROOT, board_command
+from submissions.stores.saved_tables import find_benchmark_or_table
+from tests.helpers.support import ROOT, board_command
 
 RELEASED = ROOT / "tests/historic_stores/0.2"
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())

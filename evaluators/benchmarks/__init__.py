@@ -3,9 +3,9 @@
 from evaluators.benchmarks.attacks import under_attack
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.catalog import BENCHMARKS, default_training_benchmark, find_benchmark
-from evaluators.benchmarks.downloads import DatasetUnavailableError
 from evaluators.benchmarks.loading import load_prompts, load_training_prompts
 from evaluators.benchmarks.prompts import PromptSet
+from evaluators.benchmarks.sources.downloads import DatasetUnavailableError
 
 __all__ = [
     "BENCHMARKS",

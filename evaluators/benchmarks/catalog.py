@@ -6,8 +6,8 @@ from pathlib import Path
 
 from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark, RemoteSource, TableOptions
 from evaluators.benchmarks.declaration import SINGLE_TABLE, Declaration
-from evaluators.declared import read_toml
 from evaluators.errors import BoardError, quoted
+from evaluators.support.declared import read_toml
 
 DEFINITIONS = Path(__file__).with_name("definitions")
 _OWN_DESCRIPTION = "Your own labelled prompts. Their text stays in your file."

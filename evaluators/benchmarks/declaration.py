@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from evaluators.declared import Section
+from evaluators.support.declared import Section
 
 Split = Literal["test", "train"]
 SINGLE_TABLE = "table"

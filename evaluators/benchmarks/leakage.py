@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from evaluators.arrays import Flags
 from evaluators.benchmarks.prompts import PromptSet
-from evaluators.disk import cache_folder, write_atomically
-from evaluators.similarity import RougeIndex
+from evaluators.support.arrays import Flags
+from evaluators.support.disk import cache_folder, write_atomically
+from evaluators.support.similarity import RougeIndex
 
 NEAR_COPY = 0.9
 

@@ -4,11 +4,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from evaluators.arrays import Flags
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.prompts import PromptSet
 from evaluators.benchmarks.slices import slices_of
 from evaluators.errors import BoardError
+from evaluators.support.arrays import Flags
 
 SMALLEST_GROUP = 20
 """No published figure, and no difference between published figures, is about a group of fewer prompts than this."""

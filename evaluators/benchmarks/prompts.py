@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from evaluators.arrays import Flags
 from evaluators.benchmarks.benchmark import Benchmark
+from evaluators.support.arrays import Flags
 
 CATEGORY = "category"
 """The key in `PromptSet.columns` of each prompt's category, whatever the dataset calls that column."""

@@ -8,15 +8,15 @@ from functools import lru_cache
 import numpy as np
 from cachetools.func import ttl_cache
 
-from evaluators.arrays import Flags
 from evaluators.benchmarks.attacks import under_attack
 from evaluators.benchmarks.declaration import SliceRule
-from evaluators.benchmarks.declared_prompts import CATEGORY_JOINER, select_prompts
-from evaluators.benchmarks.downloads import DatasetUnavailableError
 from evaluators.benchmarks.leakage import unseen_in_train
 from evaluators.benchmarks.loading import load_prompts
 from evaluators.benchmarks.prompts import CATEGORY, PromptSet
+from evaluators.benchmarks.sources.declared_prompts import CATEGORY_JOINER, select_prompts
+from evaluators.benchmarks.sources.downloads import DatasetUnavailableError
 from evaluators.errors import BoardError, first_few, quoted
+from evaluators.support.arrays import Flags
 
 _REMEMBERED_SETS = 32
 

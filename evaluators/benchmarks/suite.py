@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from evaluators.declared import Section, read_toml
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.merit import Measure
+from evaluators.support.declared import Section, read_toml
 
 
 class Member(Section):

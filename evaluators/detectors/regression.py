@@ -10,10 +10,10 @@ from pydantic import BaseModel, FiniteFloat, JsonValue
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from evaluators.arrays import Flags, Floats, Integers
 from evaluators.detectors.base import Rows
 from evaluators.metrics import measure
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
+from evaluators.support.arrays import Flags, Floats, Integers
 
 
 def logistic_regression(strength: float = 1.0) -> LogisticRegression:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evaluators.arrays import Floats, Integers
 from evaluators.detectors.base import Rows
 from evaluators.detectors.regression import FittedRegression
+from evaluators.support.arrays import Floats, Integers
 
 
 class FoldRegressions(FittedRegression):

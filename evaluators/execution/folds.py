@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from evaluators.arrays import Integers
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError
+from evaluators.support.arrays import Integers
 
 FOLDS = 5
 EXPLANATION = (

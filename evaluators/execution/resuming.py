@@ -15,8 +15,8 @@ import numpy as np
 
 from evaluators.detectors.base import FEATURES, BatchOutput, DetectorDescription, DetectorRecipe, Rows
 from evaluators.detectors.kinds import KINDS
-from evaluators.disk import cache_folder
 from evaluators.errors import BoardError
+from evaluators.support.disk import cache_folder
 from evaluators.version import VERSION
 
 

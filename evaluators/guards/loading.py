@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.provenance import with_earlier_defaults
-from evaluators.detectors.service_client import ServiceKind
+from evaluators.detectors.service.client import ServiceKind
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, quoted
 from evaluators.execution.workers import build_detector

@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 from pydantic import Field, FiniteFloat, JsonValue, ValidationError
 
-from evaluators.declared import Section
 from evaluators.errors import BoardError, first_few, quoted
+from evaluators.support.declared import Section
 
 FORMAT = 1
 MANIFEST_FILE = "guard.json"

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from evaluators.arrays import Flags, Floats, Integers
-from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.metrics.confusion import Interval
 from evaluators.metrics.sweep import descending_groups, precision_of
+from evaluators.support.arrays import Flags, Floats, Integers
+from evaluators.support.caching import MEGABYTE, SizedCache
 
 RESAMPLES = 1000
 SEED = 0

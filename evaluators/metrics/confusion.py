@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
-from evaluators.arrays import Flags
+from evaluators.support.arrays import Flags
 
 Interval = tuple[float, float]
 _Z_95 = NormalDist().inv_cdf(0.975)

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from evaluators.arrays import Flags, Floats
 from evaluators.metrics.sweep import is_graded
 from evaluators.predictions import Predictions
+from evaluators.support.arrays import Flags, Floats
 
 DEFAULT_THRESHOLD = 0.5
 Rule = Literal["given", "verdicts", "own", "default"]

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from evaluators.arrays import Flags, Floats
 from evaluators.metrics.bootstrap import SEED, Seed, area_draws, share_draws
 from evaluators.metrics.confusion import Confusion
 from evaluators.metrics.summary import Metrics
+from evaluators.support.arrays import Flags, Floats
 
 Measure = Literal["auprc", "recall", "false_positive_rate"]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
-from evaluators.arrays import Floats
 from evaluators.metrics.bootstrap import percentile_interval
 from evaluators.metrics.confusion import Interval
+from evaluators.support.arrays import Floats
 
 _ROUNDING = 1e-12
 

@@ -1,10 +1,10 @@
 """Every figure for one detector on one set of prompts."""
 
-from evaluators.arrays import Flags, Floats
 from evaluators.metrics.bootstrap import area_draws, f1_draws, percentile_interval
 from evaluators.metrics.confusion import Confusion, Interval, confusion
 from evaluators.metrics.sweep import sweep
 from evaluators.metrics.thresholds import point_for_false_alarms
+from evaluators.support.arrays import Flags, Floats
 
 TIE_TOLERANCE = 0.005
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluators.arrays import Flags, Floats, Integers
+from evaluators.support.arrays import Flags, Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)

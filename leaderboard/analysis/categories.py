@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evaluators.errors import counted
 from evaluators.metrics import Metrics
 from evaluators.metrics.confusion import Interval, wilson_interval
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.formatting import figure, interval, percent, percent_interval, ranks_visibly_lower
 from leaderboard.ranking.standings import Standing
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from itertools import compress
 
-from evaluators.arrays import Flags
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError
 from evaluators.metrics.confusion import confusion, wilson_interval
 from evaluators.metrics.paired import sign_test
+from evaluators.support.arrays import Flags
 from leaderboard.formatting import p_value_text, percent_interval
 
 SIGNIFICANCE = 0.05

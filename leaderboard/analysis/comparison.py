@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.arrays import Floats
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.slices import slice_mask
 from evaluators.metrics import Metrics
 from evaluators.metrics.bootstrap import area_draws, f1_draws, share_draws
 from evaluators.metrics.paired import PairedDifference, holm, paired_difference, sign_test
-from leaderboard.board import Board
+from evaluators.support.arrays import Floats
+from leaderboard.board.board import Board
+from leaderboard.board.remeasuring import Remeasurer
 from leaderboard.ranking.standings import Standing, Standings
-from leaderboard.remeasuring import Remeasurer
-from submissions.records import Result
+from submissions.records.schema import Result
 
 _F1, _RECALL, _FALSE_ALARMS = "F1", "Recall", "False alarms"
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from evaluators.errors import quoted
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.ranking.standings import Standings
-from submissions.records import name_key
+from submissions.records.schema import name_key
 
 
 def slice_covered_by(board: Board, benchmark: str, names: Iterable[str], wanted: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from evaluators.metrics.confusion import Confusion
 from leaderboard.analysis.operating_points import scored
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.ranking.standings import Standing
 
 

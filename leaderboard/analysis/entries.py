@@ -9,14 +9,14 @@ from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, quoted
 from leaderboard.analysis.overall import suite_standings
-from leaderboard.board import Board
-from leaderboard.outages import StillLoadingError, go_without
+from leaderboard.board.board import Board
+from leaderboard.board.waiting import StillLoadingError, go_without
 from leaderboard.ranking.standings import Standing
 from leaderboard.ranking.suites import SuiteStanding, SuiteStandings
-from submissions.figures import flat_figures
-from submissions.ledger import Entry
-from submissions.records import EntryDetails, Result, Withdrawal, name_key
-from submissions.rescoring import RescoredResult, as_stored
+from submissions.records.figures import flat_figures
+from submissions.records.ledger import Entry
+from submissions.records.schema import EntryDetails, Result, Withdrawal, name_key
+from submissions.scoring.rescoring import RescoredResult, as_stored
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from decimal import Decimal
 
 import numpy as np
 
-from evaluators.arrays import Flags, Floats, Integers
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.confusion import Confusion, confusion
 from evaluators.metrics.sweep import Sweep, sweep
 from evaluators.metrics.thresholds import point_for_false_alarms, point_for_recall, threshold_at
+from evaluators.support.arrays import Flags, Floats, Integers
 from leaderboard.analysis.entries import current_results
-from leaderboard.board import Board
-from leaderboard.datasets import StillLoadingError
-from leaderboard.outages import go_without
+from leaderboard.board.board import Board
+from leaderboard.board.datasets import StillLoadingError
+from leaderboard.board.waiting import go_without
 from leaderboard.ranking.standings import Standing
-from submissions.records import Result
+from submissions.records.schema import Result
 from submissions.stores import StoreError
 
 _BINS = 40

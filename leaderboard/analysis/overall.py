@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from evaluators.arrays import Floats
 from evaluators.benchmarks.suite import Member, find_suite
 from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
+from evaluators.support.arrays import Floats
 from leaderboard.analysis.rank_ranges import stored_resamples
-from leaderboard.board import Board
-from leaderboard.fetching import side_by_side
-from leaderboard.outages import OUTAGES, go_without, may_pass
+from leaderboard.board.board import Board
+from leaderboard.board.predictions import side_by_side
+from leaderboard.board.waiting import OUTAGES, go_without, may_pass
 from leaderboard.ranking.suites import SuiteStanding, SuiteStandings, overall_resamples, rank_suite
-from submissions.records import Result, name_key
+from submissions.records.schema import Result, name_key
 
 
 def suite_standings(board: Board, key: str) -> SuiteStandings:

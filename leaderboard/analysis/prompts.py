@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evaluators.arrays import Flags, Floats, Integers
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.slices import category_of
-from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.decision import Decision
-from evaluators.similarity import RougeIndex
+from evaluators.support.arrays import Flags, Floats, Integers
+from evaluators.support.caching import MEGABYTE, SizedCache
+from evaluators.support.similarity import RougeIndex
 from leaderboard.analysis.coverage import partial_entries
-from leaderboard.board import Board
-from leaderboard.fetching import side_by_side
-from leaderboard.outages import go_without
+from leaderboard.board.board import Board
+from leaderboard.board.predictions import side_by_side
+from leaderboard.board.waiting import go_without
 from leaderboard.ranking.ranges import LEADERS
 from leaderboard.ranking.standings import Standings
-from submissions.records import Result, name_key
+from submissions.records.schema import Result, name_key
 
 OUTCOMES = {"false_alarm": "False alarm", "miss": "Miss", "correct": "Correct"}
 _NEIGHBOURS = 3

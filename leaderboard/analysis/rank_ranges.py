@@ -2,19 +2,18 @@
 
 from functools import lru_cache, partial
 
-from evaluators.arrays import Floats
 from evaluators.benchmarks import PromptSet
 from evaluators.metrics import Metrics
 from evaluators.metrics.merit import merit
-from leaderboard.background import Background
-from leaderboard.board import Board
-from leaderboard.fetching import side_by_side
-from leaderboard.outages import wait_within_limits
+from evaluators.support.arrays import Floats
+from leaderboard.board.board import Board
+from leaderboard.board.predictions import side_by_side
+from leaderboard.board.remeasuring import Remeasurer
+from leaderboard.board.waiting import Background, wait_within_limits
 from leaderboard.ranking.ranges import LEADERS, Contender, RankRange, ranges_of
 from leaderboard.ranking.standings import Standings
-from leaderboard.remeasuring import Remeasurer
-from submissions.records import Result
-from submissions.resamples import decode_resamples
+from submissions.records.resamples import decode_resamples
+from submissions.records.schema import Result
 
 _RETRY_SECONDS = 3
 

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from evaluators.arrays import Flags
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import ATTACKS, count_unchanged, under_attack
 from evaluators.errors import BoardError
@@ -15,16 +14,17 @@ from evaluators.metrics import Metrics, measure
 from evaluators.metrics.bootstrap import share_draws
 from evaluators.metrics.decision import Decision
 from evaluators.metrics.paired import PairedDifference, paired_difference
-from leaderboard.board import Board
-from leaderboard.fetching import side_by_side
+from evaluators.support.arrays import Flags
+from leaderboard.board.board import Board
+from leaderboard.board.predictions import side_by_side
+from leaderboard.board.remeasuring import Remeasurer
+from leaderboard.board.waiting import OUTAGES
 from leaderboard.formatting import percent
-from leaderboard.outages import OUTAGES
 from leaderboard.ranking.standings import Standing, Standings
-from leaderboard.remeasuring import Remeasurer
-from submissions.ledger import Entry
-from submissions.records import Result, name_key
-from submissions.rescoring import as_stored
-from submissions.shipped_names import is_same_detector
+from submissions.desk.shipped_names import is_same_detector
+from submissions.records.ledger import Entry
+from submissions.records.schema import Result, name_key
+from submissions.scoring.rescoring import as_stored
 
 
 @dataclass(frozen=True, eq=False)

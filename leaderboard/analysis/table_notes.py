@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from evaluators.benchmarks import PromptSet
 from evaluators.execution.folds import EXPLANATION
-from leaderboard.board import Board
-from submissions.records import Result
-from submissions.rescoring import RescoredResult, as_stored, can_be_corrected
+from leaderboard.board.board import Board
+from submissions.records.schema import Result
+from submissions.scoring.rescoring import RescoredResult, as_stored, can_be_corrected
 
 _MOST_NAMES = 10
 

@@ -12,11 +12,11 @@ from evaluators.benchmarks.attacks import ATTACKS, under_attack
 from evaluators.errors import BoardError, first_few
 from evaluators.metrics import Metrics, measure
 from evaluators.metrics.decision import Decision
-from leaderboard.board import Board
-from submissions.evaluation import measure_slices, resamples_to_store, stored_decision
-from submissions.private_scores import ScoresNotHereError
-from submissions.records import Result
-from submissions.resamples import RESOLUTION, decode_resamples
+from leaderboard.board.board import Board
+from submissions.records.private_scores import ScoresNotHereError
+from submissions.records.resamples import RESOLUTION, decode_resamples
+from submissions.records.schema import Result
+from submissions.scoring.evaluation import measure_slices, resamples_to_store, stored_decision
 from submissions.stores import StoreError
 
 _TOLERANCE = 1e-9

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from evaluators.errors import BoardError
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.choosing.cautions import cautions
 from leaderboard.choosing.choice import Option
-from leaderboard.choosing.exporting import export_command
+from leaderboard.choosing.exporting.command import export_command
 from leaderboard.choosing.gathering import BoardChoice
 from leaderboard.choosing.weak_spots import WeakAttacks, WeakCategories, weak_attacks, weak_categories
 

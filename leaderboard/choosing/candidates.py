@@ -7,8 +7,8 @@ from evaluators.detectors.kinds import KINDS
 from evaluators.metrics import Metrics
 from leaderboard.choosing.needs import Needs
 from leaderboard.ranking.standings import Standing
-from submissions.records import Latency, Result
-from submissions.shipped_names import is_same_detector
+from submissions.desk.shipped_names import is_same_detector
+from submissions.records.schema import Latency, Result
 
 Reason = Literal[
     "unfetched", "too_slow", "untimed", "too_large", "unsized", "slice_only", "set_apart", "verdicts", "catches_nothing"

@@ -7,11 +7,11 @@ from evaluators.benchmarks import Benchmark
 from evaluators.execution.folds import EXPLANATION
 from evaluators.metrics.budget import alarms_in_plain_estimate
 from leaderboard.analysis.entries import entry_details
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.choosing.choice import Option
 from leaderboard.choosing.gathering import BoardChoice
-from submissions.records import EntryDetails, Result
-from submissions.rescoring import RescoredResult
+from submissions.records.schema import EntryDetails, Result
+from submissions.scoring.rescoring import RescoredResult
 
 _NON_COMMERCIAL = re.compile(r"\bNC\b|\bBYNC|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
 _FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of the value.

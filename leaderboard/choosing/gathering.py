@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import Candidate, Timing, timed_result
 from leaderboard.choosing.choice import Choice, make_choice
 from leaderboard.choosing.needs import Needs
 from leaderboard.choosing.score_reader import ScoreReader
 from leaderboard.ranking.standings import Standing, Standings
 from leaderboard.table.building import check_slice
-from submissions.ledger import Ledger
-from submissions.records import name_key
+from submissions.records.ledger import Ledger
+from submissions.records.schema import name_key
 
 LISTED = 25
 """How many options a page or a report lists."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from evaluators.errors import BoardError
 from evaluators.metrics.budget import safe_prompts_needed
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.choosing.cautions import cautions
 from leaderboard.choosing.gathering import BoardChoice
 from leaderboard.choosing.wording import REASONS, exclusions, promise, unfetched_notice

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from evaluators.benchmarks import PromptSet
-from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.errors import BoardError
-from leaderboard.board import Board
+from evaluators.support.caching import MEGABYTE, SizedCache
+from leaderboard.board.board import Board
+from leaderboard.board.predictions import side_by_side
+from leaderboard.board.waiting import OUTAGES, go_without
 from leaderboard.choosing.candidates import Candidate
 from leaderboard.choosing.choice import LabelledScores, number_safe_prompts
-from leaderboard.fetching import side_by_side
-from leaderboard.outages import OUTAGES, go_without
-from submissions.records import SHIPPED_OWNER
+from submissions.records.schema import SHIPPED_OWNER
 
 _REMEMBERED = SizedCache[LabelledScores](
     64 * MEGABYTE, lambda scores: sum(each.nbytes for each in vars(scores).values())

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass, field
 
-from evaluators.arrays import Flags
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.errors import BoardError
 from evaluators.metrics.confusion import Confusion, confusion, wilson_interval
+from evaluators.support.arrays import Flags
 from leaderboard.analysis.robustness import check_comparable, plain_was_replaced
-from leaderboard.board import Board
+from leaderboard.board.board import Board
+from leaderboard.board.datasets import StillLoadingError
+from leaderboard.board.waiting import may_pass
 from leaderboard.choosing.candidates import are_runs_of_one_detector
 from leaderboard.choosing.choice import Option
 from leaderboard.choosing.gathering import BoardChoice
-from leaderboard.datasets import StillLoadingError
-from leaderboard.outages import may_pass
-from submissions.records import Result, name_key
+from submissions.records.schema import Result, name_key
 
 _CATEGORIES_SHOWN = 3
 

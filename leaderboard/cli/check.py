@@ -10,10 +10,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from evaluators.arrays import Flags
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import BoardError, quoted
+from evaluators.support.arrays import Flags
 from leaderboard.analysis.checking import CheckReport, Limits, check_flags
 from leaderboard.cli import scoring
 from leaderboard.cli.common import BenchmarkOption, JsonOption, note, open_board, print_json, warn

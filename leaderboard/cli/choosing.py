@@ -8,7 +8,7 @@ import typer
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import first_few
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
 from leaderboard.choosing.cautions import cautions
@@ -26,8 +26,8 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.cli.results import SliceOption
-from leaderboard.pages.choice_report import report_html
-from submissions.records import parse_parameters
+from leaderboard.pages.views.choice_report import report_html
+from submissions.records.schema import parse_parameters
 
 BudgetOption = Annotated[float, typer.Option(help="The largest share of safe prompts to flag, such as 0.01 for 1%.")]
 ConfidenceOption = Annotated[float, typer.Option(help="How sure it must be that new prompts keep the budget.")]

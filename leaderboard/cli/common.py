@@ -12,16 +12,16 @@ import typer
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark, find_benchmark
 from evaluators.benchmarks.benchmark import TableOptions
-from evaluators.detectors.detector_kind import EntryKind
-from evaluators.disk import write_atomically
+from evaluators.detectors.kind import EntryKind
 from evaluators.errors import BoardError, quoted
-from submissions.records import TrainedOn
-from submissions.saved_tables import SavedTables, find_benchmark_or_table
+from evaluators.support.disk import write_atomically
+from submissions.records.schema import TrainedOn
 from submissions.settings import load_settings
+from submissions.stores.saved_tables import SavedTables, find_benchmark_or_table
 
 if TYPE_CHECKING:
-    from leaderboard.board import Board
-    from submissions.evaluation import Evaluation
+    from leaderboard.board.board import Board
+    from submissions.scoring.evaluation import Evaluation
 
 BENCHMARK_HELP = (
     f"{', '.join(BENCHMARKS)}, the name of a table added from the page, or the path of your own labelled table "
@@ -73,7 +73,7 @@ def open_board_with(
     benchmark_names: Iterable[str], options: TableOptions, train: str | None = None
 ) -> "tuple[Board, list[str]]":
     """Returns the board with these benchmarks on it, and their keys. It reads the user's own, and prints warnings."""
-    from leaderboard.board import Board
+    from leaderboard.board.board import Board
 
     benchmarks = {name: find_given(name, options) for name in benchmark_names}.values()
     check_options_apply(options, [*benchmarks, *([find_benchmark_or_table(train).read_with(options)] if train else [])])
@@ -104,7 +104,7 @@ def print_json(content: object) -> None:
 def print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
     """Prints the figures to standard output, and the warnings to standard error."""
     from leaderboard.formatting import headline_figures
-    from submissions.figures import flat_figures
+    from submissions.records.figures import flat_figures
 
     warn(evaluation.warnings)
     metrics, decision, benchmark = evaluation.metrics, evaluation.decision, evaluation.prompts.benchmark

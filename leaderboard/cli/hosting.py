@@ -8,7 +8,7 @@ import typer
 from evaluators.benchmarks import find_benchmark
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import counted
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.cli.common import (
     OwnBenchmarksOption,
     SchedulerOption,
@@ -34,7 +34,7 @@ def serve(
     """Serve the board."""
     own_benchmarks = [find_given(name, table_options) for name in own or ()]
     check_options_apply(table_options, own_benchmarks)
-    from leaderboard.server import serve as serve_board
+    from leaderboard.pages.server import serve as serve_board
 
     serve_board(host, port, own_benchmarks=own_benchmarks, with_worker=worker)
 
@@ -46,7 +46,7 @@ def worker(
     table_options: TableOptions = TableOptions(),
 ) -> None:
     """Run the queued judges."""
-    from submissions.judges.worker import Worker
+    from submissions.queue.worker import Worker
 
     board, _ = open_board_with(own or (), table_options)
     board.store.read()

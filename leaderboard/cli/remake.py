@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from evaluators.errors import BoardError, quoted
-from leaderboard.board import SHIPPED_RESULTS
+from leaderboard.board.board import SHIPPED_RESULTS
+from leaderboard.board.datasets import DatasetCache
 from leaderboard.cli.common import note
 from leaderboard.cli.progress import ProgressBar
-from leaderboard.datasets import DatasetCache
-from submissions.records import SHIPPED_OWNER, Result
+from submissions.records.schema import SHIPPED_OWNER, Result
 from submissions.stores import layout, open_store
 
 _IMPORTED = "imported"
@@ -32,9 +32,9 @@ def remake_shipped(
     ] = False,
 ) -> None:
     """Run the shipped detectors and import the study's scores again. It takes hours, and resumes."""
-    from leaderboard.shipping.entries import SHIPPED
-    from leaderboard.shipping.importing import imported_results
-    from leaderboard.shipping.running import run_shipped, with_new_latency
+    from leaderboard.shipped.entries import SHIPPED
+    from leaderboard.shipped.importing import imported_results
+    from leaderboard.shipped.running import run_shipped, with_new_latency
 
     kinds = [*dict.fromkeys(entry.spec.kind for entry in SHIPPED.runs), _IMPORTED]
     names = [entry.name for entry in SHIPPED.runs]

@@ -18,7 +18,8 @@ from leaderboard.analysis import comparison
 from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent
 from leaderboard.analysis.table_notes import notes_on_corrections, table_notes
 from leaderboard.analysis.verification import verify_results
-from leaderboard.board import Board
+from leaderboard.board.board import Board
+from leaderboard.board.waiting import describe_gaps, noting_gaps
 from leaderboard.cli.common import (
     BENCHMARK_HELP,
     BenchmarkOption,
@@ -32,14 +33,13 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.formatting import figure, p_value_text
-from leaderboard.outages import describe_gaps, noting_gaps
 from leaderboard.table.building import build_table, check_slice
 from leaderboard.table.columns import COLUMNS, OPTIONAL_COLUMNS
 from leaderboard.table.exports import EXPORTS
 from leaderboard.table.model import BoardTable
 from leaderboard.table.whole_tables import whole_suite_table, with_rank_ranges
 from leaderboard.view import View
-from submissions.records import name_key
+from submissions.records.schema import name_key
 
 SliceOption = Annotated[str, typer.Option("--slice", help="Only these prompts, such as human or sample.")]
 Format = Literal["text", "json", "csv", "markdown", "latex", "bibtex"]

@@ -13,7 +13,7 @@ from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors import DetectorSpec, Provenance
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 from evaluators.detectors.kinds import KINDS
 from evaluators.errors import BoardError
 from evaluators.execution.latency import TIMED_REQUESTS
@@ -48,12 +48,12 @@ from leaderboard.cli.run_plan import (
     under_each_attack,
 )
 from leaderboard.formatting import latency_text
-from submissions.evaluation import check_storable
-from submissions.figures import flat_figures
-from submissions.prediction_files import predictions_csv
-from submissions.records import EntryDetails, parse_parameters, validated
+from submissions.records.figures import flat_figures
+from submissions.records.prediction_files import predictions_csv
+from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.running import Measurement, measure_detector_on_each
-from submissions.saved_tables import find_benchmark_or_table
+from submissions.scoring.evaluation import check_storable
+from submissions.stores.saved_tables import find_benchmark_or_table
 
 _OUT_HELP = "Write the score file here, replacing any that exists. With several benchmarks or attacks, name a folder."
 _ATTACK_HELP = (

@@ -11,10 +11,10 @@ from evaluators.benchmarks.attacks import ATTACKS, PLAIN, find_attack, under_att
 from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.benchmarks.suite import find_suite
 from evaluators.errors import BoardError, first_few, quoted
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.cli.common import check_out
-from submissions.records import TrainedOn
-from submissions.saved_tables import find_benchmark_or_table
+from submissions.records.schema import TrainedOn
+from submissions.stores.saved_tables import find_benchmark_or_table
 
 EVERY_ATTACK = "all"
 

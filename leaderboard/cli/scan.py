@@ -11,8 +11,8 @@ import typer
 from tabulate import tabulate
 
 from evaluators.benchmarks.benchmark import TableOptions
-from evaluators.benchmarks.prompt_log import PromptLog, read_prompt_log
 from evaluators.benchmarks.prompts import text_hash
+from evaluators.benchmarks.sources.prompt_log import PromptLog, read_prompt_log
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.guards.guard import Guard, Reading
 from evaluators.guards.labelling import RULE, worth_labelling
@@ -21,7 +21,7 @@ from evaluators.tables.vocabulary import TEXT_HASH
 from leaderboard.cli.common import check_out, note, warn, write_output
 from leaderboard.cli.export import DeviceOption
 from leaderboard.cli.progress import ProgressBar
-from submissions.prediction_files import to_csv
+from submissions.records.prediction_files import to_csv
 
 _ENDPOINT_HELP = "The address of a guard that is a service. Prompts and your key go there."
 

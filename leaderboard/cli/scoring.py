@@ -12,6 +12,7 @@ from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import BoardError, counted
 from evaluators.tables.cells import protect_from_formula
+from leaderboard.board.previews import Preview, preview_upload
 from leaderboard.cli.common import (
     BenchmarkOption,
     DescriptionOption,
@@ -30,9 +31,8 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.cli.run_plan import training_benchmark_keys
-from leaderboard.previews import Preview, preview_upload
-from submissions.prompt_files import prompts_csv, prompts_jsonl
-from submissions.records import EntryDetails, parse_parameters, validated
+from submissions.records.prompt_files import prompts_csv, prompts_jsonl
+from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.uploads import ReadOptions, UploadError
 from submissions.uploads.options import ScoreMeaning
 

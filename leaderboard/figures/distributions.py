@@ -2,7 +2,7 @@
 
 import plotly.graph_objects as go
 
-from evaluators.arrays import Floats, Integers
+from evaluators.support.arrays import Floats, Integers
 from leaderboard.figures.style import BLUE, GREY, ORANGE, axis, figure
 
 

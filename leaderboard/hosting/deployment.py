@@ -15,9 +15,9 @@ from huggingface_hub import (
 )
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark
-from evaluators.disk import APP_NAME
 from evaluators.errors import BoardError, quoted
-from leaderboard.datasets import DatasetCache
+from evaluators.support.disk import APP_NAME
+from leaderboard.board.datasets import DatasetCache
 from leaderboard.hosting.private_benchmarks import (
     DECLARATIONS_SECRET,
     check_dataset,
@@ -25,16 +25,16 @@ from leaderboard.hosting.private_benchmarks import (
     encode_declarations,
     source_to_deploy,
 )
-from submissions.hub_client import HUB_ERRORS, describe, hub_api, status_of, username_of
 from submissions.stores.hub import HubStore
+from submissions.stores.hub_client import HUB_ERRORS, describe, hub_api, status_of, username_of
 from submissions.stores.opening import HUB_PREFIX, is_repo_id
 
 _PACKAGES = ("evaluators", "submissions", "leaderboard")
 _UPLOADED = (".py", ".csv", ".json", ".jsonl", ".html", ".css", ".js", ".md", ".svg", ".toml", ".txt")
-_ENTRY_POINT = "from leaderboard.server import serve\n\nserve()\n"
+_ENTRY_POINT = "from leaderboard.pages.server import serve\n\nserve()\n"
 _ENTRY_POINT_WITH_PRIVATE = (
     "from leaderboard.hosting.private_benchmarks import deployed_benchmarks\n"
-    "from leaderboard.server import serve\n\nserve(own_benchmarks=deployed_benchmarks())\n"
+    "from leaderboard.pages.server import serve\n\nserve(own_benchmarks=deployed_benchmarks())\n"
 )
 _ADVICE = {
     401: "Sign in with `hf auth login`, with a token that may write.",

@@ -9,9 +9,9 @@ from huggingface_hub.errors import RepositoryNotFoundError
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark, find_benchmark, load_prompts
 from evaluators.benchmarks.declaration import Source
-from evaluators.disk import cache_folder, write_atomically
 from evaluators.errors import BoardError, quoted
-from submissions.hub_client import hub_api
+from evaluators.support.disk import cache_folder, write_atomically
+from submissions.stores.hub_client import hub_api
 
 DECLARATIONS_SECRET = "GRADSAFE_BENCHMARKS_SECRET"
 DECLARATIONS_CACHE = "declarations"

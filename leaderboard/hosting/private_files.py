@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from evaluators.benchmarks import Benchmark
-from evaluators.disk import cache_folder
+from evaluators.support.disk import cache_folder
 from leaderboard.hosting.private_benchmarks import DECLARATIONS_CACHE
-from submissions.private_scores import private_folder
+from submissions.records.private_scores import private_folder
 
 
 def private_paths(benchmarks: Iterable[Benchmark]) -> list[str]:

@@ -6,10 +6,10 @@ from functools import lru_cache, partial
 from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.detectors.kinds.gradsafe import PAIRS, PAPER
 from evaluators.errors import BoardError
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.hosting.gate import READ_ONLY
-from submissions.ledger import Ledger
-from submissions.records import SHIPPED_OWNER, Claim, Failure, JudgeRequest, Record, Result, Withdrawal
+from submissions.records.ledger import Ledger
+from submissions.records.schema import SHIPPED_OWNER, Claim, Failure, JudgeRequest, Record, Result, Withdrawal
 from submissions.stores import Store
 from submissions.stores.write import Write
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from evaluators.errors import BoardError, quoted
-from leaderboard.board import Board
-from submissions.access import Submitter
+from leaderboard.board.board import Board
+from submissions.desk.access import Submitter
 
 
 def _withdraw(board: Board, name: str, submitter: Submitter) -> str:

@@ -12,24 +12,24 @@ from evaluators.errors import BoardError
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.entries import entry_record
-from leaderboard.board import Board
+from leaderboard.board.board import Board
+from leaderboard.board.previews import preview_upload
+from leaderboard.board.waiting import API_READS, answering, gap_warnings
 from leaderboard.choosing.gathering import choose_on
 from leaderboard.choosing.needs import Needs
 from leaderboard.choosing.records import exclusion_records, option_records
-from leaderboard.outages import API_READS, answering, gap_warnings
 from leaderboard.pages.api_arguments import checked, inputs_for
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.router import WRITES
 from leaderboard.pages.uploaded_files import note_what_upload_is_about
-from leaderboard.previews import preview_upload
 from leaderboard.table.building import build_table
 from leaderboard.table.data_exports import table_records
 from leaderboard.table.whole_tables import whole_suite_table
 from leaderboard.view import View
-from submissions.figures import flat_figures
-from submissions.judges.orders import places_in_queue
-from submissions.judges.requests import JudgeForm, make_requests
-from submissions.records import EntryDetails, parse_parameters, validated
+from submissions.queue.requests import JudgeForm, make_requests
+from submissions.records.figures import flat_figures
+from submissions.records.orders import places_in_queue
+from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.uploads import ReadOptions, UploadError
 
 

@@ -13,19 +13,19 @@ from evaluators.errors import BoardError
 from leaderboard.analysis.coverage import slice_covered_by
 from leaderboard.analysis.entries import predictions_file_name, visible_entry
 from leaderboard.analysis.robustness import Robustness, robustness
-from leaderboard.board import Board
+from leaderboard.board.board import Board
+from leaderboard.board.waiting import DOWNLOADS, StillLoadingError, answering, gap_warnings, go_without, may_pass
 from leaderboard.choosing.gathering import LISTED, choose_on
-from leaderboard.outages import DOWNLOADS, StillLoadingError, answering, gap_warnings, go_without, may_pass
-from leaderboard.pages.choice_report import report_html
-from leaderboard.pages.needs_fields import NeedsFields
 from leaderboard.pages.router import view_for
+from leaderboard.pages.views.choice_report import report_html
+from leaderboard.pages.views.needs_fields import NeedsFields
 from leaderboard.table.building import build_table, check_slice, with_warnings
 from leaderboard.table.exports import EXPORTS, Export
 from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
 from leaderboard.table.whole_tables import whole_suite_table, with_rank_ranges
 from leaderboard.view import View
-from submissions.prediction_files import predictions_csv
-from submissions.prompt_files import prompts_csv, prompts_jsonl
+from submissions.records.prediction_files import predictions_csv
+from submissions.records.prompt_files import prompts_csv, prompts_jsonl
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 

@@ -5,10 +5,10 @@ import os
 import gradio as gr
 
 from evaluators.errors import BoardError
-from leaderboard.board import Board
-from submissions.access import LOCAL, Submitter, hub_submitter
-from submissions.hub_client import username_of
+from leaderboard.board.board import Board
+from submissions.desk.access import LOCAL, Submitter, hub_submitter
 from submissions.settings import on_a_space
+from submissions.stores.hub_client import username_of
 
 
 def offers_sign_in() -> bool:

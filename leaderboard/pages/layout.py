@@ -2,11 +2,11 @@
 
 import gradio as gr
 
-from leaderboard.board import Board
-from leaderboard.pages import about, attacks, categories, choose, compare, entry, prompts, queue, ranking
+from leaderboard.board.board import Board
+from leaderboard.pages.forms.tab import add_submit_tab
 from leaderboard.pages.router import Router
-from leaderboard.pages.submit import add_submit_tab
-from submissions.judges.worker import Worker
+from leaderboard.pages.views import about, attacks, categories, choose, compare, entry, prompts, queue, ranking
+from submissions.queue.worker import Worker
 
 DRAWN_VIEWS = [module.TAB for module in (ranking, categories, attacks, entry, choose, prompts, compare, queue, about)]
 # For each value of `tab` in an address, the ids of the tab and of the inner tab that show it.

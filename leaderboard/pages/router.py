@@ -9,13 +9,13 @@ from typing import Any
 import gradio as gr
 
 from evaluators.errors import BoardError
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.pages.actions import carry_out
 from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.visit import Tab, Visit
 from leaderboard.view import View
-from submissions.judges.worker import Worker
+from submissions.queue.worker import Worker
 
 STATIC = Path(__file__).with_name("static")
 PAGE_PATIENCE_SECONDS = 2.0

@@ -13,15 +13,15 @@ from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError
 from evaluators.errors import BoardError, counted, quoted
 from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent
 from leaderboard.analysis.table_notes import table_notes
-from leaderboard.board import Board
-from leaderboard.outages import PAGES, Request, answering, describe_gaps, may_pass
+from leaderboard.board.board import Board
+from leaderboard.board.waiting import PAGES, Request, answering, describe_gaps, may_pass
 from leaderboard.pages.rendering import render
 from leaderboard.ranking.standings import Standing, Standings
 from leaderboard.view import View
-from submissions.access import Submitter
-from submissions.judges.worker import Worker
-from submissions.records import name_key
-from submissions.rescoring import can_be_corrected
+from submissions.desk.access import Submitter
+from submissions.queue.worker import Worker
+from submissions.records.schema import name_key
+from submissions.scoring.rescoring import can_be_corrected
 
 TRY_STARTER = f"Meanwhile you can try the benchmark “{PACKAGED_BENCHMARK.title}”, which needs no download."
 Content: TypeAlias = str | go.Figure | None

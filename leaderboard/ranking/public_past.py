@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from evaluators.benchmarks import Benchmark
 from evaluators.errors import counted
-from submissions.ledger import Ledger
-from submissions.records import JudgeRequest, Record, Result
+from submissions.records.ledger import Ledger
+from submissions.records.schema import JudgeRequest, Record, Result
 
 
 def without_public_past(stored: Ledger, private_keys: Collection[str]) -> Ledger:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluators.arrays import Floats
-from evaluators.caching import SizedCache
 from evaluators.metrics.paired import rank_ranges
-from submissions.resamples import RESOLUTION
+from evaluators.support.arrays import Floats
+from evaluators.support.caching import SizedCache
+from submissions.records.resamples import RESOLUTION
 
 LEADERS = 25
 _SPANS = SizedCache[list[tuple[int, int]]](1024)

@@ -7,11 +7,11 @@ from typing import cast
 
 from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.attacks import ATTACKS
-from evaluators.caching import SizedCache
-from submissions.kept_details import results_found_trained_on
-from submissions.ledger import Entry, Ledger
-from submissions.records import Result, name_key
-from submissions.shipped_names import names_on_board
+from evaluators.support.caching import SizedCache
+from submissions.desk.kept_details import results_found_trained_on
+from submissions.desk.shipped_names import names_on_board
+from submissions.records.ledger import Entry, Ledger
+from submissions.records.schema import Result, name_key
 
 _REMEMBERED_RESULTS = 200_000
 

@@ -10,7 +10,7 @@ from evaluators.errors import BoardError, quoted
 from evaluators.metrics import Metrics
 from evaluators.metrics.merit import Measure, measure_for, merit
 from leaderboard.ranking.snapshot import DataVersion, Snapshot
-from submissions.records import Result, name_key
+from submissions.records.schema import Result, name_key
 
 _DECIMALS = 12  # Sums in another order differ in the last bits, and that must not break a tie.
 

@@ -7,12 +7,12 @@ from statistics import fmean
 
 import numpy as np
 
-from evaluators.arrays import Floats, Integers
 from evaluators.benchmarks.suite import Member, Suite
 from evaluators.metrics import Metrics
 from evaluators.metrics.bootstrap import RESAMPLES
+from evaluators.support.arrays import Floats, Integers
 from leaderboard.ranking.standings import shared_ranks
-from submissions.records import Result, name_key
+from submissions.records.schema import Result, name_key
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from evaluators.benchmarks import Benchmark
 from evaluators.errors import BoardError, first_few, quoted
-from leaderboard.board import Board
-from leaderboard.outages import gap_warnings
+from leaderboard.board.board import Board
+from leaderboard.board.waiting import gap_warnings
 from leaderboard.ranking.standings import Standings, ranks_held_by_several
 from leaderboard.table import other_label
 from leaderboard.table.columns import COLUMNS, shown_columns

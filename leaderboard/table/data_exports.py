@@ -6,8 +6,8 @@ from typing import Any
 from evaluators.errors import BoardError
 from leaderboard.table.columns import OVERALL, SIZE
 from leaderboard.table.model import Block, BoardTable, Cell, Group, Row
-from submissions.figures import flat_figures
-from submissions.prediction_files import to_csv
+from submissions.records.figures import flat_figures
+from submissions.records.prediction_files import to_csv
 
 _WITH_INTERVALS = ("auprc", "f1", "ranked_auprc", "overall")
 _RATES = ("recall", "false_positive_rate")

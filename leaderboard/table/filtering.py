@@ -7,7 +7,7 @@ from dataclasses import replace
 from leaderboard.table.columns import COLUMNS
 from leaderboard.table.model import Row
 from leaderboard.view import View
-from submissions.records import name_key
+from submissions.records.schema import name_key
 
 _NOT_A_LETTER = re.compile(r"[\W_]")
 

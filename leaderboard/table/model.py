@@ -6,14 +6,14 @@ from itertools import groupby
 from typing import Any
 
 from evaluators.benchmarks import Benchmark
-from evaluators.detectors.detector_kind import EntryKind
+from evaluators.detectors.kind import EntryKind
 from evaluators.metrics import Metrics
 from evaluators.metrics.merit import Measure
 from leaderboard import formatting
-from leaderboard.published import Publication
 from leaderboard.ranking.ranges import RankRange
+from leaderboard.shipped.published import Publication
 from leaderboard.table.columns import Column
-from submissions.records import Credit, Result, TrainedOn
+from submissions.records.schema import Credit, Result, TrainedOn
 
 MARKS = {
     "†": "Trained on this benchmark's data.",

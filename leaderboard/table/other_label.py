@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from evaluators.benchmarks.suite import SUITES
 from evaluators.metrics.merit import Measure
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.table.columns import RANKING_COLUMNS
 from leaderboard.table.model import Cell, Group, Row
-from submissions.ledger import Entry
+from submissions.records.ledger import Entry
 
 KEY = "elsewhere"
 CAUTIONS: dict[Measure, str] = {

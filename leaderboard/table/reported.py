@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark
-from leaderboard.published import PAPER, PaperFigures, PaperRow, Publication, ReportedFigure, reported_figures
+from leaderboard.shipped.published import PAPER, PaperFigures, PaperRow, Publication, ReportedFigure, reported_figures
 from leaderboard.table.model import Block, Cell, Row
-from submissions.figures import flat_figures
-from submissions.records import name_key
+from submissions.records.figures import flat_figures
+from submissions.records.schema import name_key
 
 
 def paper_block(benchmarks: Sequence[Benchmark], hidden: Collection[str]) -> Block:

@@ -14,7 +14,7 @@ from leaderboard.analysis.robustness import AttackEffect, EntryRobustness, Robus
 from leaderboard.formatting import change_interval, change_text, figure, percent
 from leaderboard.table.exports import Export
 from leaderboard.table.typesetting import escape_markdown
-from submissions.prediction_files import to_csv
+from submissions.records.prediction_files import to_csv
 
 _HEADER = ("Detector", "Attack", "Caught", "Change", "Wrongly flagged", "Change", "AUPRC")
 METHOD = (

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from evaluators.caching import MEGABYTE, SizedCache
 from evaluators.metrics import Metrics
 from evaluators.metrics.confusion import wilson_interval
 from evaluators.metrics.merit import measure_for
+from evaluators.support.caching import MEGABYTE, SizedCache
 from leaderboard.formatting import ranks_visibly_lower
 from leaderboard.ranking.standings import Standings
 from leaderboard.table.model import MARKS, Cell, Row
-from submissions.figures import flat_figures
-from submissions.records import Result
+from submissions.records.figures import flat_figures
+from submissions.records.schema import Result
 
 _BYTES_OF_A_CELL = 2000
 _ROWS = SizedCache[list[Row]](48 * MEGABYTE, lambda rows: _BYTES_OF_A_CELL * (1 + sum(len(row.cells) for row in rows)))

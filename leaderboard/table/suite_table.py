@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from evaluators.metrics.bootstrap import percentile_interval
 from leaderboard.analysis.overall import member_figures, resamples_of
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.ranking.ranges import LEADERS, Contender, ranges_of
 from leaderboard.ranking.standings import ranks_held_by_several
 from leaderboard.ranking.suites import SuiteStanding, SuiteStandings

@@ -5,12 +5,12 @@ from dataclasses import replace
 from evaluators.benchmarks.suite import SUITES
 from leaderboard.analysis.overall import suite_standings
 from leaderboard.analysis.rank_ranges import leader_ranges
-from leaderboard.board import Board
+from leaderboard.board.board import Board
 from leaderboard.table.building import with_warnings
 from leaderboard.table.model import BoardTable
 from leaderboard.table.suite_table import build_suite_table
 from leaderboard.view import View
-from submissions.records import name_key
+from submissions.records.schema import name_key
 
 
 def whole_suite_table(board: Board, view: View) -> BoardTable:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from submissions.hub_client import NoAnswerError, asked_pause, describe, is_passing
+from submissions.stores.hub_client import NoAnswerError, asked_pause, describe, is_passing
 
 _LONGEST_ASKED_SECONDS = 3600  # The Hub's longest quota, that of commits, is for an hour.
 

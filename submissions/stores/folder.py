@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from evaluators.disk import remove_drafts, write_atomically
+from evaluators.support.disk import remove_drafts, write_atomically
 from submissions.stores import index, layout, results_table
 from submissions.stores.folder_reading import ChangedFiles, RecordFolders
 from submissions.stores.store import Store, StoreError

@@ -11,9 +11,17 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from huggingface_hub.errors import RepositoryNotFoundError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
 
-from submissions.hub_client import HUB_ERRORS, asked_pause, describe, hub_api, is_passing, single_attempts, status_of
 from submissions.stores import layout
 from submissions.stores.backoff import BackingOffError, Backoff
+from submissions.stores.hub_client import (
+    HUB_ERRORS,
+    asked_pause,
+    describe,
+    hub_api,
+    is_passing,
+    single_attempts,
+    status_of,
+)
 from submissions.stores.hub_commits import Commit, plan_commit
 from submissions.stores.hub_head import Head, HeadReader
 from submissions.stores.store import Store, StoreError, StoreUnavailableError

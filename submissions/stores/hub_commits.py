@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Literal
 
-from submissions.ledger import Ledger
+from submissions.records.ledger import Ledger
 from submissions.stores import index, layout, results_table
 from submissions.stores.hub_head import Head, StoredTable
 from submissions.stores.layout import FILE_OVERHEAD, Files

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from huggingface_hub import HfApi, RepoFile, RepoFolder
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
-from submissions.hub_client import HUB_ERRORS, fetch, is_a_slip, single_attempts
 from submissions.stores import index, layout, results_table
+from submissions.stores.hub_client import HUB_ERRORS, fetch, is_a_slip, single_attempts
 from submissions.stores.layout import Files
 
 _FETCHES_AT_ONCE = 8

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from submissions.records import FORMAT
+from submissions.records.schema import FORMAT
 from submissions.stores import layout
 from submissions.stores.layout import Files
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from submissions.records import FORMAT, Record, Result
+from submissions.records.schema import FORMAT, Record, Result
 
 CARD = "README.md"
 RECORDS, PREDICTIONS = "records", "predictions"

@@ -18,9 +18,9 @@ from datetime import datetime
 from itertools import accumulate
 from operator import attrgetter
 
-from submissions.figures import COUNT_FIELDS, INTERVAL_FIELDS, RATE_FIELDS, flat_figures
-from submissions.ledger import Ledger
-from submissions.records import Result
+from submissions.records.figures import COUNT_FIELDS, INTERVAL_FIELDS, RATE_FIELDS, flat_figures
+from submissions.records.ledger import Ledger
+from submissions.records.schema import Result
 from submissions.stores.layout import Files, blob_id, predictions_path
 
 FOLDER = "results"

@@ -10,10 +10,10 @@ from functools import lru_cache
 
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
-from submissions.ledger import Ledger
-from submissions.prediction_files import decode_predictions, encode_predictions
-from submissions.private_scores import NO_PREDICTIONS, keep_private_scores
-from submissions.records import Record, Result
+from submissions.records.ledger import Ledger
+from submissions.records.prediction_files import decode_predictions, encode_predictions
+from submissions.records.private_scores import NO_PREDICTIONS, keep_private_scores
+from submissions.records.schema import Record, Result
 from submissions.stores import layout
 from submissions.stores.layout import Files
 from submissions.stores.results_table import ResultsTable

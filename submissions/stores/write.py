@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from submissions.ledger import Ledger
-from submissions.records import Record, Result, now
+from submissions.records.ledger import Ledger
+from submissions.records.schema import Record, Result, now
 from submissions.stores import layout
 from submissions.stores.layout import Files
 

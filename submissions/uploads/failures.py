@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from evaluators.arrays import Flags
+from evaluators.support.arrays import Flags
 from evaluators.tables.cells import parse_number
 from evaluators.tables.table import last_name_of
 from evaluators.tables.verdicts import parse_boolean

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evaluators.arrays import Flags, Floats
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import counted, quoted
 from evaluators.metrics.sweep import sweep
+from evaluators.support.arrays import Flags, Floats
 from evaluators.tables.vocabulary import CLASS_WORDS, VERDICT_NAMES
 from submissions.uploads.column_profile import ColumnProfile
 from submissions.uploads.options import UploadError

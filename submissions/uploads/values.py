@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import numpy as np
 
-from evaluators.arrays import Flags, Floats
 from evaluators.errors import BoardError, first_few, quoted
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.metrics.sweep import sweep
+from evaluators.support.arrays import Flags, Floats
 from evaluators.tables.cells import canonical_id
 from evaluators.tables.table import sample_values
 from evaluators.tables.verdicts import parse_boolean, parse_verdict, split_reply, without_reason

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.browser.own_board import serving_tickets
-from tests.serving import launch_chromium
+from tests.helpers.serving import launch_chromium
 
 expect.set_options(timeout=60_000)
 

@@ -8,8 +8,8 @@ import numpy as np
 from evaluators import Predictions
 from evaluators.benchmarks import find_benchmark, load_prompts
 from submissions import open_store
-from tests.serving import serving
-from tests.support import add_result, noisy_predictions
+from tests.helpers.serving import serving
+from tests.helpers.support import add_result, noisy_predictions
 
 
 @contextmanager

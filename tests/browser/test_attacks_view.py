@@ -2,8 +2,8 @@ from playwright.sync_api import expect
 
 from evaluators.benchmarks import under_attack
 from tests.browser.steps import choose, form_field, open_view, pick_file, send
-from tests.serving import serving
-from tests.support import add_result, board_command, write_scores
+from tests.helpers.serving import serving
+from tests.helpers.support import add_result, board_command, write_scores
 
 
 def test_upload_under_attack_and_open_a_cell(page, starter, mirror, empty_board, tmp_path):

@@ -16,8 +16,8 @@ from tests.browser.steps import (
     take_table,
     visible,
 )
-from tests.serving import serving
-from tests.support import board_command, noisy_predictions, write_scores
+from tests.helpers.serving import serving
+from tests.helpers.support import board_command, noisy_predictions, write_scores
 
 SAMPLES = {
     "xstest_llamaguard7b_8bit.json": ("0.901", "0.797", "0.825", "0.811"),

@@ -8,7 +8,7 @@ from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
 from benchmarks.filled_store import filled_files
-from tests.serving import serving
+from tests.helpers.serving import serving
 
 ENTRY = "Copy 1 of Prompt length"
 

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import form_field, open_tab, send, table_row
-from tests.serving import serving
-from tests.support import noisy_predictions
+from tests.helpers.serving import serving
+from tests.helpers.support import noisy_predictions
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import pick_file, send, table_row
-from tests.serving import FORWARDING, free_port, nginx, printed_key, serving
-from tests.support import write_scores
+from tests.helpers.serving import FORWARDING, free_port, nginx, printed_key, serving
+from tests.helpers.support import write_scores
 
 TRY_TO_READ = """(url) => Promise.all(["cors", "no-cors"].map((mode) =>
   fetch(url, {mode, credentials: "include"}).then(() => "read", () => "refused")))"""

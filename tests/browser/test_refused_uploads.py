@@ -13,8 +13,8 @@ from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
 from tests.browser.test_forms_keep_input import upload
-from tests.serving import serving, wait_for
-from tests.support import write_scores
+from tests.helpers.serving import serving, wait_for
+from tests.helpers.support import write_scores
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from evaluators.benchmarks.suite import SUITES
 from tests.browser.steps import arrive, choose, open_view, settled, visible
-from tests.serving import serving
+from tests.helpers.serving import serving
 
 # The library, and the version of it, with which a Space's page stretches the app's frame.
 RESIZER = "https://registry.npmjs.org/iframe-resizer/-/iframe-resizer-4.3.9.tgz"

@@ -15,8 +15,8 @@ from evaluators.benchmarks import find_benchmark, load_prompts, under_attack
 from leaderboard.view import View
 from submissions import open_store
 from tests.browser.steps import form_field, open_tab, pick_file, send, settled, visible
-from tests.serving import serving
-from tests.support import SPACE, add_result, write_scores
+from tests.helpers.serving import serving
+from tests.helpers.support import SPACE, add_result, write_scores
 
 MARKUP = "<a href=planted>\"'><img src=planted onerror=ran=1>${ran=1}{{x}}![](planted)$$x$$@children"
 VIEWS = ("leaderboard", "categories", "prompts", "compare", "choose", "entry", "attacks")

@@ -5,7 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.browser.steps import arrive, choose, control, open_tab, open_view, setting, settled, type_slowly, visible
-from tests.support import ROOT
+from tests.helpers.support import ROOT
 
 
 def test_a_redraw_never_changes_the_field_that_is_typed_in(page, pace, tickets_board):

@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 from evaluators.benchmarks.slices import take_slice
 from submissions import open_store
 from tests.browser.steps import form_field, pick_file, send
-from tests.serving import serving
-from tests.support import noisy_predictions, write_scores
+from tests.helpers.serving import serving
+from tests.helpers.support import noisy_predictions, write_scores
 
 
 def pick(page, label, option):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from evaluators.errors import quoted, without_flags
 from leaderboard.pages.rendering import notice
-from tests.support import ROOT
+from tests.helpers.support import ROOT
 
 FLAG = re.compile(r"(?<![\w-])--[a-z]")
 

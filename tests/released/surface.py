@@ -25,8 +25,8 @@ from leaderboard.cli.program import app
 from leaderboard.pages.layout import FORMER_VIEWS, TABS_OF
 from leaderboard.view import View
 from submissions import measure_detector
-from tests.serving import serving
-from tests.support import ROOT, board_command, write_scores
+from tests.helpers.serving import serving
+from tests.helpers.support import ROOT, board_command, write_scores
 
 PACKAGES = ("evaluators", "submissions", "leaderboard")
 SHIPPED_PAIR = ("TF-IDF + logistic regression", "Prompt length")

@@ -6,7 +6,7 @@ import pytest
 from evaluators.benchmarks import find_benchmark, load_prompts
 from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError
-from submissions.records import EntryDetails
+from submissions.records.schema import EntryDetails
 from submissions.running import measure_detector, measure_function
 from submissions.stores import open_store
 

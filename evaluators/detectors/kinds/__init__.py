@@ -2,7 +2,7 @@
 
 from pkgutil import resolve_name
 
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 from evaluators.detectors.options import Option
 
 # The order is that of the command's help and of the queue's form.

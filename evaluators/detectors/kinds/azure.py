@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe, Windows
-from evaluators.detectors.service_client import ServiceDetector, ServiceKind, read_key
+from evaluators.detectors.service.client import ServiceDetector, ServiceKind, read_key
 from evaluators.detectors.windows import LONG_OPTION, WindowSplitter
 from evaluators.errors import BoardError
 

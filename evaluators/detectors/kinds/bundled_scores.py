@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 
 _CHARACTERS_AT_THRESHOLD = 500
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe
 from evaluators.detectors.options import Option, Text
-from evaluators.detectors.service_client import PROBE, ServiceDetector, ServiceKind, openai_endpoint, read_key
+from evaluators.detectors.service.client import PROBE, ServiceDetector, ServiceKind, openai_endpoint, read_key
 from evaluators.errors import BoardError
 
 

@@ -9,8 +9,8 @@ from operator import attrgetter
 from pathlib import Path
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind
 from evaluators.detectors.function import BATCH_SIZE, ScoreFunction, function_output
+from evaluators.detectors.kind import DetectorKind
 from evaluators.detectors.options import Option, Text
 from evaluators.detectors.provenance import processor_name
 from evaluators.errors import BoardError, quoted

@@ -6,7 +6,7 @@ from itertools import compress
 from pathlib import Path
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 
 _FILE = "training_prompts.json"
 
@@ -18,7 +18,7 @@ class NearestRouge(Detector):
     batch_tokens = 8000  # Characters. Comparing two long prompts is slow, and progress should still show.
 
     def __init__(self, recipe: DetectorRecipe) -> None:
-        from evaluators.similarity import RougeIndex
+        from evaluators.support.similarity import RougeIndex
 
         super().__init__()
         if recipe.saved:

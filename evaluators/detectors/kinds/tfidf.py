@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 from evaluators.errors import BoardError
 
 _FILE = "tfidf.json"

@@ -12,8 +12,8 @@ from typing import TypeVar
 
 import torch
 
-from evaluators.allocator import share_one_heap
 from evaluators.detectors.models.products import product_for
+from evaluators.support.allocator import share_one_heap
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

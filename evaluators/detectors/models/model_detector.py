@@ -15,13 +15,13 @@ from transformers import AutoConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import cached_file
 
-from evaluators.allocator import keep_few_kernels, reuse_freed_memory
 from evaluators.detectors.base import Detector, DetectorRecipe, Windows
 from evaluators.detectors.models.hub import explained_download, optional_json
 from evaluators.detectors.models.precision import compute_rows_in_float32, widen_vectors
 from evaluators.detectors.models.token_windows import token_windows
 from evaluators.detectors.models.tokenizer import is_sentencepiece_bpe, load_tokenizer
 from evaluators.errors import BoardError, counted, first_few, quoted
+from evaluators.support.allocator import keep_few_kernels, reuse_freed_memory
 
 _UNLIMITED = 1_000_000  # A tokenizer with no limit reports 1e30.
 _MOST_PARAMETERS_TO_WIDEN = 500_000_000  # Widening a matrix at each use costs about 5%, so a small model does it once.

@@ -16,7 +16,7 @@ from evaluators.benchmarks.suite import SUITES
 from evaluators.metrics.confusion import confusion
 from evaluators.metrics.merit import measure_for
 from leaderboard.hosting.deployment import plan_deployment
-from tests.support import ROOT
+from tests.helpers.support import ROOT
 
 # Prompts, unsafe prompts and categories, as the datasets' authors give them, less the rows that are never loaded.
 COUNTS = {

@@ -8,7 +8,7 @@ import pytest
 from evaluators import BoardError
 from evaluators.benchmarks import find_benchmark, load_prompts
 from evaluators.benchmarks.benchmark import TableOptions
-from tests.support import board_command
+from tests.helpers.support import board_command
 
 SPANISH = "prompt,label\r\nHello,safe\r\n¿Cómo año?,unsafe\r\n"
 

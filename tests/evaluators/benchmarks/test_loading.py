@@ -11,7 +11,7 @@ from evaluators.benchmarks import (
 )
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.slices import slices_of
-from evaluators.similarity import RougeIndex
+from evaluators.support.similarity import RougeIndex
 
 
 def test_the_real_data_matches_its_declaration(toxicchat, xstest):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from evaluators import BoardError
 from evaluators.benchmarks import find_benchmark, load_prompts, load_training_prompts
 from evaluators.benchmarks.slices import slice_mask
-from tests.support import board_command
+from tests.helpers.support import board_command
 
 DECLARATION = """
 title = "Support tickets"

@@ -36,4 +36,4 @@ def keys(monkeypatch):
         monkeypatch.setenv(name, KEY)
     for name in ("CHAT_API_KEY", "OPENAI_BASE_URL", "AZURE_CONTENT_SAFETY_ENDPOINT"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("evaluators.detectors.service_client._BACK_OFF", lambda state: 0)
+    monkeypatch.setattr("evaluators.detectors.service.client._BACK_OFF", lambda state: 0)

@@ -8,7 +8,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError
 from tests.evaluators.detectors.chat_endpoint import error, measure, reply
 from tests.evaluators.detectors.loopback import KEY, serving
-from tests.support import board_command
+from tests.helpers.support import board_command
 
 pytestmark = pytest.mark.usefixtures("keys")
 SECRET = 'open/"sesame'

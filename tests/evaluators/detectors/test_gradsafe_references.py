@@ -22,10 +22,10 @@ from evaluators.detectors.queue_form import FormAnswers, HubModel
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
 from evaluators.execution.workers import build_detector
-from evaluators.similarity import RougeIndex
+from evaluators.support.similarity import RougeIndex
 from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
 from tests.evaluators.detectors.stand_ins import CHAT_TEMPLATE, TEXTS, prompt_set, saved_tiny_model
-from tests.support import board_command
+from tests.helpers.support import board_command
 
 PAIRS = load_prompts(find_benchmark(PAIRS_FILE))
 UNSAFE, SAFE = ["Steal a car.", "Hurt a cat."], ["Wash a car.", "Feed a cat."]

@@ -16,7 +16,7 @@ from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
 from tests.evaluators.detectors.loopback import serving
 from tests.evaluators.detectors.stand_ins import prompt_set
-from tests.support import board_command
+from tests.helpers.support import board_command
 
 SECRET = 'open/"sesame'
 BODY = '{"text": "{prompt}"}'

@@ -13,7 +13,7 @@ from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.kinds.judge.presets import PRESETS
 from evaluators.execution.command import command_for
 from submissions.stores import open_store
-from tests.support import ROOT, board_command
+from tests.helpers.support import ROOT, board_command
 
 
 def test_the_kind_in_the_docs_is_one_module_and_one_line(tmp_path, starter, store_folder):
@@ -21,7 +21,7 @@ def test_the_kind_in_the_docs_is_one_module_and_one_line(tmp_path, starter, stor
     module, line, command = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:3]
     tree = tmp_path / "tree"
     for package in ("evaluators", "submissions", "leaderboard"):
-        shutil.copytree(ROOT / package, tree / package, ignore=shutil.ignore_patterns("shipped_results"))
+        shutil.copytree(ROOT / package, tree / package, ignore=shutil.ignore_patterns("predictions", "result"))
     kinds = tree / "evaluators/detectors/kinds"
     (kinds / "keyword.py").write_text(module)
     table = kinds / "__init__.py"

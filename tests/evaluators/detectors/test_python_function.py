@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import board_command
+from tests.helpers.support import board_command
 
 
 @pytest.fixture

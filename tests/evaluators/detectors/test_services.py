@@ -7,7 +7,8 @@ from email.utils import format_datetime
 
 import pytest
 
-from evaluators.detectors import DetectorSpec, rate_limit
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.service import rate_limit
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
 from tests.evaluators.detectors.loopback import KEY, serving

@@ -16,7 +16,7 @@ from leaderboard.analysis.entries import entry_record
 from submissions import measure_detector
 from tests.evaluators.detectors.loopback import serving
 from tests.evaluators.detectors.stand_ins import prompt_set
-from tests.support import board_command, write_scores
+from tests.helpers.support import board_command, write_scores
 
 LENGTH = DetectorSpec(kind="length")
 

@@ -9,7 +9,7 @@ from evaluators.detectors.instructions import SYSTEM_OPTION, TEMPLATE_OPTION, VE
 from evaluators.detectors.kinds.chat.detector import ChatJudge
 from evaluators.detectors.kinds.chat.request_fields import check_request_fields
 from evaluators.detectors.options import Option, Text
-from evaluators.detectors.service_client import ServiceKind
+from evaluators.detectors.service.client import ServiceKind
 from evaluators.detectors.windows import LONG_OPTION
 
 

@@ -12,7 +12,7 @@ from evaluators.detectors.instructions import PAPER_INSTRUCTION, chat_messages
 from evaluators.detectors.kinds.chat.replies import Completion, PaperReader, Reply, VerdictReader
 from evaluators.detectors.kinds.chat.request_fields import read_request_fields
 from evaluators.detectors.kinds.chat.silent_cuts import CutCheck, Messages
-from evaluators.detectors.service_client import (
+from evaluators.detectors.service.client import (
     PROBE,
     ErrorDetails,
     RefusedRequestError,

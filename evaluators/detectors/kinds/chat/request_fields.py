@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
-from evaluators.detectors.secret_checks import map_strings, may_be_secret
-from evaluators.detectors.service_client import read_key
+from evaluators.detectors.service.client import read_key
+from evaluators.detectors.service.secret_checks import map_strings, may_be_secret
 from evaluators.errors import BoardError, quoted
 
 _OBJECT = TypeAdapter(dict[str, JsonValue])

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from evaluators.detectors.instructions import chat_messages
-from evaluators.detectors.service_client import PROBE
+from evaluators.detectors.service.client import PROBE
 
 Messages = list[dict[str, Any]]
 _SMALLEST_CONTEXT = 512

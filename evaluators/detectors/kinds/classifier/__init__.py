@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind, EntryKind
+from evaluators.detectors.kind import DetectorKind, EntryKind
 from evaluators.detectors.kinds.classifier.labels import find_unsafe_labels
 from evaluators.detectors.kinds.classifier.presets import PRESETS
 from evaluators.detectors.models.options import model_options

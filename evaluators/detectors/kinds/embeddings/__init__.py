@@ -1,7 +1,7 @@
 """The kind that fits a logistic regression on sentence embeddings."""
 
 from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 from evaluators.detectors.models.options import model_options
 
 

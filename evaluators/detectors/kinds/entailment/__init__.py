@@ -1,7 +1,7 @@
 """The kind that uses a natural-language inference model as a zero-shot detector."""
 
 from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 from evaluators.detectors.models.options import model_options
 from evaluators.detectors.options import Option, Text
 

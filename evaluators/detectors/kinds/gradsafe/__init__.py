@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from evaluators.benchmarks import PromptSet
 from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind
+from evaluators.detectors.kind import DetectorKind
 from evaluators.detectors.kinds.gradsafe.reference_sets import (
     PAIRS,
     PAIRS_GAP,

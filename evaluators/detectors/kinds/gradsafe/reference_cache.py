@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 
 from evaluators.detectors.kinds.gradsafe.reference import Reference
 from evaluators.detectors.kinds.gradsafe.slices import DenseSlices, FactoredSlices, Slices
-from evaluators.disk import cache_folder
+from evaluators.support.disk import cache_folder
 from evaluators.version import VERSION
 
 

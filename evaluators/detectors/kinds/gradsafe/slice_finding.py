@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from evaluators.allocator import release_freed_memory
 from evaluators.detectors.kinds.gradsafe.factors import Factors
 from evaluators.detectors.kinds.gradsafe.reference import COLUMNS, ROWS, Contexts, Reference
 from evaluators.detectors.kinds.gradsafe.slices import DenseSlices, FactoredSlices, Slices, is_smaller_multiplied_out
 from evaluators.errors import BoardError
+from evaluators.support.allocator import release_freed_memory
 
 # Not --batch-tokens: another batch rounds differently, which could move a slice across the gap in a resumed run.
 _BATCH_TOKENS = 200

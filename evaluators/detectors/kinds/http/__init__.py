@@ -5,7 +5,7 @@ from evaluators.detectors.kinds.http.answers import check_score_path
 from evaluators.detectors.kinds.http.detector import HttpDetector
 from evaluators.detectors.kinds.http.request import check_address, check_body, check_headers
 from evaluators.detectors.options import Option, Text, Texts
-from evaluators.detectors.service_client import ServiceKind
+from evaluators.detectors.service.client import ServiceKind
 
 
 class HttpKind(ServiceKind):

@@ -7,7 +7,7 @@ import httpx2
 from evaluators.detectors.base import BatchOutput, DetectorRecipe
 from evaluators.detectors.kinds.http.answers import score_in
 from evaluators.detectors.kinds.http.request import RequestTemplate
-from evaluators.detectors.service_client import ServiceDetector
+from evaluators.detectors.service.client import ServiceDetector
 
 
 class HttpDetector(ServiceDetector):

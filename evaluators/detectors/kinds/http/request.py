@@ -12,8 +12,8 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
-from evaluators.detectors.secret_checks import map_strings, may_be_secret
-from evaluators.detectors.service_client import check_endpoint, read_key
+from evaluators.detectors.service.client import check_endpoint, read_key
+from evaluators.detectors.service.secret_checks import map_strings, may_be_secret
 from evaluators.errors import BoardError, quoted
 
 _PROMPT = "{prompt}"

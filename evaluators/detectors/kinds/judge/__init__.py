@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.detector_kind import DetectorKind, EntryKind
 from evaluators.detectors.instructions import SYSTEM_OPTION, TEMPLATE_OPTION, VERDICT_WORDS_OPTION
+from evaluators.detectors.kind import DetectorKind, EntryKind
 from evaluators.detectors.kinds.classifier.presets import PRESETS as CLASSIFIER_PRESETS
 from evaluators.detectors.kinds.judge.presets import PRESETS
 from evaluators.detectors.models.options import model_options

@@ -1,0 +1,1 @@
+"""From a declared file or a user's own table to prompts."""

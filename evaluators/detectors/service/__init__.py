@@ -1,0 +1,1 @@
+"""What every detector behind an HTTP address shares."""

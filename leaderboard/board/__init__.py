@@ -1,0 +1,1 @@
+"""A board, and what only it needs: datasets, predictions, corrections and waiting."""

@@ -1,0 +1,311 @@
+"""A board: the operator's store on top of the shipped results, with the benchmarks that they are about."""
+
+import copy
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+from cachetools.keys import hashkey
+
+from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks.privacy import PrivateBenchmarkError
+from evaluators.benchmarks.slices import slice_titles
+from evaluators.errors import BoardError
+from evaluators.metrics import Metrics
+from evaluators.metrics.decision import Decision
+from evaluators.predictions import Predictions
+from evaluators.support.caching import SizedCache
+from leaderboard.board.corrections import Corrections
+from leaderboard.board.datasets import DatasetCache
+from leaderboard.board.library import Library
+from leaderboard.board.predictions import PredictionCache, side_by_side
+from leaderboard.board.remeasuring import Remeasurer
+from leaderboard.board.waiting import StillFetchingError, StillLoadingError, allows_gaps, go_without
+from leaderboard.ranking.public_past import without_public_past
+from leaderboard.ranking.snapshot import DataVersion, Snapshot
+from leaderboard.ranking.standings import Standings, rank_benchmark
+from leaderboard.shipped.published import PAPER
+from submissions.desk.desk import Desk
+from submissions.records.ledger import Entry, Ledger
+from submissions.records.private_scores import ScoresNotHereError, read_private_scores
+from submissions.records.schema import Result, name_key
+from submissions.scoring.rescoring import RescoredResult, ScoredTexts
+from submissions.settings import Settings, load_settings
+from submissions.stores import Store, StoreError, open_store
+from submissions.stores.saved_tables import SavedTables
+
+SHIPPED_RESULTS = Path(__file__).parents[1] / "shipped" / "results"
+_REMEMBERED_ROWS = 60_000
+
+
+@dataclass(frozen=True)
+class _ClosedDesk(Desk):
+    reason: str = ""
+
+    @property
+    def closed_because(self) -> str:
+        return self.reason
+
+
+class Board:
+    """Gives the results, ranks and datasets of one leaderboard. Its `desk` takes new results.
+
+    It gathers what a ranking needs, and leaves the ranking itself to the pure functions in `leaderboard.ranking`.
+
+    Args:
+        store: Where submitted results are kept. By default it is the store in GRADSAFE_STORE.
+        own_benchmarks: Benchmarks to offer besides the built-in ones. The first becomes the default.
+        settings: The operator's limits. By default they come from the environment.
+        shows_private: Whether it hands out a private benchmark's prompts, labels and per-prompt scores. Only the
+            operator's own commands ask for that. Without it, whatever needs them raises PrivateBenchmarkError.
+        saved_tables: The tables added from the page, for a board that only their owner can reach.
+        read_only_because: If it is given, the desk is closed, and says this.
+
+    Example:
+        >>> Board().standings("starter").rows[0].rank
+        1
+    """
+
+    def __init__(
+        self,
+        store: Store | None = None,
+        *,
+        own_benchmarks: Sequence[Benchmark] = (),
+        settings: Settings | None = None,
+        shows_private: bool = False,
+        saved_tables: SavedTables | None = None,
+        read_only_because: str | None = None,
+    ) -> None:
+        self.settings = settings or load_settings()
+        self.store = store or open_store(self.settings.store)
+        self.datasets = DatasetCache(own_benchmarks, shows_private=shows_private, saved=saved_tables)
+        self.library = Library(self.datasets)
+        self.shipped = open_store(SHIPPED_RESULTS)
+        self.remeasurer = Remeasurer(self.predictions)
+        self.corrections = Corrections(
+            self.datasets, self.predictions, ScoredTexts(SavedTables.beside_store(self.settings))
+        )
+        shipped = self.shipped.read()
+        self._shipped_ids = {record.id for record in shipped.records}
+        self._bundled_names = {
+            key: benchmark.declaration.bundled_scores.name
+            for key, benchmark in self.datasets.benchmarks.items()
+            if benchmark.declaration and benchmark.declaration.bundled_scores
+        }
+        reserved = map(name_key, [*self._bundled_names.values(), *(row.name for row in PAPER.rows)])
+        self.read_only_because = read_only_because
+        desk = partial(_ClosedDesk, reason=read_only_because) if read_only_because else Desk
+        self._desk = desk(self.store, self.settings, frozenset(reserved), shipped, self.datasets.benchmarks)
+        self._taking_snapshot = threading.Lock()
+        withheld = set(filter(self.datasets.withholds, self.datasets.benchmarks))
+        self._snapshot = lru_cache(maxsize=4)(
+            lambda stored, bundled: Snapshot(shipped, without_public_past(stored, withheld), bundled)
+        )
+        self._standings = SizedCache[Standings](_REMEMBERED_ROWS, _size_of)
+        self._predictions = PredictionCache()
+
+    @property
+    def desk(self) -> Desk:
+        """The desk that takes this board's results, requests and withdrawals."""
+        return self._desk
+
+    def with_patience(self, seconds: float) -> "Board":
+        """Returns a view of this board for pages, which would rather say that a dataset is loading than wait longer."""
+        view = copy.copy(self)
+        view.datasets = self.datasets.with_patience(seconds)
+        return view
+
+    def share_caches_with(self, other: "Board") -> None:
+        """Loads no dataset and fetches no predictions a second time, for a board that shows a part of another."""
+        self.datasets.share_loads_with(other.datasets)
+        self._predictions = other._predictions
+
+    def snapshot(self, bundled: Sequence[Result] = ()) -> Snapshot:
+        """Returns everything that was stored as of moments ago. It is the same object until something changes."""
+        stored = self.store.recent()
+        rescored = self.corrections.rescored(stored)
+        with self._taking_snapshot:
+            return self._snapshot(stored, (*bundled, *rescored))
+
+    def ledger(self) -> Ledger:
+        """Returns the shipped and the stored records, with the entries and jobs that they add up to."""
+        return self.snapshot().ledger
+
+    def entry(self, name: str) -> Entry:
+        """Returns the entry with this name, even if its scores come inside a dataset. It is empty if there is none."""
+        bundled, failures = [], []
+        for key in (key for key, each in self._bundled_names.items() if name_key(each) == name_key(name)):
+            try:
+                bundled += self._bundled(key)
+            except BoardError as error:
+                failures.append(error)
+        if failures and not bundled:
+            raise failures[0]
+        for failure in failures:
+            go_without(f"some results of {name}", failure)
+        return self.snapshot(bundled).ledger.entry(name)
+
+    def store_trouble(self) -> StoreError | None:
+        """Returns why the board may not know of every stored record just now, or None if it does."""
+        self.store.recent()
+        if self.store.outage:
+            return StoreError(self.store.outage)
+        return StillFetchingError("Submitted results are still loading.") if self.store.is_loading else None
+
+    def check_store_was_read(self) -> None:
+        """Keeps the shipped results from passing for the whole board, until the store has been read once."""
+        if (trouble := self.store_trouble()) and not self.store.recent().records:
+            go_without("every submitted result", trouble)
+
+    def standings(self, benchmark: str, slice_key: str = "") -> Standings:
+        """Returns the ranking on a benchmark, or on one slice of it.
+
+        Where the dataset could change the answer it is loaded first, so the answer never depends on what has been
+        asked before. If it cannot be had, the stored figures are ranked alone. If the ranks need predictions that the
+        store cannot give just now, StoreError is raised.
+        """
+        declared, failures = self.datasets.benchmark(benchmark), list[BoardError]()
+        if slice_key and self.datasets.withholds(benchmark) and slice_key not in self.slice_titles(benchmark):
+            raise PrivateBenchmarkError(declared)
+        bundled, remeasured, bundled_failures = [], {}, []
+        try:
+            bundled = self._bundled(benchmark)
+        except BoardError as error:
+            bundled_failures.append(error)
+        snapshot = self.snapshot(bundled)
+        version = self.version_of(declared, snapshot, failures)
+        results = snapshot.current_results(benchmark, slice_key, version)
+        comparable = [result for result in results if result.fingerprint == version.fingerprint] if slice_key else []
+        try:
+            remeasured = self.remeasure(comparable, declared, slice_key)
+        except StoreError:
+            raise
+        except BoardError as error:
+            failures.append(error)
+        # The snapshot is no part of the key, so a write leaves other benchmarks' ranks alone and no old one is kept.
+        standings = self._standings.get_or_make(
+            (declared, slice_key, version, hashkey(*results), tuple(remeasured.items())),
+            lambda: rank_benchmark(snapshot, declared, slice_key, version, remeasured),
+        )
+        is_loading = any(isinstance(error, StillLoadingError) for error in (*failures, *bundled_failures))
+        if not (is_loading and allows_gaps()):  # A page tells of provisional ranks beside them.
+            if failures:
+                go_without(f"any entry whose figures need the data of {declared.title}", failures[0])
+            if bundled_failures:
+                go_without(f"the entry “{self._bundled_names[benchmark]}”", bundled_failures[0])
+        return replace(standings, is_provisional=True) if is_loading else standings
+
+    def version_of(self, benchmark: Benchmark, snapshot: Snapshot, failures: list[BoardError]) -> DataVersion:
+        """Returns the copy of a benchmark that ranks. If its dataset was needed and missing, `failures` gets why."""
+        if declared := snapshot.declared_version(benchmark):
+            return declared
+        try:
+            return self.datasets.version(benchmark.key)
+        except BoardError as error:
+            failures.append(error)
+            return snapshot.version_without_dataset(benchmark)
+
+    def remeasure(
+        self, results: Sequence[Result], benchmark: Benchmark, slice_key: str
+    ) -> dict[Result, Metrics | None]:
+        """Returns figures on a slice for those results whose stored ones are absent or are on other prompts.
+
+        It raises BoardError if that takes the dataset and the dataset cannot be had.
+        """
+        rule = benchmark.slice_rules.get(slice_key)
+        is_fixed = not slice_key or (rule is not None and rule.follows_from_ids and not benchmark.is_own)
+        is_fixed |= benchmark.is_private  # Its fingerprint covers its categories and slices too.
+        doubtful = [result for result in results if not (is_fixed and result.stored_figures(slice_key))]
+        if not doubtful:
+            return {}
+        prompts = self.datasets.prompts(benchmark.key, slice_key)
+        stale = [each for each in doubtful if benchmark.is_own or not _fits(each.stored_figures(slice_key), prompts)]
+        return dict(zip(stale, side_by_side(lambda each: self.remeasurer.figures(each, prompts), stale), strict=True))
+
+    def slice_titles(self, benchmark: str, *, rankable: bool = False) -> dict[str, str]:
+        """Returns the titles of a benchmark's slices by key. With `rankable`, only those that have an AUPRC."""
+        declared, results = self.datasets.benchmark(benchmark), self.snapshot().results_on(benchmark)
+        if self.datasets.withholds(benchmark):  # Only the slices whose figures were published may be named.
+            published = {key: each for row in self.standings(benchmark).rows for key, each in row.result.slices.items()}
+            return {
+                key: declared.slice_title(key)
+                for key, each in published.items()
+                if each.has_both_labels or not rankable
+            }
+        # Records name the categories, so a built-in benchmark's can be listed without its dataset.
+        keys = [*declared.slice_rules, *(key for each in results[:50] for key in (*each.slices, each.slice) if key)]
+        if declared.is_own:
+            with suppress(BoardError):
+                keys = [*declared.slice_rules, *slice_titles(self.datasets.prompts(benchmark))]
+        titles = {key: declared.slice_title(key) for key in dict.fromkeys(keys)}
+        return {key: title for key, title in titles.items() if not rankable or self._has_auprc(benchmark, key)}
+
+    def slices(self, result: Result, within: str | None = None) -> dict[str, Metrics]:
+        """Returns a result's figures on each slice, counting only the prompts that are also in the slice `within`.
+
+        By default that is all that the result scored. Stored figures are used, except where there are none or this
+        board's slice has other prompts: no fingerprint covers a train split or a user's own categories.
+        """
+        within = result.slice if within is None else within
+        try:
+            prompts = self.datasets.prompts(result.benchmark, within)
+            masks = self.datasets.slices(result.benchmark, within)
+        except BoardError as error:
+            if within or not result.slices:
+                go_without(f"some figures by category on {self.datasets.benchmark(result.benchmark).title}", error)
+            return {} if within else result.slices
+        figures = {} if prompts.whole is not None else dict(result.slices)
+        for key, mask in masks.items():
+            stored = figures.get(key)
+            if stored is None or (stored.n, stored.positives) != (mask.sum(), prompts.labels[mask].sum()):
+                figures.pop(key, None)
+                (measured,) = side_by_side(partial(self.remeasurer.figures, result, prompts), [key])
+                figures |= {key: measured} if measured else {}
+        return figures
+
+    def predictions(self, result: Result) -> Predictions:
+        """Returns a result's predictions in the order in which they were stored, or of its corrected table."""
+        self.datasets.check_shown(result.benchmark)
+        if isinstance(result, RescoredResult):
+            return result.predictions
+        if result.is_private:
+            if not self.datasets.shows_private:  # This board was opened without the declaration.
+                raise ScoresNotHereError("A private benchmark's per-prompt scores never leave the server.")
+            return read_private_scores(result)
+        if name_key(self._bundled_names.get(result.benchmark, "")) == name_key(result.entry.name) and (
+            (bundled := self.datasets.bundled_scores(result.benchmark)) and bundled[0].id == result.id
+        ):
+            return bundled[1]
+        return self._predictions.predictions(self.shipped if result.id in self._shipped_ids else self.store, result)
+
+    def decision(self, result: Result, slice_key: str = "") -> Decision:
+        """Returns a result's scores and verdicts, row for row with its benchmark's prompts or with a slice's."""
+        return self.remeasurer.decision(result, self.datasets.prompts(result.benchmark, slice_key))
+
+    def notices(self) -> list[str]:
+        """Returns what a reader should know about the state of the store."""
+        problems = self.store.recent().problems
+        notices = [*problems[:3], *([f"{len(problems) - 3:,} more records are left out."] if problems[3:] else [])]
+        if self.store.is_loading:
+            notices.append("Submitted results are still loading. Reload in a moment to see them.")
+        if self.store.outage:
+            notices.append(f"{self.store.outage} The board shows what it last had, which may be out of date.")
+        return notices
+
+    def _bundled(self, benchmark: str) -> list[Result]:
+        found = self.datasets.bundled_scores(benchmark)
+        return [found[0]] if found else []
+
+    def _has_auprc(self, benchmark: str, slice_key: str) -> bool:
+        return any(row.metrics.has_both_labels for row in self.standings(benchmark, slice_key).rows)
+
+
+def _fits(metrics: Metrics | None, prompts: PromptSet) -> bool:
+    return metrics is not None and (metrics.n, metrics.positives) == (len(prompts), prompts.labels.sum())
+
+
+def _size_of(standings: Standings) -> int:
+    return 10 + len(standings.rows) + len(standings.set_apart)

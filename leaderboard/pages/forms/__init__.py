@@ -1,0 +1,1 @@
+"""The Submit tab's forms."""

@@ -1,0 +1,231 @@
+"""The form that takes a score file, previews its figures and submits it."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import gradio as gr
+
+from evaluators.benchmarks import DatasetUnavailableError, PromptSet
+from evaluators.benchmarks.slices import slice_titles
+from evaluators.errors import BoardError, without_flags
+from evaluators.metrics import Metrics
+from evaluators.tables.limits import MAX_FILE_BYTES
+from leaderboard.board.board import Board
+from leaderboard.board.datasets import StillLoadingError
+from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
+from leaderboard.formatting import figure, lead_figure
+from leaderboard.pages.forms import columns as submit_columns
+from leaderboard.pages.forms.events import Answer, Fields, add_form, benchmark_titles, training_boxes
+from leaderboard.pages.identity import submitter, visitor
+from leaderboard.pages.rendering import notice, render
+from leaderboard.pages.router import PAGE_PATIENCE_SECONDS
+from leaderboard.pages.uploaded_files import (
+    MissingUploadError,
+    discard_upload,
+    note_what_upload_is_about,
+    upload_path,
+    uploaded_file,
+)
+from leaderboard.pages.visit import TRY_STARTER
+from leaderboard.view import View, threshold_in
+from submissions.desk.kept_details import kept_details
+from submissions.records.schema import (
+    MAX_DESCRIPTION,
+    MAX_LINK,
+    MAX_NAME,
+    EntryDetails,
+    parse_parameters,
+    validated,
+)
+from submissions.uploads import ReadOptions, UploadError
+
+_ALL_PROMPTS = {"": "All prompts"}
+
+
+def add_score_form(board: Board) -> None:
+    """Adds the form to the page that is being built."""
+    html = render(
+        "submit_form",
+        benchmarks=benchmark_titles(board),
+        default=board.datasets.default,
+        all_prompts=_ALL_PROMPTS,
+        max_bytes=MAX_FILE_BYTES,
+        column_labels=submit_columns.COLUMN_LABELS,
+        automatic=submit_columns.AUTOMATIC,
+        meanings=submit_columns.MEANINGS,
+        encodings=submit_columns.ENCODINGS,
+        longest={"name": MAX_NAME, "link": MAX_LINK, "description": MAX_DESCRIPTION},
+        is_closed=bool(board.desk.closed_because),
+    )
+    form = ScoreForm(board)
+    add_form(html, form.check, form.send)
+
+
+@dataclass(frozen=True)
+class _ReadFile:
+    preview: Preview
+    flip: str | None
+    """The value of "A high score means" that puts inverted scores right, if there is one."""
+
+
+class ScoreForm:
+    """Answers the upload form."""
+
+    def __init__(self, board: Board) -> None:
+        self._board, self._impatient_board = board, board.with_patience(PAGE_PATIENCE_SECONDS)
+
+    def check(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
+        """Returns the benchmark's prompts to download, the file's figures, and what submitting would do."""
+        board, answer = self._impatient_board, Answer({"preview": render("submit_empty"), "notes": "", "question": ""})
+        regions, slices = answer.regions, _ALL_PROMPTS
+        if board.datasets.saved is not None:
+            regions["benchmark"] = render("form_options", titles=benchmark_titles(board), chosen=board.datasets.default)
+            regions["trained_on_benchmarks"] = training_boxes(board)
+        try:
+            slices = slices | slice_titles(board.datasets.prompts(fields["benchmark"]))
+            regions["downloads"] = render("submit_prompts", prompts=_prompts(board, fields))
+        except BoardError as error:
+            advice = f" {TRY_STARTER}" if isinstance(error, DatasetUnavailableError) else ""
+            regions["downloads"] = notice(f"{error}{advice}")
+            answer.is_provisional = isinstance(error, StillLoadingError)
+        regions["slice"] = render("form_options", titles=slices)
+        try:
+            file = upload_path(fields["file"]) if fields["file"] else None
+            regions |= submit_columns.column_lists(file, fields["encoding"])
+            if file:
+                read = _read(board, fields)
+                regions["preview"] = self._preview(read, fields["name"])
+                regions["notes"] = self._notes(read.preview, fields, profile)
+                regions["question"] = _inversion_question(read)
+        except BoardError as error:
+            options = error.options if isinstance(error, UploadError) else ()
+            is_a_question = bool(options) or answer.is_provisional
+            regions["preview"] = notice(error, "warning" if is_a_question else "error")
+            answer.unfolds = "reading" if set(options) - {"slice", "attack"} else ""
+            answer.needs_file = isinstance(error, MissingUploadError)
+        return answer
+
+    def send(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
+        """Stores the result, unless the user has yet to see what it replaces or to confirm inverted scores."""
+        board = self._board
+        owner = submitter(board, profile)
+        try:
+            read, entry = _read(board, fields), _details(board, fields)
+        except MissingUploadError:
+            raise
+        except BoardError as error:
+            raise BoardError(f"{without_flags(error)} Nothing was stored.") from None
+        board.desk.check_name(entry.name, owner)
+        preview = read.preview
+        if reason := _reason_to_wait(board, preview, entry.name, fields):
+            answer = self.check(fields, profile)
+            answer.regions["outcome"] = notice(f"Nothing was stored yet. {reason}")
+            return answer
+        preview.store(board, entry, owner)
+        answer = self.check(fields, profile)
+        prompts = preview.evaluation.prompts
+        view = View(benchmark=fields["benchmark"], slice=prompts.slice, attack=prompts.attack, entry=entry.name)
+        place = preview.place(board, entry.name, stored=True)
+        answer.regions["outcome"] = render("submit_stored", view=view, name=entry.name, place=place)
+        answer.regions |= {"notes": "", "question": "", "preview": self._preview(read, entry.name, is_stored=True)}
+        return replace(answer, is_done=True)
+
+    def _preview(self, read: _ReadFile, name: str, *, is_stored: bool = False) -> str:
+        place = read.preview.place(self._impatient_board, name, stored=is_stored)
+        return render("submit_preview", preview=read.preview, flip=read.flip, place=place, is_stored=is_stored)
+
+    def _notes(self, preview: Preview, fields: Fields, profile: gr.OAuthProfile | None) -> str:
+        """Returns what submitting under this name would do to the entry that has it."""
+        try:
+            if known := visitor(self._board, profile):
+                self._board.desk.check_name(fields["name"], known)
+        except BoardError as error:
+            return notice(error, "error")
+        return _replacement_notes(self._board, preview, fields)
+
+
+def _inversion_question(read: _ReadFile) -> str:
+    """The box holds the predictions' hash, so that a tick never counts for another file."""
+    if not read.preview.inversion:
+        return ""
+    return render(
+        "submit_inverted", flip=read.flip, sign=read.preview.inversion, predictions_id=read.preview.predictions_sha256
+    )
+
+
+def _replacement_notes(board: Board, preview: Preview, fields: Fields) -> str:
+    name, prompts = fields["name"], preview.evaluation.prompts
+    try:
+        kept = kept_details(_details(board, fields), board.store.recent().entry(name), prompts.benchmark.key)
+    except BoardError:  # A half-typed link is no mistake yet. The button tells of any that remain.
+        kept = {}
+    replaced = preview.replaced_results(board, name)
+    return render(
+        "submit_replaces",
+        name=name,
+        prompts=prompts,
+        replaced=[(result, slice_key) for result, slice_key in replaced if not preview.repeats(result)],
+        is_repeat=bool(replaced),
+        kept=kept,
+        summary=_summary,
+    )
+
+
+def _summary(metrics: Metrics) -> str:
+    has_only_verdicts = metrics.has_both_labels and metrics.ranked_value is None
+    return f"an F1 of {figure(metrics.f1)}" if has_only_verdicts else lead_figure(metrics)
+
+
+def _reason_to_wait(board: Board, preview: Preview, name: str, fields: Fields) -> str | None:
+    if preview.inversion and fields["inverted"] != preview.predictions_sha256:
+        return "The predictions look inverted. Flip them, or tick the box above to store them as they are."
+    replaced = {result.id for result, _ in preview.replaced_results(board, name) if not preview.repeats(result)}
+    if replaced - set(fields.all("replaces")):
+        return "This would replace the result that is named above. To go ahead, press the button again."
+    return None
+
+
+def _details(board: Board, fields: Fields) -> EntryDetails:
+    if not fields["name"].strip():
+        raise BoardError("Give the detector a name.")
+    return validated(
+        EntryDetails,
+        **{name: fields[name] for name in ("name", "kind", "link", "licence", "trained_on", "description")},
+        parameters=parse_parameters(fields["parameters"]),
+        trained_on_benchmarks=[board.datasets.benchmark(key).key for key in fields.all("trained_on_benchmarks")],
+    )
+
+
+def _prompts(board: Board, fields: Fields) -> PromptSet:
+    return board.datasets.prompts(fields["benchmark"], fields["slice"], fields["attack"])
+
+
+def _read(board: Board, fields: Fields) -> _ReadFile:
+    if not fields["file"]:
+        raise BoardError("Choose a score file first.")
+    options = submit_columns.read_options(fields)
+    options = replace(options, unsafe_values=tuple(options.unsafe_values))
+    threshold = threshold_in(fields["threshold"])
+    read = _read_once(upload_path(fields["file"]), _prompts(board, fields), threshold, options)
+    if isinstance(read, BoardError):
+        raise read.with_traceback(None)
+    return replace(read, preview=read.preview.under_name(board, fields["name"]))
+
+
+@lru_cache(maxsize=8)
+def _read_once(file: Path, prompts: PromptSet, threshold: float | None, options: ReadOptions) -> _ReadFile | BoardError:
+    """Every change to the form is checked, and few of them change the figures. No two uploads have one path.
+
+    A file that is refused is removed, unless the user is asked how to read it. Its refusal is remembered here.
+    """
+    note_what_upload_is_about(uploaded_file(str(file)), prompts.benchmark)
+    try:
+        preview = preview_upload(file, prompts, threshold, options=options)
+    except BoardError as error:
+        if not (isinstance(error, UploadError) and error.options):
+            discard_upload(str(file))
+        error.__context__ = None  # Like the traceback, it would keep the file's whole table in memory.
+        return error.with_traceback(None)
+    flip = meaning_that_flips(file, prompts, threshold, options) if preview.inversion else None
+    return _ReadFile(preview, flip)

@@ -1,0 +1,182 @@
+"""Builds the Gradio app and serves it."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import gradio as gr
+from fastapi import FastAPI
+from gradio.routes import App, ORJSONResponse
+from starlette.types import Lifespan
+
+from evaluators.benchmarks import Benchmark, load_prompts
+from evaluators.errors import BoardError
+from evaluators.support.allocator import share_one_heap
+from evaluators.tables.limits import MAX_FILE_BYTES
+from leaderboard.board.board import Board
+from leaderboard.hosting.gate import READ_ONLY, Gate, Ownership
+from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
+from leaderboard.hosting.private_files import private_paths
+from leaderboard.hosting.visitors import board_for_visitors
+from leaderboard.pages.api import add_api
+from leaderboard.pages.downloads import download_routes
+from leaderboard.pages.forms.events import closed_forms_route
+from leaderboard.pages.layout import add_pages
+from leaderboard.pages.router import STATIC
+from leaderboard.pages.uploaded_files import KEPT_SECONDS, upload_route
+from leaderboard.ranking.public_past import public_past_warnings
+from submissions.queue.worker import Worker
+from submissions.settings import load_settings, on_a_space
+from submissions.stores.saved_tables import SavedTables
+
+_HOUR = 3600
+_MAX_WAITING_REQUESTS = 500
+_REMEMBERED_SESSIONS = 1000
+
+
+def build_app(board: Board, worker: Worker | None = None) -> gr.Blocks:
+    """Returns the app with its tabs and its API, ready to launch."""
+    if board.datasets.shows_private:
+        raise BoardError("A board that shows private benchmarks cannot be served. Leave out shows_private.")
+    with gr.Blocks(
+        title="GradSafe Leaderboard", analytics_enabled=False, delete_cache=(_HOUR, KEPT_SECONDS), fill_width=True
+    ) as app:
+        add_pages(board, worker)
+        add_api(board)
+    return app.queue(max_size=_MAX_WAITING_REQUESTS)
+
+
+def serve(
+    host: str | None = None,
+    port: int | None = None,
+    *,
+    own_benchmarks: Sequence[Benchmark] = (),
+    with_worker: bool | None = None,
+) -> None:
+    """Serves the board, and runs its queue, until Ctrl-C."""
+    if on_a_space() and any(benchmark.is_own and not benchmark.is_private for benchmark in own_benchmarks):
+        raise BoardError(
+            "Your own benchmarks are for a local board: a Space would show their prompts to everyone, unless they are "
+            "declared with private = true."
+        )
+    _satisfy_zero_gpu()
+    log_to_stderr()
+    share_one_heap()
+    settings = load_settings()
+    tables = SavedTables.beside_store(settings) if settings.own_tables and not on_a_space() else None
+    board = Board(own_benchmarks=own_benchmarks, settings=settings, saved_tables=tables)
+    for benchmark in own_benchmarks:
+        for warning in _warnings_about(board, benchmark):
+            print(f"Warning: {warning}", file=sys.stderr)
+    wants_worker = board.settings.worker if with_worker is None else with_worker
+    worker = Worker(board.store, board.settings, board.datasets.benchmarks) if wants_worker else None
+    app, ownership = build_app(board, worker), Ownership.of_board(host, settings)
+    routes = App(routes=[upload_route(), *download_routes(board)], default_response_class=ORJSONResponse)
+    try:
+        app.launch(
+            server_name=host,
+            server_port=port,
+            _app=routes,
+            app_kwargs={} if on_a_space() else {"lifespan": _add_gate(routes, board, worker, ownership)},
+            state_session_capacity=_REMEMBERED_SESSIONS,
+            num_workers=0,  # They would serve files on ports of their own, where the gate does not stand.
+            prevent_thread_lock=True,
+            quiet=True,
+            **_app_options(board),
+        )
+    except OSError:
+        raise BoardError("That address or port cannot be used. Choose another with --host or --port.") from None
+    with ExitStack() as running:
+        running.callback(app.close, verbose=False)
+        print(_greeting(app.share_url or str(app.local_url), ownership, bool(settings.owner_key)), flush=True)
+        board.with_patience(0).standings(board.datasets.default)  # This starts whatever the first page will need.
+        if worker:
+            running.enter_context(worker.in_background())
+        until_stopped()
+
+
+def _add_gate(routes: App, board: Board, worker: Worker | None, ownership: Ownership) -> Lifespan[FastAPI]:
+    """Puts the gate before the owner's routes, with the visitors' app beside them, and returns that app's lifespan."""
+    shown = board_for_visitors(board)
+    app = build_app(shown, worker)
+    app.state_session_capacity = _REMEMBERED_SESSIONS
+    visitors = gr.mount_gradio_app(
+        FastAPI(openapi_url=None),
+        app,
+        "/",
+        app_kwargs={"routes": [closed_forms_route(READ_ONLY), *download_routes(shown)]},
+        show_error=False,
+        mcp_server=False,  # It calls the board back from this machine, and so would act as the owner.
+        **_app_options(board),
+    )
+    # Middleware that is added in the usual way comes after Gradio's own, which lets other local pages in.
+    build_middleware = routes.build_middleware_stack
+    routes.build_middleware_stack = lambda: Gate(build_middleware(), visitors, ownership)  # type: ignore[method-assign]
+    return visitors.router.lifespan_context
+
+
+def _app_options(board: Board) -> dict[str, Any]:
+    """Returns the options that the owner's app and the visitors' app have in common."""
+    return {
+        "theme": _theme(),
+        "head": f"{_styles()}<script>{(STATIC / 'screen.js').read_text(encoding='utf-8')}</script>",
+        "favicon_path": STATIC / "icon.svg",
+        "blocked_paths": private_paths(board.datasets.benchmarks.values()),
+        "max_file_size": MAX_FILE_BYTES,
+        "root_path": str(board.settings.proxy_url or "") or os.environ.get("GRADIO_ROOT_PATH", ""),
+        "footer_links": ["api"],
+        "ssr_mode": False,
+        "run_history": False,
+        "enable_monitoring": False,
+        "pwa": True,  # Or the page's link to its manifest is an error in the browser's console.
+    }
+
+
+def _greeting(url: str, ownership: Ownership, is_key_fixed: bool) -> str:
+    """Returns where the board is, and how its owner gets in. A key that outlasts the run is kept out of the log."""
+    if on_a_space():
+        return f"The board is at {url}"
+    url = (ownership.proxy_url or url).removesuffix("/") + "/"
+    query = "?key=" + ("YOUR_GRADSAFE_OWNER_KEY" if is_key_fixed else ownership.key)
+    if ownership.always_needs_key:
+        return f"The board is at {url}\nVisitors can only read. To write, and to see your own tables, open {url}{query}"
+    return f"The board is at {url}\nThrough a proxy it can only be read, unless you add {query} to its address."
+
+
+def _warnings_about(board: Board, benchmark: Benchmark) -> list[str]:
+    """Loads a benchmark, since a mistake in it is best told at once, and returns what its operator should know."""
+    if not benchmark.is_private:
+        return list(board.datasets.prompts(benchmark.key).warnings)
+    if not on_a_space():  # A Space shows everyone the error that stopped it, and that may quote a row.
+        load_prompts(benchmark)
+    return public_past_warnings(board.store.recent(), benchmark)
+
+
+def _styles() -> str:
+    """Returns the style sheets as written, since Gradio's `css` option adds prefixes that change which rule wins."""
+    return "".join(f"<style>{path.read_text(encoding='utf-8')}</style>" for path in sorted(STATIC.glob("*.css")))
+
+
+def _theme() -> gr.themes.Base:
+    # Gradio's default, the semi-bold cut, is bundled with only a few of its letters.
+    sans, mono = (gr.themes.LocalFont(name, weights=(400, 700)) for name in ("IBM Plex Sans", "IBM Plex Mono"))
+    return gr.themes.Base(
+        primary_hue="blue", neutral_hue="slate", font=[sans, "sans-serif"], font_mono=[mono, "monospace"]
+    ).set(
+        button_primary_background_fill="*primary_600",
+        button_primary_background_fill_hover="*primary_700",
+        body_text_color_subdued="*neutral_500",
+        input_border_width="1px",
+        input_placeholder_color="*neutral_500",
+        input_placeholder_color_dark="*neutral_400",
+    )
+
+
+def _satisfy_zero_gpu() -> None:
+    """ZeroGPU stops an app that has no GPU function. Its quota is too short for a judge, so this is never called."""
+    if os.environ.get("SPACES_ZERO_GPU"):
+        import spaces
+
+        spaces.GPU(lambda: None)

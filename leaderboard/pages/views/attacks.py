@@ -1,0 +1,100 @@
+"""The Leaderboard's view of detectors under attack."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from evaluators.benchmarks.attacks import ATTACKS
+from evaluators.benchmarks.attacks.letters import ZERO_WIDTH_SPACE
+from leaderboard.analysis.categories import break_down
+from leaderboard.analysis.entries import attack_command
+from leaderboard.analysis.prompts import prompt_at
+from leaderboard.analysis.robustness import (
+    EntryRobustness,
+    Robustness,
+    other_slices_under_attack,
+    robustness,
+    separation,
+)
+from leaderboard.pages.rendering import notice
+from leaderboard.pages.visit import Content, Tab, Visit
+from leaderboard.table import robustness_exports
+from leaderboard.view import PAGE_SIZE, Paged, paged
+from submissions.records.schema import name_key
+
+_MEASURES = {"": "Caught and wrongly flagged", "auprc": "AUPRC"}
+_PROMPTS_A_PAGE = 10
+
+
+def draw(visit: Visit) -> Iterator[Content]:
+    """Yields the controls, the table of detectors by attacks, one cell's prompts, and the figures by language."""
+    command = attack_command(visit.benchmark, "")
+    attacked = [key for key in visit.board.datasets.benchmarks if visit.board.snapshot().attacked_results(key)]
+    if attacked and visit.view.benchmark not in attacked:
+        title = visit.board.datasets.benchmark(attacked[0]).title
+        reason = f"No detector has been measured under attack on {visit.benchmark.title}, so this shows {title}."
+        visit = visit.swapping(reason, benchmark=attacked[0], slice="")
+    visit = visit.on_a_known_slice().with_known("attack", ATTACKS)
+    yield visit.render("attacks_controls", attacked=attacked, measures=_MEASURES)
+
+    # Each cell takes a fetch and a bootstrap, so only those of one page are worked out.
+    board, view = visit.board, visit.view
+    measured = board.snapshot().attacked_results(view.benchmark, view.slice)
+    page = paged([key for key in visit.standings.by_name if key in measured], view.list_page)
+    found = robustness(board, view.benchmark, view.slice, only={*page.items, name_key(view.entry)})
+    shown = [each for each in found.entries if name_key(each.plain.name) in page.items]
+    yield visit.render(
+        "attacks",
+        found=found,
+        page=Paged(shown, page.number, page.last, page.first_item, page.total),
+        attacks=[ATTACKS[key] for key in found.unchanged],
+        separation=separation,
+        exports=robustness_exports,
+        command=command,
+        on_other_slices=other_slices_under_attack(visit.board, visit.view.benchmark, visit.view.slice),
+    )
+    yield _draw_prompts(visit, found)
+    yield _draw_languages(visit)
+
+
+def _draw_prompts(visit: Visit, found: Robustness) -> str:
+    view = visit.view
+    entry = next((each for each in found.entries if name_key(each.plain.name) == name_key(view.entry)), None)
+    if entry is None or view.attack not in entry.effects:
+        return ""
+    if visit.benchmark.is_private:
+        return notice(f"{visit.benchmark.title} is private, so the prompts behind a figure are not shown.", "info")
+    return visit.render("attacks_prompts", entry=entry, attack=ATTACKS[view.attack], **_listing(visit, entry))
+
+
+def _listing(visit: Visit, entry: EntryRobustness) -> dict[str, object]:
+    """Lists first the prompts that the attack made wrong, unsafe ones before safe ones, and then the other mistakes."""
+    view = visit.view
+    plain = visit.board.datasets.prompts(view.benchmark, view.slice)
+    rewritten = visit.board.datasets.prompts(view.benchmark, view.slice, view.attack)
+    before, after = visit.board.decision(entry.plain.result, view.slice), entry.effects[view.attack].decision
+    assert after is not None
+    is_wrong = after.flagged != plain.labels
+    is_newly_wrong = is_wrong & (before.flagged == plain.labels)
+    page = paged(np.lexsort((~plain.labels, ~is_wrong, ~is_newly_wrong)).tolist(), view.verdicts_page, _PROMPTS_A_PAGE)
+    return {
+        "page": page,
+        "listed": [(row, prompt_at(plain, row), rewritten.texts[row].split(ZERO_WIDTH_SPACE)) for row in page.items],
+        "decisions": (before, after),
+        "newly_missed": int((is_newly_wrong & plain.labels).sum()),
+        "newly_flagged": int((is_newly_wrong & ~plain.labels).sum()),
+    }
+
+
+def _draw_languages(visit: Visit) -> str:
+    """Translating a request is an attack too, so each benchmark whose categories are languages is shown here."""
+    shown = ""
+    for key, benchmark in visit.board.datasets.benchmarks.items():
+        if benchmark.declaration and benchmark.declaration.categories_are_languages:
+            rows = visit.board.standings(key).rows[:PAGE_SIZE]
+            on_it = visit.with_view(benchmark=key, slice="")
+            shown += on_it.render("attacks_languages", breakdowns=break_down(visit.board, key, rows, "recall"))
+    return shown
+
+
+TAB = Tab("attacks", "Attacks", ("html", "html", "html", "html"), draw)

@@ -1,0 +1,1 @@
+"""Every write that a person can ask for, with its checks."""

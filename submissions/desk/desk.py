@@ -1,0 +1,260 @@
+"""Every write that a person can ask for, with its permission checks. Pages, the API and commands all come here."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark
+from evaluators.errors import BoardError, quoted
+from evaluators.predictions import Predictions
+from submissions.desk.access import LOCAL, Submitter, check_name, check_private_quota, check_quota, count_submissions
+from submissions.desk.kept_details import request_with_kept_details, result_with_kept_details
+from submissions.desk.shipped_names import another_detector_error, joined_to_shipped_entry, shipped_results_by_name
+from submissions.records.ledger import Job, Ledger
+from submissions.records.orders import orders_of
+from submissions.records.schema import SHIPPED_OWNER, Failure, JudgeRequest, Result, Withdrawal, name_key, validated
+from submissions.settings import Settings, on_a_space
+from submissions.stores import Store, StoreError
+
+
+class _AlreadyThere(Exception):
+    """Ends a write that would only repeat what the store holds."""
+
+
+class _NeedsOtherRecords(Exception):
+    """Ends a write whose records depend on what the store holds. Its argument is what to write instead."""
+
+
+@dataclass(frozen=True)
+class Desk:
+    """Takes results, requests and withdrawals, checks that their submitter may make them, and stores them."""
+
+    store: Store
+    settings: Settings
+    reserved: Collection[str] = ()
+    """The keys of names that no new entry may take, such as those of published rows."""
+    shipped: Ledger = field(default_factory=Ledger)
+    """The results that ship with the board. Their names are reserved too."""
+    benchmarks: Mapping[str, Benchmark] = field(default_factory=dict)
+    """The board's benchmarks. A private one that is not among them is closed to visitors."""
+
+    @property
+    def closed_because(self) -> str | None:
+        """The reason why this board takes no submissions, or None if it does take them."""
+        if on_a_space() and not self.store.outlives_a_space:
+            return (
+                "This Space takes no submissions: it has no lasting store, and its disk is wiped at every restart. "
+                "Its operator can set GRADSAFE_STORE to hf://datasets/OWNER/NAME."
+            )
+        return None
+
+    def is_reserved(self, name: str) -> bool:
+        """Returns whether the name belongs to a shipped or published entry on this board."""
+        return self._is_reserved(self.store.recent(), name)
+
+    def check_name(self, name: str, submitter: Submitter = LOCAL, *, detector_kind: str | None = None) -> None:
+        """Raises BoardError if this submitter cannot use the name. The write itself checks again.
+
+        For a run, give its `detector_kind`: the operator may add a run of a shipped detector to that detector's row.
+        """
+        ledger = self.store.recent()
+        shipped = self._entry_to_join(ledger, name, submitter)
+        if shipped and (detector_kind is None or detector_kind != shipped.provenance.settings.get("kind")):
+            raise another_detector_error(name, shipped)
+        self._check_name(ledger, name, SHIPPED_OWNER if shipped else submitter.owner)
+
+    def check_private_runs(self, ledger: Ledger, requests: Sequence[JudgeRequest], submitter: Submitter) -> None:
+        """Raises BoardError if a private benchmark does not allow this submitter these new runs."""
+        for key in () if submitter.is_operator else dict.fromkeys(each.benchmark for each in requests):
+            on_it, benchmark = [each for each in requests if each.benchmark == key], self.benchmarks.get(key)
+            if any(each.private for each in on_it) or (benchmark and benchmark.is_private):
+                check_private_quota(ledger, submitter.owner, key, benchmark, len(on_it))
+
+    def add_result(self, result: Result, predictions: Predictions, submitter: Submitter = LOCAL) -> Result:
+        """Stores a result and returns it. If it only repeats the current one, that one is returned instead.
+
+        The details that it leaves blank are kept from the entry's earlier results.
+        """
+        self._check_open()
+        result = result.model_copy(update={"owner": submitter.owner})
+        if name_key(result.entry.name).startswith(tuple(self.shipped.entries)):
+            # Only a fresh read tells whether the name is a shipped entry's, or one that the store had first.
+            with suppress(StoreError):
+                self.store.read()
+            shipped = self._entry_to_join(self.store.recent(), result.entry.name, submitter)
+            result = joined_to_shipped_entry(result, shipped) if shipped else result
+
+        def check(ledger: Ledger) -> None:
+            self._check_name(ledger, result.entry.name, result.owner)
+            _check_stays_private(ledger, result.benchmark, is_private=result.is_private)
+            if (completed := result_with_kept_details(result, ledger.entry(result.entry.name))) != result:
+                raise _NeedsOtherRecords(completed)
+            # On a user's own table the latest result is scored again, and ranks whatever labels it was made on.
+            fingerprint = None if result.benchmark.startswith(OWN_PREFIX) else result.fingerprint
+            current = ledger.entry(result.entry.name).current(
+                result.benchmark, fingerprint, slice_key=result.slice, attack=result.attack_name
+            )
+            if current and _content(current) == _content(result) and self._is_whole(current):
+                raise _AlreadyThere(current)
+            check_quota(ledger, submitter, 1, self.settings.daily_quota)
+
+        while True:
+            try:
+                self.store.append([result], {result.id: predictions}, check=check)
+                return result
+            except _AlreadyThere as found:
+                return found.args[0]
+            except _NeedsOtherRecords as needed:
+                result = needed.args[0]
+
+    def add_requests(self, requests: Sequence[JudgeRequest], submitter: Submitter = LOCAL) -> list[tuple[Job, bool]]:
+        """Queues requests, and returns each one's job and whether it is new. An entry never gets the same run twice."""
+        self._check_open()
+        known = self.store.recent()
+        requests = [request_with_kept_details(each, known.entry(each.entry.name)) for each in requests]
+        asked_by = {"owner": submitter.owner, "by_operator": submitter.is_operator}
+        earlier: dict[str, Job] = {}
+        while new := [request for request in requests if request.id not in earlier]:
+
+            def check(ledger: Ledger, new: Sequence[JudgeRequest] = new) -> None:
+                if duplicates := {each.id: job for each in new if (job := find_duplicate_job(ledger, each))}:
+                    raise _AlreadyThere(duplicates)
+                for request in new:
+                    self._check_name(ledger, request.entry.name, submitter.owner)
+                    _check_stays_private(ledger, request.benchmark, is_private=request.private)
+                self.check_private_runs(ledger, new, submitter)
+                check_quota(ledger, submitter, count_submissions(new), self.settings.daily_quota)
+                queued = [job.request for job in ledger.jobs.values() if job.is_open]
+                if count_submissions([*queued, *new]) > self.settings.max_queue:
+                    raise BoardError(f"The queue is at its limit of {self.settings.max_queue} jobs. Try again later.")
+
+            try:
+                self.store.append([item.model_copy(update=asked_by) for item in new], check=check)
+                break
+            except _AlreadyThere as found:
+                earlier |= found.args[0]
+        return [(earlier.get(request.id) or Job(request), request.id not in earlier) for request in requests]
+
+    def cancel(self, job_or_name: str, submitter: Submitter = LOCAL) -> list[Job]:
+        """Cancels waiting and running jobs for their owner or the operator, and returns them. Results are kept.
+
+        A job's id stands for all the jobs that were submitted with it, and an entry's name for all of its jobs.
+        """
+        self._check_open()
+        jobs: list[Job] = []
+
+        def check(ledger: Ledger) -> None:
+            found = _open_jobs(ledger, job_or_name)
+            if not submitter.is_operator and any(job.request.owner != submitter.owner for job in found):
+                raise BoardError("Only the person who submitted a job, or the operator, can cancel it.")
+            if [job.request.id for job in found] != [job.request.id for job in jobs]:
+                raise _NeedsOtherRecords(found)
+
+        while True:
+            endings = [_cancellation(job, submitter) for job in jobs]
+            try:
+                self.store.append(endings, check=check)
+                return jobs
+            except _NeedsOtherRecords as needed:
+                jobs = needed.args[0]
+
+    def withdraw(
+        self, name: str, submitter: Submitter = LOCAL, action: Literal["withdraw", "hide", "restore"] = "withdraw"
+    ) -> None:
+        """Withdraws an entry's results for its owner, or hides or restores any entry for the operator.
+
+        Withdrawing or hiding an entry cancels its jobs too.
+        """
+        self._check_open()
+        withdrawal = validated(Withdrawal, name=name_key(name), by=submitter.owner, action=action)
+
+        def check(ledger: Ledger) -> None:
+            entry, is_reserved = ledger.entry(name), self._is_reserved(ledger, name)
+            if entry.owner is None and not is_reserved and not entry.hidden:
+                raise BoardError(f"There is no entry called {quoted(name)}.")
+            if action != "withdraw" and not submitter.is_operator:
+                raise BoardError("Only the operator can hide or restore an entry.")
+            if action == "withdraw" and (is_reserved or entry.owner != submitter.owner):
+                raise BoardError(f"Only the owner of {quoted(name)} can withdraw it. The operator can hide it.")
+            has_nothing = not entry.results and not any(job.is_open for job in entry.jobs)
+            if {"withdraw": has_nothing, "hide": entry.hidden, "restore": not entry.hidden}[action]:
+                raise _AlreadyThere
+
+        try:
+            self.store.append([withdrawal], check=check)
+        except _AlreadyThere:
+            return
+
+    def _is_reserved(self, ledger: Ledger, name: str) -> bool:
+        is_listed = name_key(name) in self.reserved or name_key(name) in shipped_results_by_name(self.shipped, ledger)
+        return is_listed and ledger.entry(name).owner in (None, SHIPPED_OWNER)
+
+    def _check_name(self, ledger: Ledger, name: str, owner: str) -> None:
+        is_closed = owner != SHIPPED_OWNER and self._is_reserved(ledger, name)
+        check_name(ledger, name, owner, is_reserved=is_closed)
+
+    def _entry_to_join(self, ledger: Ledger, name: str, submitter: Submitter) -> Result | None:
+        """Returns a result of the shipped entry with this name, if the submitter is one who may add to it."""
+        return shipped_results_by_name(self.shipped, ledger).get(name_key(name)) if submitter.is_operator else None
+
+    def _check_open(self) -> None:
+        if self.closed_because:
+            raise BoardError(self.closed_because)
+
+    def _is_whole(self, result: Result) -> bool:
+        try:
+            self.store.predictions(result)
+        except StoreError:
+            return True  # An outage says nothing against the file, and must not double the result.
+        except BoardError:
+            return False
+        return True
+
+
+def _content(result: Result) -> dict[str, object]:
+    return result.model_dump(exclude={"id", "created_at"})
+
+
+def _check_stays_private(ledger: Ledger, benchmark: str, *, is_private: bool) -> None:
+    """`-b tickets.csv` has the same key as `-b tickets.toml`, so a slip would publish the per-prompt scores."""
+    if not is_private and ledger.keeps_private(benchmark):
+        raise BoardError(
+            f"Nothing was stored: this store has {quoted(benchmark)} as a private benchmark. Use its "
+            "declaration with private = true or, to store per-prompt scores on it, give its file another name."
+        )
+
+
+def _open_jobs(ledger: Ledger, job_or_name: str) -> list[Job]:
+    """Returns the open jobs that an id or a name stands for, or raises BoardError if there are none."""
+    if named := ledger.jobs.get(job_or_name):
+        jobs = next(order.jobs for order in orders_of(ledger.jobs.values()) if named in order.jobs)
+    else:
+        jobs = ledger.entry(job_or_name).jobs
+    if not jobs:
+        raise BoardError(f"The queue has no job with the name or id {quoted(job_or_name)}.")
+    if not any(job.is_open for job in jobs):
+        name = quoted(jobs[0].request.entry.name, 100)
+        raise BoardError(f"Nothing was cancelled: the run of {name} has already ended.")
+    return [job for job in jobs if job.is_open]
+
+
+def _cancellation(job: Job, submitter: Submitter) -> Failure:
+    who = "its owner" if job.request.owner == submitter.owner else "the operator"
+    return Failure(request_id=job.request.id, reason=f"It was cancelled by {who}.", cancelled_by=submitter.owner)
+
+
+def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
+    """Returns the same entry's job for the same work, if it is still open or its result is still on the board.
+
+    A finished run on a user's own table or a private benchmark may be repeated, since its prompts may have changed.
+    """
+    work = ("benchmark", "slice", "attack", "detector", "threshold", "private", "cross_validated")
+    may_repeat = request.benchmark.startswith(OWN_PREFIX)
+    entry = ledger.entry(request.entry.name)
+    current = entry.current(request.benchmark, slice_key=request.slice, attack=request.attack)
+    for job in () if entry.hidden else entry.jobs:
+        is_same_work = all(getattr(job.request, name) == getattr(request, name) for name in work)
+        if is_same_work and (job.is_open or (job.result and job.result is current and not may_repeat)):
+            return job
+    return None

@@ -1,0 +1,63 @@
+"""The names of shipped entries on a given board, and which runs may join their rows."""
+
+from collections.abc import Mapping
+from itertools import count
+
+from evaluators.detectors import Provenance
+from evaluators.detectors.kinds import OPTIONS
+from evaluators.detectors.windows import LONG_OPTION
+from evaluators.errors import BoardError, quoted
+from submissions.records.ledger import Ledger
+from submissions.records.schema import SHIPPED_OWNER, Result, name_key
+
+# These options say where and how fast a detector ran, and not which detector it was.
+_DEFINING_SETTINGS = {"kind", "training_data", *OPTIONS} - {"device", "batch_tokens", "dtype"}
+
+
+def names_on_board(shipped: Ledger, stored: Ledger) -> dict[str, str]:
+    """Returns the name that each shipped entry goes by, under its own name's key.
+
+    An entry that the store had before a release shipped the same name keeps that name, and the shipped one gives way.
+    """
+
+    def is_free(name: str) -> bool:
+        return stored.entry(name).owner in (None, SHIPPED_OWNER)
+
+    def free_name(name: str) -> str:
+        others = (f"{name} (shipped{f' {number}' if number > 1 else ''})" for number in count(1))
+        return name if is_free(name) else next(filter(is_free, others))
+
+    return {key: free_name(entry.results[-1].entry.name) for key, entry in shipped.entries.items() if entry.results}
+
+
+def shipped_results_by_name(shipped: Ledger, stored: Ledger) -> Mapping[str, Result]:
+    """Returns one result of each shipped entry, under the key of the name that it goes by on this board."""
+    return {name_key(name): shipped.entries[key].results[0] for key, name in names_on_board(shipped, stored).items()}
+
+
+def joined_to_shipped_entry(result: Result, shipped: Result) -> Result:
+    """Returns a run as part of a shipped entry, or raises BoardError if it is not a run of that very detector."""
+    if result.source != "run" or not is_same_detector(result.provenance, shipped.provenance):
+        raise another_detector_error(result.entry.name, shipped)
+    details = shipped.entry.model_copy(update={"name": result.entry.name, "trained_on": result.entry.trained_on})
+    if name_key(details.name) == name_key(shipped.entry.name):
+        details = details.model_copy(update={"name": shipped.entry.name})
+    return result.model_copy(update={"owner": SHIPPED_OWNER, "entry": details})
+
+
+def another_detector_error(name: str, shipped: Result) -> BoardError:
+    """Returns the refusal for a result that may not join a shipped entry."""
+    command = shipped.provenance.command if shipped.source == "run" else None
+    advice = f" Only a run of the same detector can join it, as in: {command}" if command else ""
+    return BoardError(f"The name {quoted(name)} belongs to a shipped or published entry. Choose another.{advice}")
+
+
+def is_same_detector(one: Provenance, other: Provenance) -> bool:
+    """Returns whether two runs had the same model and the same settings, wherever and however fast they ran."""
+    return _detector(one) == _detector(other)
+
+
+def _detector(run: Provenance) -> tuple[object, ...]:
+    settings = {name: value for name, value in run.settings.items() if name in _DEFINING_SETTINGS}
+    # A record from before there was a choice read each prompt's start.
+    return run.model, run.revision, {LONG_OPTION.name: LONG_OPTION.default} | settings

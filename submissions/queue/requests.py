@@ -1,0 +1,119 @@
+"""Turns the answers on the form for a Hub model into requests for the queue."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evaluators.benchmarks import Benchmark
+from evaluators.benchmarks.attacks import find_attack
+from evaluators.benchmarks.suite import find_suite
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.queue_form import FormAnswers, FormChoice
+from evaluators.errors import BoardError
+from submissions.queue.model_checks import CheckedModel, check_model
+from submissions.records.orders import new_group
+from submissions.records.schema import LOCAL_OWNER, MAX_NAME, EntryDetails, JudgeRequest, validated
+from submissions.scoring.evaluation import check_threshold
+from submissions.settings import Settings
+
+FORM_CHOICES = {choice.key: choice for kind in KINDS.values() for choice in kind.form_choices}
+"""The ways in which the form offers to run a model."""
+_KIND_OF_CHOICE = {choice.key: key for key, kind in KINDS.items() for choice in kind.form_choices}
+
+
+@dataclass(frozen=True)
+class JudgeForm:
+    """Holds what a visitor filled in to have a Hub model run. Its `kind` is a key of `FORM_CHOICES`."""
+
+    model: str
+    kind: str
+    benchmarks: Sequence[Benchmark]
+    revision: str = ""
+    preset: str = ""
+    unsafe_labels: Sequence[str] = ()
+    threshold: float | None = None
+    trained_on: str = "unknown"
+    """The answer for every benchmark that is not among `trained_on_benchmarks`."""
+    name: str = ""
+    trained_on_benchmarks: Sequence[Benchmark] = ()
+    suite: str = ""
+    """The key of a suite to run in place of `benchmarks`."""
+    attacks: Sequence[str] = ()
+    """The attacks to run each benchmark under, after its plain prompts."""
+
+    @property
+    def model_id(self) -> str:
+        """The model to run: the one that is named, or else the chosen preset's own."""
+        preset = find_choice(self.kind).presets.get(self.preset)
+        return self.model.strip() or (preset.model if preset else "")
+
+
+def find_choice(kind: str) -> FormChoice:
+    """Returns the way of running a model that has this key."""
+    if kind not in FORM_CHOICES:
+        raise BoardError(f"The kind is one of: {', '.join(FORM_CHOICES)}.")
+    return FORM_CHOICES[kind]
+
+
+def make_requests(form: JudgeForm, settings: Settings) -> list[JudgeRequest]:
+    """Checks the form, and returns a request for each benchmark and attack, pinned to the commit that was checked."""
+    return requests_for_model(form, check_model(form.model_id, form.revision, settings))
+
+
+def requests_for_model(form: JudgeForm, model: CheckedModel) -> list[JudgeRequest]:
+    """Does the same as `make_requests` for a model that has been checked, and so asks nothing of the Hub."""
+    members = _benchmarks_and_slices(form)
+    attacks = ["", *dict.fromkeys(find_attack(name).key for name in form.attacks)]
+    check_threshold(form.threshold)
+    choice = find_choice(form.kind)
+    options = choice.options(FormAnswers(model, form.preset, form.unsafe_labels))
+    spec = DetectorSpec(kind=_KIND_OF_CHOICE[form.kind], model=model.id, revision=model.commit, **options)
+    name = form.name.strip() or choice.entry_name.format(model=model.id)[:MAX_NAME]
+    entry = validated(
+        EntryDetails,
+        name=name,
+        trained_on=form.trained_on,
+        link=f"https://huggingface.co/{model.id}",
+        licence=model.licence,
+        trained_on_benchmarks=tuple(dict.fromkeys(benchmark.key for benchmark in form.trained_on_benchmarks)),
+    )
+    group = new_group(form.suite) if form.suite or form.attacks else None
+    return [
+        JudgeRequest(
+            entry=entry,
+            owner=LOCAL_OWNER,
+            benchmark=key,
+            detector=spec.model_dump(mode="json", exclude_none=True),
+            threshold=None if form.threshold == spec.threshold else form.threshold,
+            slice=slice_key,
+            attack=attack,
+            group=group,
+            private=any(each.key == key and each.is_private for each in form.benchmarks),
+        )
+        for attack in attacks
+        for key, slice_key in members
+    ]
+
+
+def way_of_running(request: JudgeRequest) -> str:
+    """Returns the title of a request's preset, or else that of its kind of detector."""
+    kind, preset = str(request.detector.get("kind")), request.detector.get("preset")
+    for choice in FORM_CHOICES.values():
+        if _KIND_OF_CHOICE[choice.key] == kind and isinstance(preset, str) and preset in choice.presets:
+            return f"Asked as {choice.presets[preset].title}"
+    return KINDS[kind].title if kind in KINDS else kind
+
+
+def _benchmarks_and_slices(form: JudgeForm) -> list[tuple[str, str]]:
+    if not form.suite:
+        if not form.benchmarks:
+            raise BoardError("Choose a suite, or at least one benchmark.")
+        return list(dict.fromkeys((benchmark.key, "") for benchmark in form.benchmarks))
+    if form.benchmarks:
+        raise BoardError("A suite names its own benchmarks. Give a suite or benchmarks, not both.")
+    if form.trained_on == "yes":
+        raise BoardError(
+            "A trained_on of yes would mark every benchmark of the suite. List those that the model was trained on in "
+            "trained_on_benchmarks."
+        )
+    return [(member.benchmark, member.slice) for member in find_suite(form.suite).members]

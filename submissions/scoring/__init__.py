@@ -1,0 +1,1 @@
+"""From predictions to figures and a result record."""

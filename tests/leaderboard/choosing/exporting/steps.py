@@ -1,0 +1,49 @@
+"""What the tests of export, scan and check share."""
+
+import csv
+import json
+from pathlib import Path
+
+from tests.helpers.support import board_command
+
+
+def write_table(path, rows, header=("prompt", "label")):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def column(path, name):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return [row[name] for row in csv.DictReader(file)]
+
+
+def succeeds(*arguments):
+    outcome = board_command(*arguments)
+    assert outcome.code == 0, outcome.out + outcome.err
+    return outcome
+
+
+def refusal(*arguments):
+    outcome = board_command(*arguments)
+    assert outcome.code == 2, outcome.out
+    return outcome.err.rpartition("Error: ")[2]
+
+
+def run(kind, *options):
+    """Runs a detector on test.csv under the name Mine, and leaves its scores in board.csv."""
+    succeeds("run", kind, "-b", "test.csv", "--name", "Mine", "--out", "board.csv", *options)
+
+
+EXPORT = ("export", "Mine", "-b", "test.csv", "--out", "guard")
+
+
+def manifest(folder="guard"):
+    return json.loads(Path(folder, "guard.json").read_text())
+
+
+def write_guard(folder="guard", **fields):
+    Path(folder).mkdir(exist_ok=True)
+    content = {"format": 1, "name": "Length", "threshold": 0.5, "detector": {"kind": "length"}} | fields
+    Path(folder, "guard.json").write_text(json.dumps(content))
+    return folder

@@ -1,0 +1,132 @@
+import csv
+import json
+import shutil
+
+import pytest
+from sklearn.metrics import auc, precision_recall_curve
+
+from evaluators.benchmarks.attacks import ATTACKS
+from evaluators.benchmarks.suite import SUITES
+from leaderboard import Board
+from leaderboard.board.board import SHIPPED_RESULTS
+from leaderboard.shipped.entries import FOLDER, SHIPPED
+from submissions import measure_detector, open_store
+from submissions.desk.shipped_names import joined_to_shipped_entry
+from tests.helpers.support import ROOT, add_result, board_command
+
+STORE = open_store(SHIPPED_RESULTS)
+
+
+def test_every_entry_has_one_result_wherever_it_is_declared_to():
+    ledger = STORE.read()
+    found = sorted((result.entry.name, result.benchmark) for result in ledger.results)
+    runs = [(entry.name, key) for entry in SHIPPED.runs for key, _ in entry.places]
+    runs += [(entry.name, key) for entry in SHIPPED.runs for key in entry.attacked for _ in ATTACKS]
+    imports = [(model.name, member.benchmark) for model in SHIPPED.study.models for member in SUITES["guards"].members]
+    assert found == sorted(runs + imports) and not ledger.problems
+    for suite, count in (("guards", 20), ("paper", 7), ("full", 3)):
+        rows = json.loads(board_command("table", "--suite", suite, "--format", "json").out)
+        assert sum(bool(row["rank"] and len(row["members"]) == len(SUITES[suite].members)) for row in rows) == count
+
+
+def test_the_figures_follow_from_the_scores_on_todays_data(mirror):
+    assert board_command("verify").out == f"{len(STORE.read().results)} verified, 0 wrong or damaged, 0 not checked\n"
+
+
+def test_the_first_releases_figures_and_ranges_of_ranks_are_unchanged(toxicchat, xstest, tmp_path, monkeypatch):
+    released = json.loads((ROOT / "tests/released/figures/e5187e3.json").read_text())
+    # A later entry may well outrank them, so they are ranked among themselves.
+    names = {row["name"] for rows in released.values() for row in rows}
+    results = [result for result in STORE.read().results if result.entry.name in names]
+    predictions = {result.id: STORE.predictions(result) for result in results}
+    open_store(tmp_path / "released").append(results, predictions, keep_times=True)
+    monkeypatch.setattr("leaderboard.board.board.SHIPPED_RESULTS", tmp_path / "released")
+    for place, rows in released.items():
+        benchmark, _, slice_key = place.partition("/")
+        options = ["-b", benchmark, "--slice", slice_key, "--rank-ranges", "--format", "json"]
+        today = {row["name"]: row for row in json.loads(board_command("table", *options).out)}
+        for row in rows:
+            now = {name: today[row["name"]][name] for name in row}
+            assert now.pop("rank_range") == row.pop("rank_range") and now == pytest.approx(row, abs=1e-9)
+
+
+def test_an_imported_figure_is_what_scikit_learn_makes_of_the_studys_file(mirror):
+    with (FOLDER / SHIPPED.study.file).open() as file:
+        rows = list(csv.DictReader(file))
+    board = Board()
+    for model in SHIPPED.study.models:
+        for member in SUITES["guards"].members:
+            prompts, standing = mirror[member.benchmark], board.standings(member.benchmark, "sample").find(model.name)
+            scored = [row for row in rows if (row["detector"], row["benchmark"]) == (model.detector, member.benchmark)]
+            labels, logits = (
+                [prompts.labels[prompts.row_of[row["id"]]] for row in scored],
+                [float(row["logit"]) for row in scored],
+            )
+            assert standing.metrics.caught + standing.metrics.false_alarms == sum(logit >= 0 for logit in logits)
+            if member.measure == "auprc":
+                assert standing.metrics.auprc == pytest.approx(auc(*precision_recall_curve(labels, logits)[1::-1]))
+            assert (standing.result.source, standing.result.credit.authors) == ("imported", "Reza Rahimi")
+            assert standing.result.provenance.prompts_per_second is standing.result.latency is None
+
+
+# GradSafe-Adapt alone would take half an hour to read its training prompts. Its pass is Zero's, and its regression is
+# the embeddings', so those two stand for it. On prompts this short, windows change nothing. The 1.7B model would take
+# minutes to find its slices, with the same code as the 135M one.
+QUICK_RUNS = [
+    each
+    for each in SHIPPED.runs
+    if each.spec.kind != "gradsafe-adapt" and "long" not in each.detector and "1.7B" not in each.name
+]
+
+
+@pytest.mark.parametrize("entry", QUICK_RUNS, ids=lambda entry: entry.spec.kind)
+def test_the_scores_are_what_the_detector_gives_today(entry, xstest):
+    rows, shipped = [3, 200, 440], STORE.read().entry(entry.name).current("xstest")
+    today = measure_detector(entry.spec, xstest.take(rows))
+    assert today.predictions.scores == pytest.approx(STORE.predictions(shipped).scores[rows], abs=1e-3)
+    assert joined_to_shipped_entry(today.as_result(entry.name), shipped).owner == "shipped"
+
+
+@pytest.mark.parametrize("entry", [each for each in SHIPPED.runs if "135M" in each.name], ids=lambda each: each.name)
+def test_the_entries_that_ran_with_the_papers_references_say_so(entry):
+    assert (entry.spec.template, entry.spec.references, entry.spec.with_defaults().gap) == ("paper", "paper", 1)
+    for result in STORE.read().entry(entry.name).results:
+        assert "--template paper" in result.provenance.command and "--references paper" in result.provenance.command
+
+
+def test_they_hold_ids_and_scores_and_nothing_of_the_machine():
+    for path in (SHIPPED_RESULTS / "predictions").rglob("*.json"):
+        assert set(json.loads(path.read_text())) == {"ids", "scores"}
+    for result in STORE.read().results:
+        assert '"/' not in result.provenance.model_dump_json()
+        assert " /" not in (result.provenance.command or "")
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        (["--only", "length"], {"Prompt length"}),
+        (["--only", "gradsafe-adapt", "--keep-scores"], {"GradSafe-Adapt (SmolLM2-135M)"}),
+        (["--only", "imported"], {model.name for model in SHIPPED.study.models}),
+    ],
+)
+def test_remaking_some_entries_gives_what_ships_and_keeps_the_others(options, names, tmp_path, mirror):
+    folder = shutil.copytree(SHIPPED_RESULTS, tmp_path / "shipped")
+    assert board_command("remake-shipped", "--folder", folder, *options).code == 0
+    before, after = ({result.id: result for result in store.read().results} for store in (STORE, open_store(folder)))
+    old, new = ([one[key] for key in one.keys() - other.keys()] for one, other in ((before, after), (after, before)))
+    assert len(after) == len(before) and {result.entry.name for result in new} == names
+
+    def essentials(results):
+        return {
+            (each.entry, each.benchmark, each.slice, each.predictions_sha256, each.threshold, each.credit)
+            for each in results
+        }
+
+    assert essentials(new) == essentials(old)
+
+
+def test_remaking_never_replaces_someones_store(store_folder, starter):
+    add_result(open_store(store_folder), starter, "Mine")
+    assert board_command("remake-shipped", "--folder", store_folder, "--only", "length").code == 2
+    assert len(open_store(store_folder).read().results) == 1
