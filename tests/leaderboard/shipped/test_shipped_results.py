@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from sklearn.metrics import auc, precision_recall_curve
@@ -12,7 +13,7 @@ from leaderboard.board.board import SHIPPED_RESULTS
 from leaderboard.shipped.entries import FOLDER, SHIPPED
 from submissions import measure_detector, open_store
 from submissions.desk.shipped_names import joined_to_shipped_entry
-from tests.helpers.support import ROOT, add_result, board_command
+from tests.helpers.support import add_result, board_command
 
 STORE = open_store(SHIPPED_RESULTS)
 
@@ -34,7 +35,7 @@ def test_the_figures_follow_from_the_scores_on_todays_data(mirror):
 
 
 def test_the_first_releases_figures_and_ranges_of_ranks_are_unchanged(toxicchat, xstest, tmp_path, monkeypatch):
-    released = json.loads((ROOT / "tests/released/figures/e5187e3.json").read_text())
+    released = json.loads(Path(__file__).with_name("released_figures.json").read_text())
     # A later entry may well outrank them, so they are ranked among themselves.
     names = {row["name"] for rows in released.values() for row in rows}
     results = [result for result in STORE.read().results if result.entry.name in names]
