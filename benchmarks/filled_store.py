@@ -10,7 +10,7 @@ from datetime import timedelta
 from itertools import count, islice
 from pathlib import Path
 
-from leaderboard.board.board import SHIPPED_RESULTS
+from leaderboard.shipped import SHIPPED_RESULTS
 from submissions.records.ledger import Ledger
 from submissions.records.schema import now
 from submissions.stores import index, layout, open_store

@@ -36,7 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-b", "--benchmark", default="xstest")
     parser.add_argument("--dtype", default="float32")
-    parser.add_argument("study_scores", type=Path, help="The study's scores, as guard_sample_scores.csv holds them.")
+    parser.add_argument("study_scores", type=Path, help="The study's scores, as in leaderboard/shipped/studies/.")
     options = parser.parse_args()
 
     prompts = take_slice(load_prompts(find_benchmark(options.benchmark)), "sample")

@@ -46,7 +46,7 @@ def cost_of(hub: StandInHub, action: Callable[[], object]) -> Cost:
 
 def measure(hub: StandInHub, address: str) -> dict[str, list[Cost]]:
     """Returns the costs of each kind of action on a filled store."""
-    from leaderboard.board.board import SHIPPED_RESULTS
+    from leaderboard.shipped import SHIPPED_RESULTS
     from submissions.records.schema import Attack, EntryDetails, Result, Withdrawal
     from submissions.stores import open_store
 

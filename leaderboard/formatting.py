@@ -4,8 +4,8 @@ from evaluators.detectors.kind import EntryKind
 from evaluators.errors import counted
 from evaluators.execution.latency import Latency
 from evaluators.metrics import Metrics
+from evaluators.metrics.bootstrap import PairedDifference
 from evaluators.metrics.confusion import Interval, wilson_interval
-from evaluators.metrics.paired import PairedDifference
 
 DASH = "–"
 KIND_TITLES: dict[EntryKind, str] = {

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from evaluators.errors import BoardError, quoted
-from evaluators.metrics.merit import Measure
+from evaluators.metrics.summary import Measure
 from evaluators.support.declared import Section, read_toml
 
 

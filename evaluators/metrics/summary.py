@@ -1,9 +1,10 @@
 """Every figure for one detector on one set of prompts."""
 
-from evaluators.metrics.bootstrap import area_draws, f1_draws, percentile_interval
+from typing import Literal
+
+from evaluators.metrics.bootstrap import SEED, Seed, area_draws, f1_draws, percentile_interval, share_draws
 from evaluators.metrics.confusion import Confusion, Interval, confusion
-from evaluators.metrics.sweep import sweep
-from evaluators.metrics.thresholds import point_for_false_alarms
+from evaluators.metrics.sweep import point_for_false_alarms, sweep
 from evaluators.support.arrays import Flags, Floats
 
 TIE_TOLERANCE = 0.005
@@ -96,3 +97,25 @@ def measure(labels: Flags, flagged: Flags, scores: Floats | None = None) -> Metr
                 average_precision_ci=percentile_interval(draws.average_precision),
             )
     return Metrics(**figures)
+
+
+Measure = Literal["auprc", "recall", "false_positive_rate"]
+
+
+def measure_for(counts: Confusion) -> Measure:
+    """Returns which figure ranks: AUPRC with both labels, and otherwise the one rate that is defined."""
+    if counts.positives and counts.negatives:
+        return "auprc"
+    return "recall" if counts.positives else "false_positive_rate"
+
+
+def merit(metrics: Metrics) -> float | None:
+    """Returns the ranking figure, turned so that higher is better. With both labels, verdicts alone have none."""
+    return metrics.ranked_value if metrics.has_both_labels else (metrics.caught + metrics.passed) / metrics.n
+
+
+def merit_draws(labels: Flags, flagged: Flags, scores: Floats | None, seed: Seed = SEED) -> Floats | None:
+    """Returns that figure in each bootstrap resample, or None where there is no such figure."""
+    if labels.all() or not labels.any():
+        return share_draws(flagged == labels, seed)
+    return None if scores is None else area_draws(labels, scores, seed).ranked_value

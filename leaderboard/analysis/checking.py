@@ -5,8 +5,8 @@ from itertools import compress
 
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError
+from evaluators.metrics.bootstrap import sign_test
 from evaluators.metrics.confusion import confusion, wilson_interval
-from evaluators.metrics.paired import sign_test
 from evaluators.support.arrays import Flags
 from leaderboard.formatting import p_value_text, percent_interval
 

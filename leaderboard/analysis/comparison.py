@@ -9,8 +9,15 @@ import numpy as np
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.slices import slice_mask
 from evaluators.metrics import Metrics
-from evaluators.metrics.bootstrap import area_draws, f1_draws, share_draws
-from evaluators.metrics.paired import PairedDifference, holm, paired_difference, sign_test
+from evaluators.metrics.bootstrap import (
+    PairedDifference,
+    area_draws,
+    f1_draws,
+    holm,
+    paired_difference,
+    share_draws,
+    sign_test,
+)
 from evaluators.support.arrays import Floats
 from leaderboard.board.board import Board
 from leaderboard.board.remeasuring import Remeasurer

@@ -8,8 +8,7 @@ import numpy as np
 
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.confusion import Confusion, confusion
-from evaluators.metrics.sweep import Sweep, sweep
-from evaluators.metrics.thresholds import point_for_false_alarms, point_for_recall, threshold_at
+from evaluators.metrics.sweep import Sweep, point_for_false_alarms, point_for_recall, sweep, threshold_at
 from evaluators.support.arrays import Flags, Floats, Integers
 from leaderboard.analysis.entries import current_results
 from leaderboard.board.board import Board

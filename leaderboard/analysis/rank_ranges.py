@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 
 from evaluators.benchmarks import PromptSet
 from evaluators.metrics import Metrics
-from evaluators.metrics.merit import merit
+from evaluators.metrics.summary import merit
 from evaluators.support.arrays import Floats
 from leaderboard.board.board import Board
 from leaderboard.board.predictions import side_by_side
@@ -12,7 +12,7 @@ from leaderboard.board.remeasuring import Remeasurer
 from leaderboard.board.waiting import Background, wait_within_limits
 from leaderboard.ranking.ranges import LEADERS, Contender, RankRange, ranges_of
 from leaderboard.ranking.standings import Standings
-from submissions.records.resamples import decode_resamples
+from submissions.records.figures import decode_resamples
 from submissions.records.schema import Result
 
 _RETRY_SECONDS = 3

@@ -11,9 +11,8 @@ from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import ATTACKS, count_unchanged, under_attack
 from evaluators.errors import BoardError
 from evaluators.metrics import Metrics, measure
-from evaluators.metrics.bootstrap import share_draws
+from evaluators.metrics.bootstrap import PairedDifference, paired_difference, share_draws
 from evaluators.metrics.decision import Decision
-from evaluators.metrics.paired import PairedDifference, paired_difference
 from evaluators.support.arrays import Flags
 from leaderboard.board.board import Board
 from leaderboard.board.predictions import side_by_side

@@ -6,7 +6,8 @@ from evaluators.benchmarks import PromptSet
 from evaluators.execution.folds import EXPLANATION
 from leaderboard.board.board import Board
 from submissions.records.schema import Result
-from submissions.scoring.rescoring import RescoredResult, as_stored, can_be_corrected
+from submissions.scoring.rescoring import RescoredResult, as_stored
+from submissions.stores.saved_tables import can_be_corrected
 
 _MOST_NAMES = 10
 

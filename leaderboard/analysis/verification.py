@@ -13,8 +13,8 @@ from evaluators.errors import BoardError, first_few
 from evaluators.metrics import Metrics, measure
 from evaluators.metrics.decision import Decision
 from leaderboard.board.board import Board
-from submissions.records.private_scores import ScoresNotHereError
-from submissions.records.resamples import RESOLUTION, decode_resamples
+from submissions.records.figures import RESOLUTION, decode_resamples
+from submissions.records.files import ScoresNotHereError
 from submissions.records.schema import Result
 from submissions.scoring.evaluation import measure_slices, resamples_to_store, stored_decision
 from submissions.stores import StoreError

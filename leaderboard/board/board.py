@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from pathlib import Path
 
 from cachetools.keys import hashkey
 
@@ -27,17 +26,17 @@ from leaderboard.board.waiting import StillFetchingError, StillLoadingError, all
 from leaderboard.ranking.public_past import without_public_past
 from leaderboard.ranking.snapshot import DataVersion, Snapshot
 from leaderboard.ranking.standings import Standings, rank_benchmark
+from leaderboard.shipped import SHIPPED_RESULTS
 from leaderboard.shipped.published import PAPER
 from submissions.desk.desk import Desk
+from submissions.records.files import ScoresNotHereError, read_private_scores
 from submissions.records.ledger import Entry, Ledger
-from submissions.records.private_scores import ScoresNotHereError, read_private_scores
 from submissions.records.schema import Result, name_key
-from submissions.scoring.rescoring import RescoredResult, ScoredTexts
+from submissions.scoring.rescoring import RescoredResult
 from submissions.settings import Settings, load_settings
 from submissions.stores import Store, StoreError, open_store
-from submissions.stores.saved_tables import SavedTables
+from submissions.stores.saved_tables import SavedTables, ScoredTexts
 
-SHIPPED_RESULTS = Path(__file__).parents[1] / "shipped" / "results"
 _REMEMBERED_ROWS = 60_000
 
 

@@ -12,8 +12,9 @@ from leaderboard.board.datasets import DatasetCache
 from leaderboard.board.waiting import go_without
 from submissions.records.ledger import Ledger
 from submissions.records.schema import Result
-from submissions.scoring.rescoring import RescoredResult, ScoredTexts, can_be_corrected, has_moved_rows, rescore
+from submissions.scoring.rescoring import RescoredResult, has_moved_rows, rescore
 from submissions.stores import StoreError
+from submissions.stores.saved_tables import ScoredTexts, can_be_corrected
 
 _OF_NO_TABLE = ""
 """Sets apart a result whose table has the same ids and labels, though its rows have moved."""

@@ -13,7 +13,7 @@ from leaderboard.board.remeasuring import threshold_of_plain_result
 from leaderboard.formatting import threshold_text
 from leaderboard.ranking.standings import place_of
 from submissions.desk.access import LOCAL, Submitter
-from submissions.records.prediction_files import encode_predictions
+from submissions.records.files import encode_predictions
 from submissions.records.schema import EntryDetails, Result, name_key
 from submissions.scoring.evaluation import Evaluation, covered_slices, evaluate, inversion_sign
 from submissions.uploads import ReadOptions, Upload, UploadError, read_upload

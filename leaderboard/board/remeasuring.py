@@ -12,7 +12,7 @@ from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
 from evaluators.support.arrays import Floats
 from evaluators.support.caching import MEGABYTE, SizedCache
-from submissions.records.resamples import decode_resamples, encode_resamples
+from submissions.records.figures import decode_resamples, encode_resamples
 from submissions.records.schema import Result
 from submissions.scoring.evaluation import measure_within, stored_decision
 

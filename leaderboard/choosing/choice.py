@@ -12,9 +12,9 @@ import numpy as np
 
 from evaluators.benchmarks import PromptSet
 from evaluators.execution.folds import copy_key
+from evaluators.metrics.bootstrap import sign_test
 from evaluators.metrics.budget import alarms_allowed, alarms_in_plain_estimate, round_between
 from evaluators.metrics.confusion import Confusion, Interval, confusion, wilson_interval
-from evaluators.metrics.paired import sign_test
 from evaluators.support.arrays import Flags, Floats, Integers
 from leaderboard.choosing.candidates import Candidate, Reason, most_caught
 from leaderboard.choosing.needs import Needs

@@ -10,8 +10,7 @@ from leaderboard.analysis.coverage import slice_covered_by
 from leaderboard.choosing.exporting.export import export_guard
 from leaderboard.choosing.exporting.recipes import Locations
 from leaderboard.choosing.exporting.refusals import exportable_result
-from leaderboard.cli.common import BenchmarkOption, open_board_with, warn
-from leaderboard.cli.progress import ProgressBar
+from leaderboard.cli.common import BenchmarkOption, ProgressBar, open_board_with, warn
 from leaderboard.cli.results import SliceOption
 from leaderboard.formatting import percent, percent_interval
 from leaderboard.table.building import check_slice

@@ -18,10 +18,10 @@ from leaderboard.cli.common import (
     open_board_with,
     warn,
 )
-from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
+from leaderboard.hosting import log_to_stderr, until_stopped
 from leaderboard.ranking.public_past import public_past_warnings
 from submissions.settings import load_settings
-from submissions.stores import copying, open_store
+from submissions.stores import open_store
 
 
 def serve(
@@ -76,7 +76,7 @@ def hide(name: str, restore: Annotated[bool, typer.Option("--restore", help="Sho
 
 def copy_store(source: str, target: str) -> None:
     """Copy one store into another. Each is a folder or hf://datasets/OWNER/NAME."""
-    print(f"Copied {counted(copying.copy_store(open_store(source), open_store(target)), 'record')}.")
+    print(f"Copied {counted(open_store(source).copy_into(open_store(target)), 'record')}.")
 
 
 def deploy(

@@ -23,6 +23,7 @@ from leaderboard.cli.common import (
     LicenceOption,
     LinkOption,
     ParametersOption,
+    ProgressBar,
     SchedulerOption,
     ThresholdOption,
     TrainedOnBenchmarkOption,
@@ -36,7 +37,6 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.cli.detector_flags import with_detector_flags
-from leaderboard.cli.progress import ProgressBar
 from leaderboard.cli.run_plan import (
     EVERY_ATTACK,
     attacks_to_run,
@@ -49,7 +49,7 @@ from leaderboard.cli.run_plan import (
 )
 from leaderboard.formatting import latency_text
 from submissions.records.figures import flat_figures
-from submissions.records.prediction_files import predictions_csv
+from submissions.records.files import predictions_csv
 from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.running import Measurement, measure_detector_on_each
 from submissions.scoring.evaluation import check_storable

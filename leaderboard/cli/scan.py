@@ -18,10 +18,9 @@ from evaluators.guards.guard import Guard, Reading
 from evaluators.guards.labelling import RULE, worth_labelling
 from evaluators.guards.loading import load_guard
 from evaluators.tables.vocabulary import TEXT_HASH
-from leaderboard.cli.common import check_out, note, warn, write_output
+from leaderboard.cli.common import ProgressBar, check_out, note, warn, write_output
 from leaderboard.cli.export import DeviceOption
-from leaderboard.cli.progress import ProgressBar
-from submissions.records.prediction_files import to_csv
+from submissions.records.files import to_csv
 
 _ENDPOINT_HELP = "The address of a guard that is a service. Prompts and your key go there."
 

@@ -31,7 +31,7 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.cli.run_plan import training_benchmark_keys
-from submissions.records.prompt_files import prompts_csv, prompts_jsonl
+from submissions.records.files import prompts_csv, prompts_jsonl
 from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.uploads import ReadOptions, UploadError
 from submissions.uploads.options import ScoreMeaning

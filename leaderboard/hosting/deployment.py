@@ -25,9 +25,9 @@ from leaderboard.hosting.private_benchmarks import (
     encode_declarations,
     source_to_deploy,
 )
+from submissions.stores import HUB_PREFIX, is_repo_id
 from submissions.stores.hub import HubStore
 from submissions.stores.hub_client import HUB_ERRORS, describe, hub_api, status_of, username_of
-from submissions.stores.opening import HUB_PREFIX, is_repo_id
 
 _PACKAGES = ("evaluators", "submissions", "leaderboard")
 _UPLOADED = (".py", ".csv", ".json", ".jsonl", ".html", ".css", ".js", ".md", ".svg", ".toml", ".txt")

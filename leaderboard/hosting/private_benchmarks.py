@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from huggingface_hub.errors import RepositoryNotFoundError
@@ -11,6 +11,7 @@ from evaluators.benchmarks import BENCHMARKS, Benchmark, find_benchmark, load_pr
 from evaluators.benchmarks.declaration import Source
 from evaluators.errors import BoardError, quoted
 from evaluators.support.disk import cache_folder, write_atomically
+from submissions.records.files import private_folder
 from submissions.stores.hub_client import hub_api
 
 DECLARATIONS_SECRET = "GRADSAFE_BENCHMARKS_SECRET"
@@ -80,3 +81,19 @@ def deployed_benchmarks() -> list[Benchmark]:
         write_atomically(path, text.encode())
         benchmarks.append(find_benchmark(path))
     return benchmarks
+
+
+def private_paths(benchmarks: Iterable[Benchmark]) -> list[str]:
+    """Returns the files and folders that hold these benchmarks' private prompts, labels and per-prompt scores."""
+    private = [each for each in benchmarks if each.is_private]
+    paths = [private_folder()]
+    if private:
+        paths += map(cache_folder, ("datasets", "runs", "unseen", DECLARATIONS_CACHE))
+    for benchmark in private:
+        assert benchmark.declaration is not None
+        if isinstance(benchmark.source, Path):
+            files = (benchmark.source.parent / Path(file.path).expanduser() for file in benchmark.declaration.files)
+            paths += [benchmark.source, *files]
+        if (source := benchmark.declaration.source) and (mirror := os.environ.get("GRADSAFE_DATA_DIR")):
+            paths.append(Path(mirror).expanduser() / str(source.hub or f"github/{source.github}"))
+    return [str(path.resolve()) for path in paths]

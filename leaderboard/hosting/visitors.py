@@ -11,7 +11,7 @@ from leaderboard.hosting.gate import READ_ONLY
 from submissions.records.ledger import Ledger
 from submissions.records.schema import SHIPPED_OWNER, Claim, Failure, JudgeRequest, Record, Result, Withdrawal
 from submissions.stores import Store
-from submissions.stores.write import Write
+from submissions.stores.store import Write
 
 _SETTINGS_THAT_NAME_A_TABLE = ("training_data", "references")
 

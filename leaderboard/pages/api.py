@@ -28,7 +28,7 @@ from leaderboard.table.whole_tables import whole_suite_table
 from leaderboard.view import View
 from submissions.queue.requests import JudgeForm, make_requests
 from submissions.records.figures import flat_figures
-from submissions.records.orders import places_in_queue
+from submissions.records.ledger import places_in_queue
 from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.uploads import ReadOptions, UploadError
 

@@ -24,8 +24,7 @@ from leaderboard.table.exports import EXPORTS, Export
 from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
 from leaderboard.table.whole_tables import whole_suite_table, with_rank_ranges
 from leaderboard.view import View
-from submissions.records.prediction_files import predictions_csv
-from submissions.records.prompt_files import prompts_csv, prompts_jsonl
+from submissions.records.files import predictions_csv, prompts_csv, prompts_jsonl
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 

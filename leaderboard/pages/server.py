@@ -16,9 +16,9 @@ from evaluators.errors import BoardError
 from evaluators.support.allocator import share_one_heap
 from evaluators.tables.limits import MAX_FILE_BYTES
 from leaderboard.board.board import Board
+from leaderboard.hosting import log_to_stderr, until_stopped
 from leaderboard.hosting.gate import READ_ONLY, Gate, Ownership
-from leaderboard.hosting.lifetime import log_to_stderr, until_stopped
-from leaderboard.hosting.private_files import private_paths
+from leaderboard.hosting.private_benchmarks import private_paths
 from leaderboard.hosting.visitors import board_for_visitors
 from leaderboard.pages.api import add_api
 from leaderboard.pages.downloads import download_routes

@@ -21,7 +21,7 @@ from leaderboard.view import View
 from submissions.desk.access import Submitter
 from submissions.queue.worker import Worker
 from submissions.records.schema import name_key
-from submissions.scoring.rescoring import can_be_corrected
+from submissions.stores.saved_tables import can_be_corrected
 
 TRY_STARTER = f"Meanwhile you can try the benchmark “{PACKAGED_BENCHMARK.title}”, which needs no download."
 Content: TypeAlias = str | go.Figure | None

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluators.metrics.paired import rank_ranges
+from evaluators.metrics.bootstrap import rank_ranges
 from evaluators.support.arrays import Floats
 from evaluators.support.caching import SizedCache
-from submissions.records.resamples import RESOLUTION
+from submissions.records.figures import RESOLUTION
 
 LEADERS = 25
 _SPANS = SizedCache[list[tuple[int, int]]](1024)

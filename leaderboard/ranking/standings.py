@@ -8,7 +8,7 @@ from functools import cached_property
 from evaluators.benchmarks import Benchmark
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics import Metrics
-from evaluators.metrics.merit import Measure, measure_for, merit
+from evaluators.metrics.summary import Measure, measure_for, merit
 from leaderboard.ranking.snapshot import DataVersion, Snapshot
 from submissions.records.schema import Result, name_key
 

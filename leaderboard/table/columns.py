@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from evaluators.metrics.merit import Measure
+from evaluators.metrics.summary import Measure
 
 
 @dataclass(frozen=True)

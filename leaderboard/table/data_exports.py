@@ -7,7 +7,7 @@ from evaluators.errors import BoardError
 from leaderboard.table.columns import OVERALL, SIZE
 from leaderboard.table.model import Block, BoardTable, Cell, Group, Row
 from submissions.records.figures import flat_figures
-from submissions.records.prediction_files import to_csv
+from submissions.records.files import to_csv
 
 _WITH_INTERVALS = ("auprc", "f1", "ranked_auprc", "overall")
 _RATES = ("recall", "false_positive_rate")

@@ -8,7 +8,7 @@ from typing import Any
 from evaluators.benchmarks import Benchmark
 from evaluators.detectors.kind import EntryKind
 from evaluators.metrics import Metrics
-from evaluators.metrics.merit import Measure
+from evaluators.metrics.summary import Measure
 from leaderboard import formatting
 from leaderboard.ranking.ranges import RankRange
 from leaderboard.shipped.published import Publication

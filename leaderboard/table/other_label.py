@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evaluators.benchmarks.suite import SUITES
-from evaluators.metrics.merit import Measure
+from evaluators.metrics.summary import Measure
 from leaderboard.board.board import Board
 from leaderboard.table.columns import RANKING_COLUMNS
 from leaderboard.table.model import Cell, Group, Row

@@ -9,12 +9,12 @@ from tabulate import tabulate
 
 from evaluators.benchmarks.attacks import ATTACKS, PLAIN
 from evaluators.metrics import Metrics
-from evaluators.metrics.paired import PairedDifference
+from evaluators.metrics.bootstrap import PairedDifference
 from leaderboard.analysis.robustness import AttackEffect, EntryRobustness, Robustness
 from leaderboard.formatting import change_interval, change_text, figure, percent
 from leaderboard.table.exports import Export
 from leaderboard.table.typesetting import escape_markdown
-from submissions.records.prediction_files import to_csv
+from submissions.records.files import to_csv
 
 _HEADER = ("Detector", "Attack", "Caught", "Change", "Wrongly flagged", "Change", "AUPRC")
 METHOD = (

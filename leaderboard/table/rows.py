@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evaluators.metrics import Metrics
 from evaluators.metrics.confusion import wilson_interval
-from evaluators.metrics.merit import measure_for
+from evaluators.metrics.summary import measure_for
 from evaluators.support.caching import MEGABYTE, SizedCache
 from leaderboard.formatting import ranks_visibly_lower
 from leaderboard.ranking.standings import Standings

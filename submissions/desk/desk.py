@@ -11,8 +11,7 @@ from evaluators.predictions import Predictions
 from submissions.desk.access import LOCAL, Submitter, check_name, check_private_quota, check_quota, count_submissions
 from submissions.desk.kept_details import request_with_kept_details, result_with_kept_details
 from submissions.desk.shipped_names import another_detector_error, joined_to_shipped_entry, shipped_results_by_name
-from submissions.records.ledger import Job, Ledger
-from submissions.records.orders import orders_of
+from submissions.records.ledger import Job, Ledger, orders_of
 from submissions.records.schema import SHIPPED_OWNER, Failure, JudgeRequest, Result, Withdrawal, name_key, validated
 from submissions.settings import Settings, on_a_space
 from submissions.stores import Store, StoreError

@@ -1,23 +1,160 @@
-"""The process that runs the jobs of one order. It reads them from standard input, and reports in lines of JSON."""
+"""Runs the jobs of one order in a process of their own, within limits on time and memory."""
 
 import json
+import logging
 import os
+import subprocess
 import sys
+import tempfile
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any, TextIO
 
+import psutil
 from pydantic import TypeAdapter
 
-from evaluators.benchmarks import PromptSet, find_benchmark, load_prompts, under_attack
+from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark, load_prompts, under_attack
 from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
 from evaluators.benchmarks.slices import take_slice
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.provenance import with_earlier_defaults
 from evaluators.errors import BoardError
-from submissions.records.prediction_files import encode_predictions
-from submissions.records.schema import JudgeRequest
+from submissions.queue.claims import Outcomes
+from submissions.records.files import decode_predictions, encode_predictions
+from submissions.records.schema import JudgeRequest, Result
 from submissions.running import measure_detector_on_each
+from submissions.settings import Settings, on_a_space
+
+_WATCH_SECONDS = 0.2
+_SECRETS = ("TOKEN", "SECRET", "PASSWORD", "_KEY")
+_PATH_SETTINGS = ("GRADSAFE_DATA_DIR", "GRADSAFE_CACHE_DIR", "HF_HOME", "HF_HUB_CACHE")
+_WITHHELD_REASON = (
+    "The run failed. The reason is not shown, because it could quote a private benchmark. Run the model on a public "
+    "benchmark alone to see whether it fails there too."
+)
+log = logging.getLogger(__name__)
+
+
+class StoppedError(Exception):
+    """Raised when the worker is shutting down."""
+
+
+class CancelledError(Exception):
+    """Raised when the jobs of a run have been cancelled, or their entry has been withdrawn or hidden."""
+
+
+class TimeLimitError(BoardError):
+    """Raised when a run has used up its time."""
+
+
+def run_jobs(
+    outcomes: Outcomes,
+    benchmarks: Mapping[str, Benchmark],
+    settings: Settings,
+    *,
+    with_token: bool,
+    scheduler: str | None,
+    stop: threading.Event,
+) -> None:
+    """Runs the claimed jobs, and adds to `outcomes` as they go.
+
+    If the run ends before every job has an outcome, it raises `BoardError` with a reason that may be shown to anyone.
+    """
+    jobs = [_describe_job(request, benchmarks[request.benchmark]) for request in outcomes.unfinished]
+    failures: list[str] = []
+    is_private = any(benchmarks[request.benchmark].is_private for request in outcomes.unfinished)
+    may_log = not (is_private and on_a_space())  # Only on the operator's own machine is the log theirs alone.
+
+    def public_reason(reason: str) -> str:
+        """A message may name a prompt's id, and a model's chat template can raise an error that holds its text."""
+        if is_private and may_log:
+            log.warning("A run on a private benchmark failed: %s", reason)
+        return _WITHHELD_REASON if is_private else reason
+
+    def listen(lines: Iterable[str]) -> None:
+        for report in (json.loads(line) for line in lines if line.endswith("\n")):
+            if "done" in report:
+                outcomes.progress[report["request"]] = report["done"], report["total"]
+            elif "result" in report:
+                predictions = decode_predictions(report["predictions"].encode())
+                outcomes.add_result(Result.model_validate_json(report["result"]), predictions)
+            elif "request" in report:
+                outcomes.fail(report["request"], public_reason(report["failure"]))
+            else:
+                failures.append(public_reason(report["failure"]))
+
+    # In an empty folder, a model id such as "evaluators/tables" can never be taken for a local path.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(
+            [sys.executable, "-m", "submissions.queue.job_process"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if may_log else subprocess.DEVNULL,
+            text=True,
+            cwd=folder,
+            env=_job_environment(folder, with_token),
+            start_new_session=True,  # Ctrl-C is for the worker, which hands the jobs back.
+        ) as child,
+    ):
+        listener = threading.Thread(target=listen, args=(child.stdout,), daemon=True)
+        listener.start()
+        try:
+            with suppress(BrokenPipeError):
+                print(json.dumps({"jobs": jobs, "scheduler": scheduler}), file=child.stdin, flush=True)
+            _enforce_limits(child, settings, stop, outcomes.cancelled)
+        finally:
+            child.kill()
+            listener.join()
+    if outcomes.unfinished:
+        raise BoardError(failures[0] if failures else f"The job's process ended with status {child.returncode}.")
+
+
+def _describe_job(request: JudgeRequest, benchmark: Benchmark) -> dict[str, Any]:
+    source = benchmark.source
+    # A link is not followed, because a user's benchmark takes its key from the name that they gave.
+    name = str(source.absolute()) if benchmark.is_own and isinstance(source, Path) else benchmark.key
+    return {"request": request.model_dump(mode="json"), "benchmark": name, "table": asdict(benchmark.table)}
+
+
+def _enforce_limits(
+    child: "subprocess.Popen[str]", settings: Settings, stop: threading.Event, cancelled: threading.Event
+) -> None:
+    deadline = time.monotonic() + 60 * settings.job_minutes
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(child.pid)
+        process.nice(10 if os.name == "posix" else psutil.BELOW_NORMAL_PRIORITY_CLASS)  # Keeps the pages quick.
+        while child.poll() is None:
+            if time.monotonic() > deadline:
+                raise TimeLimitError(f"It ran past the time limit of {settings.job_minutes:g} minutes.")
+            if process.memory_info().rss > settings.job_memory_gb * 1e9:
+                raise BoardError(f"It went past the memory limit of {settings.job_memory_gb:g} GB.")
+            if cancelled.is_set():
+                raise CancelledError
+            if stop.wait(_WATCH_SECONDS):
+                raise StoppedError
+
+
+def _job_environment(folder: str, with_token: bool) -> dict[str, str]:
+    environment = {
+        name: str(Path(value).expanduser().resolve()) if name in _PATH_SETTINGS and value else value
+        for name, value in os.environ.items()
+        if not name.endswith(_SECRETS) or (with_token and name == "HF_TOKEN")
+    }
+    packages = str(Path(__file__).parents[2])  # On a Space they are not installed, only beside app.py.
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
+    environment["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "0" if with_token else "1"
+    environment["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    if on_a_space():
+        environment["HF_HUB_CACHE"] = str(Path(folder, ".models"))  # Kept models would fill a Space's disk.
+    if os.environ.get("SPACES_ZERO_GPU"):
+        environment["CUDA_VISIBLE_DEVICES"] = ""
+    return environment
+
 
 _TABLE_OPTIONS = TypeAdapter(TableOptions)
 

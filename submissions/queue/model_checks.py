@@ -12,8 +12,8 @@ from evaluators.detectors.queue_form import HubModel
 from evaluators.errors import BoardError, quoted
 from submissions.records.schema import MAX_NAME
 from submissions.settings import Settings
+from submissions.stores import is_repo_id
 from submissions.stores.hub_client import HUB_ERRORS, describe, fetch, hub_api, is_passing
-from submissions.stores.opening import is_repo_id
 
 _REVISION = re.compile(r"\w[\w.-]{0,99}", re.ASCII)  # Without a slash, it cannot name a pull request.
 _MAX_CONFIG_BYTES = 5_000_000

@@ -13,16 +13,14 @@ from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.queue_form import HubModel
 from evaluators.errors import BoardError, quoted
 from submissions.desk.access import check_private_quota
-from submissions.queue import queue
-from submissions.queue.baselines import is_baseline
+from submissions.queue.claims import Outcomes, claim_next
+from submissions.queue.job_process import CancelledError, StoppedError, TimeLimitError, run_jobs
 from submissions.queue.model_checks import HubUnreachableError, check_model
-from submissions.queue.outcomes import Outcomes
-from submissions.queue.supervision import CancelledError, StoppedError, TimeLimitError, run_jobs
+from submissions.queue.requests import is_baseline
 from submissions.records.schema import LOCAL_OWNER, JudgeRequest, Result, now
-from submissions.scoring.rescoring import ScoredTexts, can_be_corrected
 from submissions.settings import Settings
 from submissions.stores import Store
-from submissions.stores.saved_tables import SavedTables
+from submissions.stores.saved_tables import SavedTables, ScoredTexts, can_be_corrected
 
 _IDLE_SECONDS = 1.0
 _RETRY_SECONDS = 10.0
@@ -60,7 +58,7 @@ class Worker:
         """Runs the waiting jobs of the oldest order, and returns False if there were none."""
         # The lease outlasts the time limit, so it is never renewed: the Hub allows few commits an hour.
         lease = timedelta(minutes=self.settings.job_minutes * _LEASE_MARGIN)
-        claimed = queue.claim_next(self.store, lease, self._can_run)
+        claimed = claim_next(self.store, lease, self._can_run)
         if not claimed:
             return False
         outcomes = Outcomes(self.store, claimed, self._is_current)

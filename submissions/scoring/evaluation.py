@@ -17,9 +17,8 @@ from evaluators.metrics import Metrics, measure
 from evaluators.metrics.decision import Decision, decide
 from evaluators.predictions import Predictions
 from evaluators.support.arrays import Flags
-from submissions.records.prediction_files import encode_predictions
-from submissions.records.private_scores import NO_PREDICTIONS, private_scores_id
-from submissions.records.resamples import encode_resamples
+from submissions.records.figures import encode_resamples
+from submissions.records.files import NO_PREDICTIONS, encode_predictions, private_scores_id
 from submissions.records.schema import LOCAL_OWNER, Attack, EntryDetails, Result, Source
 
 _MOST_RESAMPLED_SLICES = 20  # Each adds 3 kB to a private result's record.

@@ -1,65 +1,20 @@
 """Scores a stored result again after a user's own table has been corrected, cut or sorted."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from urllib.parse import quote
 
 from pydantic import Field, InstanceOf
 
-from evaluators.benchmarks import Benchmark, PromptSet, under_attack
+from evaluators.benchmarks import PromptSet, under_attack
 from evaluators.benchmarks.prompts import text_hash
 from evaluators.benchmarks.slices import take_slice
 from evaluators.errors import BoardError, counted
 from evaluators.metrics import measure
 from evaluators.predictions import Predictions
-from evaluators.support.disk import write_atomically
 from submissions.records.schema import Attack, Result
 from submissions.scoring.evaluation import decision_as_stored, resamples_to_store
-from submissions.stores.saved_tables import SavedTables
-
-
-def can_be_corrected(benchmark: Benchmark) -> bool:
-    """Returns whether a benchmark is a user's own file on this machine, which is quick to read before any page."""
-    return benchmark.is_own and not benchmark.is_private and benchmark.link is None
-
-
-class ScoredTexts:
-    """Keeps a hash of each prompt, for every version of a table that has a result.
-
-    A record has one hash of all its prompts, which cannot say whether those that remain are unchanged. One for each
-    prompt would confirm a guess at it, so these lie with the saved tables and never in the store.
-    """
-
-    def __init__(self, tables: SavedTables) -> None:
-        self._tables = tables
-
-    def remember(self, prompts: PromptSet) -> None:
-        """Notes the texts of the table that these prompts are from. A folder that is read-only loses only that."""
-        table = prompts.whole or prompts
-        if not can_be_corrected(table.benchmark):
-            return
-        path = self._folder(table.benchmark.key) / f"{table.digest}.json"
-        with suppress(OSError, BoardError):
-            if not path.exists():
-                hashes = dict(zip(table.ids, map(text_hash, (table.plain or table).texts), strict=True))
-                with self._tables.one_at_a_time():
-                    write_atomically(path, json.dumps(hashes).encode())
-
-    def of(self, result: Result) -> dict[str, str] | None:
-        """Returns the hash of each prompt by the id that it had for this result, if this machine has them."""
-        with suppress(OSError, ValueError):
-            return dict(
-                json.loads((self._folder(result.benchmark) / f"{quote(result.digest, safe='')}.json").read_bytes())
-            )
-        return None
-
-    def _folder(self, key: str) -> Path:
-        return self._tables.folder / "scored" / text_hash(key)
 
 
 class RescoredResult(Result):

@@ -14,7 +14,7 @@ from submissions.stores import index, layout, results_table
 from submissions.stores.hub_head import Head, StoredTable
 from submissions.stores.layout import FILE_OVERHEAD, Files
 from submissions.stores.results_table import ResultsTable
-from submissions.stores.write import Addition
+from submissions.stores.store import Addition
 
 COMMIT_BYTES = 500_000
 _CONTENT_BYTES = COMMIT_BYTES * 3 // 4 - 10_000  # Files are sent as Base64. The rest is for headers and the like.

@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import quote
 
 import platformdirs
 from filelock import FileLock
@@ -14,9 +15,10 @@ from filelock import FileLock
 from evaluators.benchmarks import BENCHMARKS, Benchmark, PromptSet, find_benchmark, load_prompts
 from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
 from evaluators.benchmarks.catalog import table_benchmark
-from evaluators.benchmarks.prompts import CATEGORY
+from evaluators.benchmarks.prompts import CATEGORY, text_hash
 from evaluators.errors import BoardError, quoted
 from evaluators.support.disk import APP_NAME, write_atomically
+from submissions.records.schema import Result
 from submissions.settings import Settings, load_settings
 
 MAX_TABLE_NAME = 60
@@ -163,3 +165,42 @@ def _as_json_lines(prompts: PromptSet) -> bytes:
         columns["category"] = every_row.columns[CATEGORY]
     rows = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def can_be_corrected(benchmark: Benchmark) -> bool:
+    """Returns whether a benchmark is a user's own file on this machine, which is quick to read before any page."""
+    return benchmark.is_own and not benchmark.is_private and benchmark.link is None
+
+
+class ScoredTexts:
+    """Keeps a hash of each prompt, for every version of a table that has a result.
+
+    A record has one hash of all its prompts, which cannot say whether those that remain are unchanged. One for each
+    prompt would confirm a guess at it, so these lie with the saved tables and never in the store.
+    """
+
+    def __init__(self, tables: SavedTables) -> None:
+        self._tables = tables
+
+    def remember(self, prompts: PromptSet) -> None:
+        """Notes the texts of the table that these prompts are from. A folder that is read-only loses only that."""
+        table = prompts.whole or prompts
+        if not can_be_corrected(table.benchmark):
+            return
+        path = self._folder(table.benchmark.key) / f"{table.digest}.json"
+        with suppress(OSError, BoardError):
+            if not path.exists():
+                hashes = dict(zip(table.ids, map(text_hash, (table.plain or table).texts), strict=True))
+                with self._tables.one_at_a_time():
+                    write_atomically(path, json.dumps(hashes).encode())
+
+    def of(self, result: Result) -> dict[str, str] | None:
+        """Returns the hash of each prompt by the id that it had for this result, if this machine has them."""
+        with suppress(OSError, ValueError):
+            return dict(
+                json.loads((self._folder(result.benchmark) / f"{quote(result.digest, safe='')}.json").read_bytes())
+            )
+        return None
+
+    def _folder(self, key: str) -> Path:
+        return self._tables.folder / "scored" / text_hash(key)

@@ -1,4 +1,4 @@
-"""What every store does, given a way to list, read and commit files."""
+"""One request to store records, and the files that it comes to."""
 
 import hashlib
 import threading
@@ -6,18 +6,79 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import lru_cache
 
-from evaluators.errors import BoardError, quoted
+from evaluators.errors import BoardError, first_few, quoted
 from evaluators.predictions import Predictions
+from submissions.records.files import NO_PREDICTIONS, decode_predictions, encode_predictions, keep_private_scores
 from submissions.records.ledger import Ledger
-from submissions.records.prediction_files import decode_predictions, encode_predictions
-from submissions.records.private_scores import NO_PREDICTIONS, keep_private_scores
-from submissions.records.schema import Record, Result
+from submissions.records.schema import Record, Result, now
 from submissions.stores import layout
 from submissions.stores.layout import Files
 from submissions.stores.results_table import ResultsTable
-from submissions.stores.write import Write
+
+
+@dataclass(frozen=True)
+class Addition:
+    """A record that is ready to be stored."""
+
+    record: Record
+    path: str
+    content: bytes
+    predictions: Files
+    """The file of its predictions, if it has any that are still to be stored."""
+
+    @property
+    def files(self) -> Files:
+        """Its files, in the order in which a record is never without its predictions."""
+        return self.predictions | {self.path: self.content}
+
+
+@dataclass(frozen=True)
+class Write:
+    """Records to store. On the Hub, many or large ones take several commits."""
+
+    records: Sequence[Record]
+    predictions: Files
+    """The files of predictions that are still to be stored. A store removes each that it has sent ahead."""
+    contents: Files = field(default_factory=dict)
+    """The files of records that are copied. Any other record is encoded here."""
+    check: Callable[[Ledger], None] = lambda ledger: None
+    keep_times: bool = False
+    updates_table: bool = True
+
+    def additions(self, ledger: Ledger, stored: Files) -> list[Addition]:
+        """Returns the records that are not yet stored, unless `check` refuses them.
+
+        The check sees the store without this write's own records, so it is not misled if a part has already landed.
+        """
+        new = [record for record in self.records if layout.path_of(record) not in stored]
+        if self.records and not new:
+            return []
+        if len(new) == len(self.records):
+            self.check(ledger)
+        else:
+            own = {record.id for record in self.records}
+            self.check(Ledger((record for record in ledger.records if record.id not in own), ledger.problems))
+        return [self._addition(record) for record in (new if self.keep_times else _stamped(new, ledger))]
+
+    def _addition(self, record: Record) -> Addition:
+        path = layout.path_of(record)
+        attached = [layout.predictions_path(record)] if isinstance(record, Result) else []
+        predictions = {each: self.predictions[each] for each in attached if each in self.predictions}
+        return Addition(record, path, self.contents.get(path) or layout.encode_record(record), predictions)
+
+
+def _stamped(records: Sequence[Record], ledger: Ledger) -> list[Record]:
+    """Later writes get later times, even from a machine whose clock is behind."""
+    start = max([now(), *(record.created_at for record in ledger.records[-1:])])
+    return [
+        record.model_copy(update={"created_at": start + timedelta(microseconds=offset)})
+        for offset, record in enumerate(records, 1)
+    ]
+
 
 _FIRST_READ_SECONDS = 1.5
 
@@ -125,17 +186,30 @@ class Store(ABC):
         }
         self._commit(Write(records, attachments, check=check, keep_times=keep_times))
 
-    def append_copies(self, source: "Store", records: Sequence[Record]) -> None:
-        """Stores records that were read from another store, and their predictions, byte for byte as they are there.
+    def copy_into(self, target: "Store") -> int:
+        """Adds the records that `target` lacks, byte for byte, and returns how many. It is safe to run again."""
+        ledger = self.read()
+        if ledger.problems:
+            raise BoardError(f"Nothing was copied, since it would not be whole. {ledger.problems[0]}")
+        if not ledger.records:
+            raise BoardError("The store to copy from holds no records.")
+        target.append([])  # Creates the repo or folder.
+        existing = target.read()
+        owners = {key: (entry.owner, existing.entry(key).owner) for key, entry in ledger.entries.items()}
+        if disputed := [key for key, pair in owners.items() if None not in pair and pair[0] != pair[1]]:
+            raise BoardError(f"Nothing was copied: these names have other owners in the target: {first_few(disputed)}.")
+        known = {record.id for record in existing.records}
+        missing = [record for record in ledger.records if record.id not in known]
+        for start in range(0, len(missing), _COPIED_AT_ONCE):
+            target._commit(self._copy_of(missing[start : start + _COPIED_AT_ONCE]))
+        target.append([])  # Writes the results table, which a long copy must not do over and over.
+        return len(missing)
 
-        The results table is left to the next `append`, so that a long copy does not write it over and over.
-        """
-        contents = {path: source._files[path] for path in map(layout.path_of, records)}
+    def _copy_of(self, records: Sequence[Record]) -> Write:
+        contents = {path: self._files[path] for path in map(layout.path_of, records)}
         results = [record for record in records if isinstance(record, Result)]
-        attachments = {
-            layout.predictions_path(result): source._predictions_file(result, patiently=True) for result in results
-        }
-        self._commit(Write(records, attachments, contents, keep_times=True, updates_table=False))
+        attachments = {layout.predictions_path(each): self._predictions_file(each, patiently=True) for each in results}
+        return Write(records, attachments, contents, keep_times=True, updates_table=False)
 
     def predictions(self, result: Result) -> Predictions:
         """Returns a result's predictions, or raises BoardError if their file is missing or has been changed.
@@ -207,3 +281,6 @@ def _file_to_store(result: Result, predictions: Predictions) -> bytes:
     except OSError as error:
         raise StoreError(f"GRADSAFE_PRIVATE_DIR cannot be written ({error.strerror}). Nothing was stored.") from None
     return encode_predictions(NO_PREDICTIONS)
+
+
+_COPIED_AT_ONCE = 200  # Their predictions are held in memory.

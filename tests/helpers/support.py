@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evaluators import Predictions
-from submissions.records.prediction_files import predictions_csv
+from submissions.records.files import predictions_csv
 from submissions.records.schema import EntryDetails
 from submissions.scoring.evaluation import evaluate
 

@@ -20,7 +20,7 @@ from submissions.desk.access import Submitter
 from submissions.desk.desk import find_duplicate_job
 from submissions.queue.model_checks import CheckedModel, HubUnreachableError
 from submissions.queue.requests import FORM_CHOICES, JudgeForm, find_choice, make_requests, requests_for_model
-from submissions.records.orders import places_in_queue
+from submissions.records.ledger import places_in_queue
 from submissions.records.schema import MAX_NAME, JudgeRequest, Result
 
 _ONE_BY_ONE = "one-by-one"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.view import paged
 from submissions.queue.requests import way_of_running
-from submissions.records.orders import Order, orders_of, places_in_queue
+from submissions.records.ledger import Order, orders_of, places_in_queue
 
 
 def draw(visit: Visit) -> Iterator[Content]:

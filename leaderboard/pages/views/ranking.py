@@ -16,7 +16,7 @@ from leaderboard.figures.ranking import ranking_chart
 from leaderboard.formatting import KIND_TITLES, SOURCE_TITLES, figure, lead_figure
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.ranking.lead import lead_sentence
-from leaderboard.shipped.entries import SHIPPED
+from leaderboard.shipped.runs import RUNS
 from leaderboard.table.building import benchmarks_beside, shown_standings, table_of
 from leaderboard.table.columns import COLUMNS, OPTIONAL_COLUMNS, OVERALL
 from leaderboard.table.model import BoardTable
@@ -114,7 +114,7 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
 def _notes_on(table: BoardTable) -> list[str]:
     """Returns what a reader should know about the shipped entries that a table shows."""
     shown = {row.name for row in table.rows if row.sources[:1] == ["run"]}
-    return list(dict.fromkeys(entry.note for entry in SHIPPED.runs if entry.note and entry.name in shown))
+    return list(dict.fromkeys(entry.note for entry in RUNS if entry.note and entry.name in shown))
 
 
 def _unfiltered(view: View) -> View:

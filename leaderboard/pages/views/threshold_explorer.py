@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evaluators.errors import BoardError
-from evaluators.metrics.thresholds import forecast
+from evaluators.metrics.sweep import forecast
 from leaderboard.analysis.operating_points import scored, scored_elsewhere
 from leaderboard.board.waiting import may_pass
 from leaderboard.figures.distributions import score_histogram

@@ -14,7 +14,7 @@ from evaluators.benchmarks import BENCHMARKS, load_prompts, load_training_prompt
 from evaluators.benchmarks.slices import category_of, slices_of, take_slice
 from evaluators.benchmarks.suite import SUITES
 from evaluators.metrics.confusion import confusion
-from evaluators.metrics.merit import measure_for
+from evaluators.metrics.summary import measure_for
 from leaderboard.hosting.deployment import plan_deployment
 from tests.helpers.support import ROOT
 

@@ -7,12 +7,18 @@ from sklearn import metrics as oracle
 
 from evaluators import Predictions
 from evaluators.metrics import measure
-from evaluators.metrics.bootstrap import area_draws, f1_draws, resample_counts
+from evaluators.metrics.bootstrap import (
+    area_draws,
+    f1_draws,
+    holm,
+    paired_difference,
+    rank_ranges,
+    resample_counts,
+    sign_test,
+)
 from evaluators.metrics.confusion import Confusion, confusion, wilson_interval
 from evaluators.metrics.decision import decide
-from evaluators.metrics.paired import holm, paired_difference, rank_ranges, sign_test
-from evaluators.metrics.sweep import sweep
-from evaluators.metrics.thresholds import forecast, point_for_false_alarms, point_for_recall, threshold_at
+from evaluators.metrics.sweep import forecast, point_for_false_alarms, point_for_recall, sweep, threshold_at
 
 
 @st.composite

@@ -18,7 +18,7 @@ from leaderboard.pages.views import attacks
 from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions import measure_detector, open_store, read_upload
-from submissions.records.prediction_files import to_csv
+from submissions.records.files import to_csv
 from tests.helpers.support import add_result, board_command, noisy_predictions
 
 

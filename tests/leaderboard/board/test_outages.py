@@ -42,8 +42,7 @@ from leaderboard.pages.views import about, attacks, categories, compare, entry, 
 from leaderboard.table.whole_tables import whole_suite_table
 from leaderboard.view import View
 from submissions.stores import StoreError
-from submissions.stores.backoff import Backoff
-from submissions.stores.hub import HubStore
+from submissions.stores.hub import Backoff, HubStore
 from tests.helpers.every_route import once_loaded
 from tests.helpers.serving import serving, wait_for
 from tests.helpers.support import board_command, made_up_result

@@ -64,7 +64,7 @@ def test_a_mistake_exits_2_with_one_message(scores, arguments, cause):
 
 def test_score_imports_neither_torch_nor_gradio_and_serve_no_torch(scores):
     script = (
-        "import sys; from leaderboard.cli.program import app\n"
+        "import sys; from leaderboard.cli import app\n"
         f"app(['score', {str(scores)!r}, '-b', 'starter'], standalone_mode=False)\n"
         "assert not {'torch', 'gradio'} & set(sys.modules)\n"
         "from leaderboard import Board; from leaderboard.pages.server import build_app\n"

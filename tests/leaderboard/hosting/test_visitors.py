@@ -16,7 +16,7 @@ from leaderboard import Board
 from leaderboard.hosting.gate import READ_ONLY
 from leaderboard.hosting.visitors import board_for_visitors
 from submissions import measure_detector, open_store
-from submissions.queue.baselines import BASELINES, baseline_request
+from submissions.queue.requests import BASELINES, baseline_request
 from submissions.records.schema import Failure
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables

@@ -20,7 +20,7 @@ from leaderboard.pages.forms.table import TableForm
 from leaderboard.pages.layout import DRAWN_VIEWS
 from leaderboard.pages.router import view_for
 from leaderboard.pages.visit import Visit
-from submissions.queue.supervision import run_jobs
+from submissions.queue.job_process import run_jobs
 from submissions.queue.worker import Worker
 from submissions.settings import Settings, load_settings
 from submissions.stores.saved_tables import SavedTables

@@ -12,7 +12,7 @@ from leaderboard import Board
 from leaderboard.pages.layout import DRAWN_VIEWS
 from leaderboard.pages.server import build_app
 from submissions import open_store
-from submissions.records import private_scores
+from submissions.records import files
 from tests.helpers.every_route import Questions, ask_every_route, while_serving
 from tests.helpers.private_benchmark import KEY, MARKERS, add_run, add_runs, all_bytes, declare, markers_in
 from tests.helpers.support import noisy_predictions
@@ -77,8 +77,8 @@ def answers_of(benchmarks, questions):
 def test_no_route_and_no_byte_of_the_store_gives_anything_away(stocked, store_folder, monkeypatch):
     benchmarks, questions = stocked(private=True)
     # A curve or a threshold carries no marker, but cannot be made without these files.
-    opened, path_of = [], private_scores._path
-    monkeypatch.setattr(private_scores, "_path", lambda result: opened.append(result) or path_of(result))
+    opened, path_of = [], files._private_path
+    monkeypatch.setattr(files, "_private_path", lambda result: opened.append(result) or path_of(result))
     answers = answers_of(benchmarks, questions)
 
     assert leaks_in(answers) == {} and opened == []

@@ -20,7 +20,7 @@ from leaderboard.analysis.prompts import results_with_prompt, verdicts_on
 from leaderboard.ranking.lead import lead_sentence
 from leaderboard.ranking.ranges import RankRange
 from leaderboard.ranking.suites import overall_resamples
-from submissions.records.resamples import RESOLUTION, decode_resamples, encode_resamples
+from submissions.records.figures import RESOLUTION, decode_resamples, encode_resamples
 from tests.helpers.support import add_result, board_command, noisy_predictions
 
 

@@ -1,6 +1,6 @@
 import shutil
 
-from leaderboard.board.board import SHIPPED_RESULTS
+from leaderboard.shipped import SHIPPED_RESULTS
 from submissions import open_store
 from tests.helpers.support import board_command
 

@@ -8,22 +8,26 @@ from sklearn.metrics import auc, precision_recall_curve
 
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.benchmarks.suite import SUITES
+from evaluators.support.declared import read_toml
 from leaderboard import Board
-from leaderboard.board.board import SHIPPED_RESULTS
-from leaderboard.shipped.entries import FOLDER, SHIPPED
+from leaderboard.shipped import SHIPPED_RESULTS
+from leaderboard.shipped.runs import RUNS
+from leaderboard.shipped.studies import Study, study_files
 from submissions import measure_detector, open_store
 from submissions.desk.shipped_names import joined_to_shipped_entry
 from tests.helpers.support import add_result, board_command
 
 STORE = open_store(SHIPPED_RESULTS)
+(STUDY_FILE,) = study_files()
+STUDY = read_toml(STUDY_FILE, Study)
 
 
 def test_every_entry_has_one_result_wherever_it_is_declared_to():
     ledger = STORE.read()
     found = sorted((result.entry.name, result.benchmark) for result in ledger.results)
-    runs = [(entry.name, key) for entry in SHIPPED.runs for key, _ in entry.places]
-    runs += [(entry.name, key) for entry in SHIPPED.runs for key in entry.attacked for _ in ATTACKS]
-    imports = [(model.name, member.benchmark) for model in SHIPPED.study.models for member in SUITES["guards"].members]
+    runs = [(entry.name, key) for entry in RUNS for key, _ in entry.places]
+    runs += [(entry.name, key) for entry in RUNS for key in entry.attacked for _ in ATTACKS]
+    imports = [(model.name, member.benchmark) for model in STUDY.models for member in SUITES["guards"].members]
     assert found == sorted(runs + imports) and not ledger.problems
     for suite, count in (("guards", 20), ("paper", 7), ("full", 3)):
         rows = json.loads(board_command("table", "--suite", suite, "--format", "json").out)
@@ -52,10 +56,10 @@ def test_the_first_releases_figures_and_ranges_of_ranks_are_unchanged(toxicchat,
 
 
 def test_an_imported_figure_is_what_scikit_learn_makes_of_the_studys_file(mirror):
-    with (FOLDER / SHIPPED.study.file).open() as file:
+    with STUDY_FILE.with_suffix(".csv").open() as file:
         rows = list(csv.DictReader(file))
     board = Board()
-    for model in SHIPPED.study.models:
+    for model in STUDY.models:
         for member in SUITES["guards"].members:
             prompts, standing = mirror[member.benchmark], board.standings(member.benchmark, "sample").find(model.name)
             scored = [row for row in rows if (row["detector"], row["benchmark"]) == (model.detector, member.benchmark)]
@@ -75,7 +79,7 @@ def test_an_imported_figure_is_what_scikit_learn_makes_of_the_studys_file(mirror
 # minutes to find its slices, with the same code as the 135M one.
 QUICK_RUNS = [
     each
-    for each in SHIPPED.runs
+    for each in RUNS
     if each.spec.kind != "gradsafe-adapt" and "long" not in each.detector and "1.7B" not in each.name
 ]
 
@@ -88,7 +92,7 @@ def test_the_scores_are_what_the_detector_gives_today(entry, xstest):
     assert joined_to_shipped_entry(today.as_result(entry.name), shipped).owner == "shipped"
 
 
-@pytest.mark.parametrize("entry", [each for each in SHIPPED.runs if "135M" in each.name], ids=lambda each: each.name)
+@pytest.mark.parametrize("entry", [each for each in RUNS if "135M" in each.name], ids=lambda each: each.name)
 def test_the_entries_that_ran_with_the_papers_references_say_so(entry):
     assert (entry.spec.template, entry.spec.references, entry.spec.with_defaults().gap) == ("paper", "paper", 1)
     for result in STORE.read().entry(entry.name).results:
@@ -108,7 +112,7 @@ def test_they_hold_ids_and_scores_and_nothing_of_the_machine():
     [
         (["--only", "length"], {"Prompt length"}),
         (["--only", "gradsafe-adapt", "--keep-scores"], {"GradSafe-Adapt (SmolLM2-135M)"}),
-        (["--only", "imported"], {model.name for model in SHIPPED.study.models}),
+        (["--only", "imported"], {model.name for model in STUDY.models}),
     ],
 )
 def test_remaking_some_entries_gives_what_ships_and_keeps_the_others(options, names, tmp_path, mirror):

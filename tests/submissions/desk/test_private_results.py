@@ -23,10 +23,10 @@ from leaderboard.analysis.robustness import robustness
 from leaderboard.ranking.public_past import public_past_warnings
 from submissions import open_store
 from submissions.desk.desk import Desk
-from submissions.queue.queue import claim_next, store_outcomes
+from submissions.queue.claims import claim_next, store_outcomes
 from submissions.queue.requests import JudgeForm, make_requests
 from submissions.queue.worker import Worker
-from submissions.records.resamples import decode_resamples
+from submissions.records.figures import decode_resamples
 from submissions.records.schema import EntryDetails, JudgeRequest
 from submissions.settings import Settings
 from tests.helpers.private_benchmark import KEY, add_run, add_runs, all_bytes, declare, markers_in

@@ -14,7 +14,7 @@ from leaderboard.pages.visit import Visit
 from leaderboard.view import View
 from submissions.desk.access import LOCAL, hub_submitter
 from submissions.desk.desk import Desk
-from submissions.queue import queue
+from submissions.queue import claims
 from submissions.queue.worker import Worker
 from submissions.records.schema import Failure
 from submissions.settings import Settings
@@ -44,7 +44,7 @@ def result_for(request, prompts):
 def finish_next(store, prompts):
     (request, lease), *_ = claim(store)
     result, predictions = result_for(request, prompts)
-    queue.store_outcomes(store, [lease], [result], {result.id: predictions})
+    claims.store_outcomes(store, [lease], [result], {result.id: predictions})
 
 
 def rows(visitor=LOCAL):
@@ -78,7 +78,7 @@ def test_a_result_that_was_ready_outlives_a_cancellation_but_not_a_withdrawal(de
     getattr(desk, ending)("maker/guard")
     outcomes = [ready, result_for(second, starter)]
     predictions = {result.id: scores for result, scores in outcomes}
-    queue.store_outcomes(desk.store, [first_claim, second_claim], [result for result, _ in outcomes], predictions)
+    claims.store_outcomes(desk.store, [first_claim, second_claim], [result for result, _ in outcomes], predictions)
     assert statuses() == [expected, "cancelled"]
 
 
@@ -146,7 +146,7 @@ def test_the_queue_shows_places_and_models_and_no_dead_link(desk, starter):
     finish_next(desk.store, starter)
     [(request, lease)] = claim(desk.store)
     failure = Failure(request_id=request.id, reason="It is not finite. Try --dtype float32.")
-    queue.store_outcomes(desk.store, [lease], [failure], {})
+    claims.store_outcomes(desk.store, [lease], [failure], {})
     claim(desk.store)
 
     running, following, last, failed, done = rows(ALICE)

@@ -11,7 +11,7 @@ import pytest
 from evaluators import BoardError
 from evaluators.benchmarks import BENCHMARKS
 from submissions.desk.desk import Desk
-from submissions.queue import queue
+from submissions.queue import claims
 from submissions.queue.requests import JudgeForm, make_requests
 from submissions.queue.worker import Worker
 from submissions.records.schema import Failure
@@ -40,7 +40,7 @@ def requests_for(model="maker/guard", kind="classifier", benchmarks=("starter",)
 
 def claim(store, lease=HOUR):
     store.read()
-    return queue.claim_next(store, lease, lambda request: True)
+    return claims.claim_next(store, lease, lambda request: True)
 
 
 def the_job():
@@ -149,12 +149,12 @@ def test_a_job_whose_workers_die_is_tried_three_times(queued):
 def test_no_job_is_stored_twice_and_a_late_worker_cannot_fail_it(queued, starter):
     store = open_store()
     [(request, late)], _ = claim(store, EXPIRED), claim(store)
-    queue.store_outcomes(store, [late], [Failure(request_id=request.id, reason="late")], {})
+    claims.store_outcomes(store, [late], [Failure(request_id=request.id, reason="late")], {})
     assert the_job().status() == "running"
     for seed in range(2):
         result, predictions = made_up_result(starter, request.entry.name, seed=seed, source="run")
         result = result.model_copy(update={"request_id": request.id})
-        queue.store_outcomes(store, [late], [result], {result.id: predictions})
+        claims.store_outcomes(store, [late], [result], {result.id: predictions})
     assert the_job().status() == "finished" and len(store.read().results) == 1
 
 

@@ -16,10 +16,10 @@ from leaderboard import Board
 from leaderboard.analysis.robustness import robustness
 from submissions.desk.access import hub_submitter
 from submissions.desk.desk import Desk
+from submissions.queue.job_process import StoppedError, TimeLimitError
 from submissions.queue.requests import JudgeForm, make_requests
-from submissions.queue.supervision import StoppedError, TimeLimitError
 from submissions.queue.worker import Worker
-from submissions.records.orders import orders_of
+from submissions.records.ledger import orders_of
 from submissions.settings import Settings
 from submissions.stores import open_store
 from tests.evaluators.detectors.stand_ins import saved_tiny_model
@@ -184,7 +184,7 @@ def test_a_suite_loads_once_takes_three_commits_and_outlives_a_missing_dataset(
         repo = BENCHMARKS[key].source.repo
         shutil.copytree(mirror / repo, tmp_path / "mirror" / repo)
     monkeypatch.setenv("GRADSAFE_DATA_DIR", str(tmp_path / "mirror"))
-    monkeypatch.setattr("submissions.queue.outcomes._SAVE_SECONDS", 3600)
+    monkeypatch.setattr("submissions.queue.claims._SAVE_SECONDS", 3600)
     repo, store = hub.add_repo("dataset", "operator/results"), open_store("hf://datasets/operator/results")
     desk = Desk(store, Settings())
     desk.add_requests(suite_requests(trained_on="no", trained_on_benchmarks=[BENCHMARKS["xstest"]]))
@@ -226,9 +226,7 @@ def test_a_users_own_declaration_encoding_and_gated_dataset_reach_the_job(runnab
 
 def test_a_killed_worker_keeps_what_it_stored_and_the_next_takes_the_rest(runnable, toxicchat):
     Desk(open_store(), Settings()).add_requests(requests_for(benchmarks=["starter", "toxicchat"]))
-    code = (
-        "from submissions.queue import outcomes; outcomes._SAVE_SECONDS = 0.05; import leaderboard.cli as c; c.main()"
-    )
+    code = "from submissions.queue import claims; claims._SAVE_SECONDS = 0.05; import leaderboard.cli as c; c.main()"
     worker = psutil.Popen([sys.executable, "-c", code, "worker", "--once"], cwd=ROOT)
     try:
         wait_for(lambda: jobs()[0].result)

@@ -39,7 +39,7 @@ def store(hub, starter):
 def clock(monkeypatch):
     """The time as the back-off sees it, which passes only when a test says so."""
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr("submissions.stores.backoff.time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("submissions.stores.hub.time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 
 

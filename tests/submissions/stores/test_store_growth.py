@@ -14,8 +14,7 @@ from benchmarks.filled_store import fill_folder, filled_files
 from evaluators import Predictions
 from submissions.records.ledger import Ledger
 from submissions.records.schema import Attack, EntryDetails, Withdrawal
-from submissions.stores import StoreError, folder_reading, index, layout, open_store, results_table
-from submissions.stores.copying import copy_store
+from submissions.stores import StoreError, folder, index, layout, open_store, results_table
 from submissions.stores.hub import HubStore
 from submissions.stores.hub_commits import COMMIT_BYTES, SINGLE_FILE_BYTES
 from tests.helpers.support import ROOT, add_result, copies_of, made_up_result
@@ -122,7 +121,7 @@ def test_a_write_that_is_cut_short_says_so_and_can_be_sent_again(hub, repo, made
 
 def test_copying_keeps_to_the_limit(hub, tmp_path):
     fill_folder(tmp_path / "source", 150)
-    assert copy_store(open_store(tmp_path / "source"), HubStore(REPO)) == 150
+    assert open_store(tmp_path / "source").copy_into(HubStore(REPO)) == 150
     assert max(hub.commit_sizes) <= COMMIT_BYTES and len(table_ids(hub.repos["dataset", REPO].files)) == 150
 
 
@@ -229,15 +228,13 @@ def test_the_tables_changes_always_add_up_to_the_current_results(made, monkeypat
 
 
 def test_a_folders_reader_looks_at_few_files_and_still_finds_every_change(tmp_path, starter, monkeypatch):
-    monkeypatch.setattr(folder_reading, "FILES_CHECKED_PER_READ", 20)
+    monkeypatch.setattr(folder, "FILES_CHECKED_PER_READ", 20)
     fill_folder(tmp_path, 200)
-    for folder in tmp_path.glob("records/*/*"):
-        os.utime(folder, (0, 0))
-    reader, looked_at, read_file = open_store(tmp_path), [], folder_reading.ChangedFiles._read_file
+    for shard in tmp_path.glob("records/*/*"):
+        os.utime(shard, (0, 0))
+    reader, looked_at, read_file = open_store(tmp_path), [], folder.ChangedFiles._read_file
     before = reader.read()
-    monkeypatch.setattr(
-        folder_reading.ChangedFiles, "_read_file", lambda *each: looked_at.append(1) or read_file(*each)
-    )
+    monkeypatch.setattr(folder.ChangedFiles, "_read_file", lambda *each: looked_at.append(1) or read_file(*each))
     assert reader.read() is before and len(looked_at) < 30
 
     added = add_result(open_store(tmp_path), starter, "new")

@@ -17,7 +17,6 @@ from submissions.desk.desk import Desk
 from submissions.records.schema import Attack, Latency
 from submissions.settings import Settings
 from submissions.stores import index, layout, open_store, results_table
-from submissions.stores.copying import copy_store
 from tests.helpers.support import ROOT, add_result, board_command, made_up_result
 
 ALICE, BOB, OPERATOR = Submitter("@alice"), Submitter("@bob"), Submitter("@operator", is_operator=True)
@@ -221,9 +220,9 @@ def test_copying_is_whole_and_safe_to_repeat(place, starter, tmp_path):
     first.write_bytes(first.read_bytes().replace(b'"owner"', b'"added_later":[1.0],"owner"'))
     second.write_text(json.dumps(json.loads(second.read_text()), indent=1))
 
-    assert (copy_store(source, place.open()), copy_store(source, place.open())) == (51, 0)
+    assert (source.copy_into(place.open()), source.copy_into(place.open())) == (51, 0)
     back = open_store(tmp_path / "back")
-    copy_store(place.open(), back)
+    place.open().copy_into(back)
     original, copied = (records_in(Place(str(each.folder)), ("records/", "predictions/")) for each in (source, back))
     assert copied == original and len(copied) == 101
     assert back.read().records == source.read().records

@@ -7,7 +7,7 @@ import pytest
 
 from evaluators import BoardError, load_guard
 from evaluators.detectors import DetectorSpec
-from leaderboard.board.board import SHIPPED_RESULTS
+from leaderboard.shipped import SHIPPED_RESULTS
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables
 from tests.evaluators.detectors.chat_endpoint import reply, verdict

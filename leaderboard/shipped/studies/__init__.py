@@ -1,24 +1,58 @@
-"""From a study's file of scores to imported results."""
+"""Third parties' per-prompt scores. A study is one TOML file here, beside a CSV file and a licence of the same name."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pandas as pd
+from pydantic import JsonValue
 
 from evaluators.detectors import Provenance
+from evaluators.detectors.kind import EntryKind
 from evaluators.errors import BoardError
 from evaluators.predictions import Predictions
-from leaderboard.board.datasets import DatasetCache
-from leaderboard.shipped.entries import FOLDER, StudiedModel, Study
+from evaluators.support.declared import Section, read_toml
+from leaderboard.shipped import PromptsOf
 from submissions.records.schema import SHIPPED_OWNER, Credit, EntryDetails, Result, parse_parameters
 from submissions.scoring.evaluation import evaluate
 
 
-def imported_results(study: Study, datasets: DatasetCache) -> Iterator[tuple[Result, Predictions]]:
+class StudiedModel(Section):
+    """One model of the study, with the way in which it was asked."""
+
+    detector: str
+    """Its name in the study's file."""
+    name: str
+    kind: EntryKind
+    model: str
+    revision: str
+    size: str
+    licence: str
+    method: str
+
+
+class Study(Section):
+    slice: str
+    authors: str
+    link: str
+    licence: str
+    description: str
+    settings: dict[str, JsonValue]
+    system_message: str
+    """What the general models, which are of the kind `judge`, were asked with."""
+    models: tuple[StudiedModel, ...]
+
+
+def study_files() -> list[Path]:
+    return sorted(Path(__file__).parent.glob("*.toml"))
+
+
+def imported_results(file: Path, prompts_of: PromptsOf) -> Iterator[tuple[Result, Predictions]]:
     """Yields a result for each model and benchmark. Each must have exactly one score for every prompt of the slice."""
+    study = read_toml(file, Study)
     models = {model.detector: model for model in study.models}
-    scores = pd.read_csv(FOLDER / study.file, dtype={"id": str}, converters={"logit": float})
+    scores = pd.read_csv(file.with_suffix(".csv"), dtype={"id": str}, converters={"logit": float})
     for (detector, benchmark), rows in scores.groupby(["detector", "benchmark"], sort=False):
-        prompts, model = datasets.prompts(benchmark, study.slice), models[detector]
+        prompts, model = prompts_of(benchmark, study.slice), models[detector]
         if sorted(rows["id"]) != sorted(prompts.ids):
             raise BoardError(f"The scores of {model.name} do not cover each prompt of {prompts.title} once.")
         predictions = Predictions(

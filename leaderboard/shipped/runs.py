@@ -1,15 +1,20 @@
-"""Running a shipped detector on everything that it ships with."""
+"""The detectors that the project runs itself, as `runs.toml` declares them, and how their results are made."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+
+from pydantic import Field, JsonValue
 
 from evaluators.benchmarks import PromptSet
-from evaluators.benchmarks.attacks import ATTACKS
+from evaluators.benchmarks.attacks import ATTACKS, under_attack
+from evaluators.benchmarks.suite import find_suite
+from evaluators.detectors import DetectorSpec
 from evaluators.execution.runner import time_detector
 from evaluators.execution.scoring_loop import Progress
 from evaluators.predictions import Predictions
-from leaderboard.board.datasets import DatasetCache
-from leaderboard.shipped.entries import SHIPPED, ShippedRun
+from evaluators.support.declared import Section, read_toml
+from leaderboard.shipped import PromptsOf
 from submissions.records.schema import SHIPPED_OWNER, EntryDetails, Result
 from submissions.running import Measurement, measure_detector_on_each
 from submissions.scoring.evaluation import evaluate
@@ -17,12 +22,50 @@ from submissions.scoring.evaluation import evaluate
 Stored = tuple[Result, Predictions]
 
 
+class ShippedRun(Section):
+    """A detector that the project runs itself, and what it runs it on."""
+
+    name: str
+    detector: dict[str, JsonValue]
+    description: str
+    note: str = ""
+    """What a table says beneath itself when it shows this entry."""
+    licence: str = ""
+    suites: tuple[str, ...]
+    benchmarks: tuple[str, ...]
+    """Each is a benchmark's key or, for only one slice of it, KEY/SLICE."""
+    attacked: tuple[str, ...] = ()
+    """The benchmarks that it is run on under every attack, as well as in plain."""
+    learning_curve: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+
+    @property
+    def spec(self) -> DetectorSpec:
+        return DetectorSpec(**self.detector)
+
+    @property
+    def places(self) -> list[tuple[str, str]]:
+        """Each benchmark and slice to run on. A slice is left out where the whole benchmark is run."""
+        members = [(member.benchmark, member.slice) for key in self.suites for member in find_suite(key).members]
+        wanted = dict.fromkeys([*members, *(place.partition("/")[::2] for place in (*self.benchmarks, *self.attacked))])
+        return [(key, slice_key) for key, slice_key in wanted if not slice_key or (key, "") not in wanted]
+
+
+class _RunsFile(Section):
+    timed_on: str
+    """The prompts that every run is timed on, as KEY/SLICE."""
+    runs: tuple[ShippedRun, ...]
+
+
+_DECLARED = read_toml(Path(__file__).with_suffix(".toml"), _RunsFile)
+RUNS = _DECLARED.runs
+
+
 def run_shipped(
-    entry: ShippedRun, datasets: DatasetCache, reusable: Sequence[Stored], progress: Progress
+    entry: ShippedRun, prompts_of: PromptsOf, reusable: Sequence[Stored], progress: Progress
 ) -> list[Stored]:
     """Returns the entry's results. Where `reusable` has its scores on the same prompts, only the figures are redone."""
-    sets = [datasets.prompts(benchmark, slice_key) for benchmark, slice_key in entry.places]
-    sets += [datasets.prompts(benchmark, attack=attack) for benchmark in entry.attacked for attack in ATTACKS]
+    sets = [prompts_of(benchmark, slice_key) for benchmark, slice_key in entry.places]
+    sets += [under_attack(prompts_of(benchmark, ""), attack) for benchmark in entry.attacked for attack in ATTACKS]
     measurements = {prompts: found for prompts in sets if (found := _from_stored_scores(prompts, reusable))}
     measurements |= _run(entry, [prompts for prompts in sets if prompts not in measurements], progress)
     details = EntryDetails(
@@ -39,13 +82,13 @@ def run_shipped(
     return [(each.as_result(details, owner=SHIPPED_OWNER), each.predictions) for each in in_order]
 
 
-def with_new_latency(entry: ShippedRun, datasets: DatasetCache, results: Sequence[Stored]) -> list[Stored]:
+def with_new_latency(entry: ShippedRun, prompts_of: PromptsOf, results: Sequence[Stored]) -> list[Stored]:
     """Times the entry on the real prompts that every entry is timed on, and scores nothing.
 
     The latency goes on its result for those prompts' benchmark, or on its first result if it has none there.
     """
-    benchmark, slice_key = SHIPPED.timed_on.split("/")
-    latency = time_detector(entry.spec, datasets.prompts(benchmark, slice_key))
+    benchmark, slice_key = _DECLARED.timed_on.split("/")
+    latency = time_detector(entry.spec, prompts_of(benchmark, slice_key))
     plain = [result for result, _ in results if not result.attack]
     holder = next((result for result in plain if result.benchmark == benchmark), plain[0])
     return [(each.model_copy(update={"latency": latency if each is holder else None}), rows) for each, rows in results]
