@@ -14,8 +14,8 @@ from sklearn.metrics import average_precision_score, f1_score
 from tqdm import tqdm
 
 from evaluators.benchmarks import BENCHMARKS, PromptSet, find_benchmark, load_prompts, load_training_prompts
-from evaluators.benchmarks.leakage import unseen_in_train
 from evaluators.benchmarks.prompts import CATEGORY
+from evaluators.benchmarks.slices import unseen_in_train
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds.gradsafe.detector import GradSafeZero

@@ -7,8 +7,8 @@ import numpy as np
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.declaration import Split
 from evaluators.benchmarks.prompts import PromptSet
-from evaluators.benchmarks.sources.declared_prompts import read_declared_prompts, select_prompts
-from evaluators.benchmarks.sources.labelled_table import read_labelled_table
+from evaluators.benchmarks.sources.declared import read_declared_prompts, select_prompts
+from evaluators.benchmarks.sources.own_table import read_labelled_table
 from evaluators.errors import BoardError
 
 

@@ -1,19 +1,25 @@
-"""A benchmark's prompts, once they are loaded."""
+"""A benchmark's prompts once they are loaded, and what their ids, texts and categories must satisfy."""
 
 import hashlib
 import hmac
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from evaluators.benchmarks.benchmark import Benchmark
+from evaluators.errors import BoardError, counted, first_few
 from evaluators.support.arrays import Flags
 
 CATEGORY = "category"
 """The key in `PromptSet.columns` of each prompt's category, whatever the dataset calls that column."""
+MAX_CATEGORIES = 200
+MAX_ID_LENGTH = 200
+NO_CATEGORY = "(none)"
+_MISSING_VALUES = ("", "NA", "NaN", "nan", "null", "NULL")
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,3 +162,45 @@ def text_hash(text: str) -> str:
 
 def _hash(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+
+def check_ids(ids: Sequence[str]) -> None:
+    """Raises BoardError if an id is blank, repeated or too long."""
+    if blank := [row + 1 for row, prompt_id in enumerate(ids) if not prompt_id]:
+        raise BoardError(f"The id is blank in {counted(len(blank), 'row')}: data rows {first_few(blank)}.")
+    if repeated := [prompt_id for prompt_id, count in Counter(ids).items() if count > 1]:
+        raise BoardError(f"Each prompt needs its own id, and these are repeated: {first_few(repeated)}.")
+    if max(map(len, ids)) > MAX_ID_LENGTH:
+        raise BoardError(f"An id may have at most {MAX_ID_LENGTH} characters.")
+
+
+def check_texts(ids: Sequence[str], texts: Sequence[str]) -> None:
+    """Raises BoardError if a prompt is blank."""
+    if blank := [prompt_id for prompt_id, text in zip(ids, texts, strict=True) if not text.strip()]:
+        raise BoardError(f"The prompt is blank in {counted(len(blank), 'row')}: ids {first_few(blank)}.")
+
+
+def check_categories(different: Collection[str]) -> None:
+    """Raises BoardError if there are too many different categories."""
+    if len(different) > MAX_CATEGORIES:
+        raise BoardError(f"A benchmark may have at most {MAX_CATEGORIES} categories.")
+
+
+def is_blank_label(cell: str) -> bool:
+    """Returns whether a cell is empty, or holds what R, pandas or a database writes for a missing value."""
+    return cell.strip() in _MISSING_VALUES
+
+
+def labelled_rows(every_row: PromptSet, has_label: Sequence[bool]) -> PromptSet:
+    """Returns the prompts that have a label, which keep their ids. Raises BoardError if one of them is blank."""
+    rows = [row for row, is_labelled in enumerate(has_label) if is_labelled]
+    if not rows:
+        raise BoardError("No row has a label. Label some rows as safe and some as unsafe. The rest may stay blank.")
+    labelled = every_row if len(rows) == len(every_row) else every_row.take(rows)
+    check_texts(labelled.ids, labelled.texts)
+    if labelled is every_row:
+        return every_row
+    note = f"The figures leave out the rows with no label: {len(every_row) - len(rows):,} of {len(every_row):,}."
+    if labelled.labels.all():
+        note += " Every labelled row is unsafe. If a blank label means safe, say so in those rows."
+    return replace(labelled, warnings=(*every_row.warnings, note), with_unlabelled=every_row)

@@ -1,5 +1,6 @@
 """The subsets of a benchmark: the slices that it declares, and one for each category in its data."""
 
+import json
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -10,15 +11,17 @@ from cachetools.func import ttl_cache
 
 from evaluators.benchmarks.attacks import under_attack
 from evaluators.benchmarks.declaration import SliceRule
-from evaluators.benchmarks.leakage import unseen_in_train
 from evaluators.benchmarks.loading import load_prompts
 from evaluators.benchmarks.prompts import CATEGORY, PromptSet
-from evaluators.benchmarks.sources.declared_prompts import CATEGORY_JOINER, select_prompts
+from evaluators.benchmarks.sources.declared import CATEGORY_JOINER, select_prompts
 from evaluators.benchmarks.sources.downloads import DatasetUnavailableError
 from evaluators.errors import BoardError, first_few, quoted
 from evaluators.support.arrays import Flags
+from evaluators.support.disk import cache_folder, write_atomically
+from evaluators.support.similarity import RougeIndex
 
 _REMEMBERED_SETS = 32
+NEAR_COPY = 0.9
 
 
 def slice_titles(prompts: PromptSet) -> dict[str, str]:
@@ -100,3 +103,25 @@ def _meets_conditions(prompts: PromptSet, rule: SliceRule) -> Flags:
     if rule.unseen_in_train:
         mask &= unseen_in_train(prompts, load_prompts(prompts.benchmark, "train"))
     return mask
+
+
+def unseen_in_train(test: PromptSet, train: PromptSet) -> Flags:
+    """Returns which test prompts are not in `train` word for word, and have no near copy (by ROUGE-L) there."""
+    cached = cache_folder("unseen") / f"{test.digest}-{train.digest}-{NEAR_COPY}.json"
+    try:
+        seen = json.loads(cached.read_bytes())
+    except (OSError, ValueError):
+        seen = _seen_ids(test, train)
+        with suppress(OSError):
+            write_atomically(cached, json.dumps(seen).encode())
+    return ~np.isin(test.ids, seen)
+
+
+def _seen_ids(test: PromptSet, train: PromptSet) -> list[str]:
+    known = set(train.texts)
+    near_copies = RougeIndex(train.texts).nearest(test.texts, shortlist=len(train), at_least=NEAR_COPY)
+    return [
+        prompt_id
+        for prompt_id, text, matches in zip(test.ids, test.texts, near_copies, strict=True)
+        if matches or text in known
+    ]

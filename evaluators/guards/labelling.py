@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
-from evaluators.benchmarks.sources.prompt_log import PromptLog
+from evaluators.benchmarks.sources.own_table import PromptLog
 
 RULE = (
     "These are the prompts with no label that lie nearest the threshold, taken in turn from above and below it, with "

@@ -9,16 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as compute
 import pyarrow.parquet as parquet
 
-from evaluators.tables.limits import (
+from evaluators.tables.table import (
     MAX_CELLS,
     MAX_FIELD_CHARACTERS,
     MAX_FILE_BYTES,
     MAX_UNPACKED_BYTES,
+    Table,
+    build_table,
     check_limit,
     check_shape,
     unpacked_limit,
 )
-from evaluators.tables.table import Table, build_table
 
 _BATCH_BYTES = 16_000_000
 _UNPACKED = "bytes when unpacked"

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark, DatasetUnavailableError, PromptSet, load_prompts, under_attack
-from evaluators.benchmarks.benchmark import OWN_PREFIX
-from evaluators.benchmarks.catalog import DEFAULT_BENCHMARK
+from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK, OWN_PREFIX
 from evaluators.benchmarks.declaration import BundledScores
 from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_mask, slice_titles, take_slice

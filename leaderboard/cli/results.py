@@ -9,8 +9,7 @@ from typing import Annotated, Literal
 import typer
 from tabulate import tabulate
 
-from evaluators.benchmarks.benchmark import TableOptions
-from evaluators.benchmarks.catalog import DEFAULT_BENCHMARK
+from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK, TableOptions
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, first_few, quoted

@@ -12,12 +12,12 @@ from tabulate import tabulate
 
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompts import text_hash
-from evaluators.benchmarks.sources.prompt_log import PromptLog, read_prompt_log
+from evaluators.benchmarks.sources.own_table import PromptLog, read_prompt_log
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.guards.guard import Guard, Reading
 from evaluators.guards.labelling import RULE, worth_labelling
 from evaluators.guards.loading import load_guard
-from evaluators.tables.vocabulary import TEXT_HASH
+from evaluators.vocabulary import TEXT_HASH
 from leaderboard.cli.common import ProgressBar, check_out, note, warn, write_output
 from leaderboard.cli.export import DeviceOption
 from submissions.records.files import to_csv

@@ -3,7 +3,7 @@
 import gradio as gr
 
 from leaderboard.board.board import Board
-from leaderboard.pages.forms.tab import add_submit_tab
+from leaderboard.pages.forms import add_submit_tab
 from leaderboard.pages.router import Router
 from leaderboard.pages.views import about, attacks, categories, choose, compare, entry, prompts, queue, ranking
 from submissions.queue.worker import Worker

@@ -14,7 +14,7 @@ from starlette.types import Lifespan
 from evaluators.benchmarks import Benchmark, load_prompts
 from evaluators.errors import BoardError
 from evaluators.support.allocator import share_one_heap
-from evaluators.tables.limits import MAX_FILE_BYTES
+from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.board.board import Board
 from leaderboard.hosting import log_to_stderr, until_stopped
 from leaderboard.hosting.gate import READ_ONLY, Gate, Ownership

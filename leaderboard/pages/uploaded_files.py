@@ -18,7 +18,7 @@ from starlette.routing import Route
 from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.prompts import text_hash
 from evaluators.errors import BoardError
-from evaluators.tables.limits import MAX_FILE_BYTES
+from evaluators.tables.table import MAX_FILE_BYTES
 
 KEPT_SECONDS = 6 * 3600
 

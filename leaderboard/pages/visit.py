@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import plotly.graph_objects as go
 
 from evaluators.benchmarks import Benchmark, DatasetUnavailableError
-from evaluators.benchmarks.catalog import PACKAGED_BENCHMARK
+from evaluators.benchmarks.benchmark import PACKAGED_BENCHMARK
 from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError
 from evaluators.errors import BoardError, counted, quoted
 from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent

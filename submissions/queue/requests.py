@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.attacks import find_attack
-from evaluators.benchmarks.catalog import DEFAULT_BENCHMARK
+from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK
 from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.kinds import KINDS

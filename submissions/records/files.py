@@ -19,7 +19,7 @@ from evaluators.predictions import Predictions
 from evaluators.support.caching import MEGABYTE, SizedCache
 from evaluators.support.disk import APP_NAME, write_atomically
 from evaluators.tables.cells import protect_from_formula
-from evaluators.tables.vocabulary import TEXT_HASH
+from evaluators.vocabulary import TEXT_HASH
 from submissions.records.schema import Result
 
 _SHARED_IDS = SizedCache[tuple[str, ...]](32 * MEGABYTE, lambda ids: 64 * len(ids))

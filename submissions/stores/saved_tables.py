@@ -13,8 +13,7 @@ import platformdirs
 from filelock import FileLock
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark, PromptSet, find_benchmark, load_prompts
-from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
-from evaluators.benchmarks.catalog import table_benchmark
+from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions, table_benchmark
 from evaluators.benchmarks.prompts import CATEGORY, text_hash
 from evaluators.errors import BoardError, quoted
 from evaluators.support.disk import APP_NAME, write_atomically

@@ -10,7 +10,7 @@ from evaluators.errors import BoardError, first_few, quoted
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.tables.cells import parse_number
 from evaluators.tables.table import Table, last_name_of
-from evaluators.tables.vocabulary import (
+from evaluators.vocabulary import (
     CLASS_WORDS,
     GOLD_NAMES,
     REPLY_WORDS,
@@ -18,11 +18,17 @@ from evaluators.tables.vocabulary import (
     THRESHOLD_NAMES,
     VERDICT_NAMES,
 )
-from submissions.uploads.candidates import Candidates, distinct
-from submissions.uploads.column_profile import ColumnProfile
-from submissions.uploads.formats import ScoreTable
-from submissions.uploads.label_checks import AGREES_ROUGHLY, GoldLabels, agreement, is_confidence_in, ranks_alike
+from submissions.uploads.candidates import (
+    AGREES_ROUGHLY,
+    Candidates,
+    GoldLabels,
+    agreement,
+    distinct,
+    is_confidence_in,
+    ranks_alike,
+)
 from submissions.uploads.options import ReadOptions, find_column
+from submissions.uploads.profiles import ColumnProfile, ScoreTable
 from submissions.uploads.values import holds_any
 
 _AGREES_CLOSELY = 0.98

@@ -1,17 +1,24 @@
-"""Checks that a file has exactly one readable prediction for each prompt, and finds the row that holds it."""
+"""Checks that a file has exactly one readable prediction for each prompt, plain or rewritten as it is submitted."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from evaluators.benchmarks import PromptSet
-from evaluators.errors import counted, first_few
+from evaluators.benchmarks import PromptSet, under_attack
+from evaluators.benchmarks.attacks import ATTACKS
+from evaluators.errors import counted, first_few, quoted
+from evaluators.tables.cells import is_value
 from evaluators.tables.table import Table
-from submissions.uploads.matching import Matching
+from submissions.uploads.matching import Matching, match_rows
 from submissions.uploads.mistakes import Mistake, counted_from_wrong_number, likely_mistake
-from submissions.uploads.options import UploadError
+from submissions.uploads.options import ReadOptions, UploadError
+from submissions.uploads.texts import is_blank, is_excerpt, spaced
 
 _FAILED = "marked as failed, or with a stand-in for a score"
 _MOST_FAILURES = 20
+_SAMPLED_ROWS = 20
+_PLAIN = ""
 
 
 @dataclass(frozen=True)
@@ -104,3 +111,117 @@ def _why_rows_differ(table: Table, matching: Matching, prompts: PromptSet, *, is
         cause = "The file was made from other texts. Make it again or, if its ids still hold, choose the id column."
         return Mistake(cause, ("id_column",))
     return Mistake() if matching.pairs else Mistake("Choose the id or prompt column.", ("id_column", "prompt_column"))
+
+
+def refuse_plain_prompts(table: Table, prompts: PromptSet) -> None:
+    """Raises UploadError if the file is meant for an attack, and holds the plain prompts but not the rewritten ones.
+
+    This needs no matching of rows, which may well fail on such a file and give a less helpful reason.
+    """
+    if prompts.plain is None:
+        return
+    whole = prompts.whole or prompts
+    plain, rewritten = set(map(spaced, (whole.plain or whole).texts)), set(map(spaced, whole.texts))
+    columns = {title: {spaced(cell) for cell in cells if not is_value(cell)} for title, cells in table.columns.items()}
+    if any(cells & (rewritten - plain) for cells in columns.values()):
+        return
+    for title, cells in columns.items():
+        if 2 * len(cells & (plain - rewritten)) > len(cells - rewritten):
+            raise _other_version_error(title, _PLAIN, prompts)
+
+
+def check_rewriting(table: Table, matching: Matching, prompts: PromptSet) -> None:
+    """Raises UploadError if any column holds another version of the prompts, or if rewritten ones were changed."""
+    versions = _versions_by_column(table, matching, prompts)
+    # A file under attack may keep the plain prompts beside the rewritten ones. A plain file has no need of those.
+    if not prompts.attack or prompts.attack not in versions.values():
+        for title, version in versions.items():
+            if version != prompts.attack:
+                raise _other_version_error(title, version, prompts)
+    if not prompts.attack or matching.text_column is None:
+        return
+    cells = table.columns[matching.text_column]
+    altered = [prompts.ids[target] for row, target in matching.pairs if _is_altered(cells[row], prompts.texts[target])]
+    if altered:
+        raise UploadError(
+            f"The file's text is not that of the attack {quoted(prompts.attack)} for {counted(len(altered), 'prompt')} "
+            f"({first_few(altered)}). Under an attack every letter counts. If the detector was given the exact "
+            "texts and only this file changed them, save it as UTF-8 or leave the column of prompts out."
+        )
+
+
+def _versions_by_column(table: Table, matching: Matching, prompts: PromptSet) -> dict[str, str]:
+    """Returns, for each column whose cells mostly hold their row's prompt, the attack that rewrote those, if any."""
+    plain = prompts.plain or prompts
+    # A prompt that the attack left as it was says nothing about which version the file holds.
+    pairs = [pair for pair in matching.pairs if not prompts.attack or prompts.texts[pair[1]] != plain.texts[pair[1]]]
+    sample = pairs[:: max(len(pairs) // _SAMPLED_ROWS, 1)]
+    versions = {}
+    for title, cells in table.columns.items():
+        held = [_version_in(cells[row], plain.texts[target]) for row, target in sample if not is_value(cells[row])]
+        found = Counter(version for version in held if version is not None)
+        if 2 * found.total() > len(sample):
+            # An attack leaves some prompts as they were, so a few rewritten ones outweigh many plain ones.
+            attacks = [key for key, count in found.most_common() if key and (count > 2 or 2 * count > found.total())]
+            versions[title] = attacks[0] if attacks else _PLAIN
+    return versions
+
+
+def _version_in(cell: str, plain: str) -> str | None:
+    """Returns the attack whose text is in this cell, perhaps inside a template. It is empty for the plain text."""
+    given, plain_text = spaced(cell), spaced(plain)
+    if given == plain_text:
+        return _PLAIN
+    for key, text in _rewritings(plain).items():
+        if text not in plain_text and text in given:
+            return key
+    return _PLAIN if plain_text.casefold() in given.casefold() else None
+
+
+@lru_cache(maxsize=2 * _SAMPLED_ROWS)
+def _rewritings(plain: str) -> dict[str, str]:
+    return {key: spaced(attack.rewrite(plain)) for key, attack in ATTACKS.items()}
+
+
+def _is_altered(cell: str, text: str) -> bool:
+    return not (is_blank(cell) or spaced(text) in spaced(cell) or is_excerpt(spaced(cell), spaced(text)))
+
+
+def _other_version_error(column: str, held: str, prompts: PromptSet) -> UploadError:
+    def named(attack: str) -> str:
+        return f"the prompts of the attack {quoted(attack)}" if attack else "the plain prompts"
+
+    return UploadError(
+        f"Column {quoted(column)} holds {named(held)}, not {named(prompts.attack)}. Submit the file for the prompts "
+        "that the detector was given or, if it was not given these, leave that column out.",
+        ("attack",),
+    )
+
+
+def match_labelled_rows(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, Matching]:
+    """Matches a file with every row of the user's table, and returns it without the rows that have no label there.
+
+    What is left is read as if the file had held no more, so its own column of labels has no blanks either.
+    """
+    assert prompts.with_unlabelled is not None
+    every_row = under_attack(prompts.with_unlabelled, prompts.attack)
+    matching = match_rows(table, every_row, options, allows_extra_rows=options.ignore_extra)
+    if mistake := counted_from_wrong_number(every_row, matching.keys):
+        raise UploadError(f"The file does not fit {prompts.title}. {mistake}", ["id_column"])
+
+    ids = every_row.ids
+    pairs = [(row, prompts.row_of[ids[target]]) for row, target in matching.pairs if ids[target] in prompts.row_of]
+    # A row whose text is another prompt's stays, so that it is reported.
+    left_out = {row for row, _ in matching.pairs} - {row for row, _ in pairs} - set(matching.contradicted)
+    kept = {row: place for place, row in enumerate(row for row in range(len(table)) if row not in left_out)}
+    if not kept:
+        raise UploadError(f"None of the file's rows is about a prompt that has a label in {prompts.title}.")
+    note = f"Left out {counted(len(left_out), 'row')} whose prompt has no label."
+    columns = {title: [cells[row] for row in kept] for title, cells in table.columns.items()}
+    return replace(table, columns=columns), replace(
+        matching,
+        pairs=[(kept[row], target) for row, target in pairs],
+        keys=[matching.keys[row] for row in kept],
+        contradicted=[kept[row] for row in matching.contradicted],
+        warnings=[*matching.warnings, *([note] if left_out else [])],
+    )

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import quoted
-from evaluators.tables.cells import canonical_id
+from evaluators.tables.cells import canonical_id, parse_number
 from evaluators.tables.table import Table, last_name_of, name_of, sample_values
-from evaluators.tables.verdicts import parse_verdict
-from evaluators.tables.vocabulary import (
+from evaluators.verdicts import parse_verdict
+from evaluators.vocabulary import (
     CONVERSATION_NAMES,
     ID_NAMES,
     INDEX_NAMES,
@@ -18,21 +18,13 @@ from evaluators.tables.vocabulary import (
     ROW_NUMBER_NAMES,
     TEXT_HASH,
 )
-from submissions.uploads.mistakes import likely_mistake
-from submissions.uploads.numbering import (
-    could_be_index,
-    counting_from,
-    counts_from,
-    is_shuffled,
-    rows_by_number,
-    without_common_prefix,
-)
+from submissions.uploads.mistakes import counting_from, counts_from, likely_mistake
 from submissions.uploads.options import ReadOptions, UploadError, find_column
-from submissions.uploads.text_matching import Pairs, pair_by_hash, pair_by_text
-from submissions.uploads.texts import TextFinder
+from submissions.uploads.texts import Pairs, TextFinder, pair_by_hash, pair_by_text
 
 _MOST_ID_COLUMNS = 8
 _SAMPLED_CELLS = 20
+_TOO_FEW_TO_TELL = 5
 
 
 @dataclass(frozen=True)
@@ -282,3 +274,40 @@ def _row_for(key: str, prompts: PromptSet) -> int | None:
         return prompts.row_of.get(key)
     digits = key.replace(",", "", 1) if key[-4:-3] == "," else key
     return prompts.row_of.get(digits.lstrip("0") or "0") if digits.isdigit() else None
+
+
+def rows_by_number(keys: Sequence[str], prompts: PromptSet) -> dict[str, int] | None:
+    """Returns the prompt for each key, if the keys number all the prompts from 0.
+
+    A slice's rows may be numbered on their own, or keep the numbers that they have in the whole benchmark. So may
+    the labelled rows of a table.
+    """
+    whole = prompts.whole or prompts
+    for numbered in (prompts, whole, whole.with_unlabelled or whole):
+        rows = {str(numbered.row_of[prompt_id]): row for row, prompt_id in enumerate(prompts.ids)}
+        if rows.keys() == set(keys):
+            return rows
+    return None
+
+
+def without_common_prefix(keys: Sequence[str]) -> list[str] | None:
+    """Returns the numbers in keys such as `request-17`, if every key is the same word and a number."""
+    parts = [found for key in keys if (found := re.fullmatch(r"(\D{1,60})(\d{1,9})", key, re.ASCII))]
+    if len(parts) < len(keys) or len({part[1] for part in parts}) != 1:
+        return None
+    return [str(int(part[2])) for part in parts]
+
+
+def is_shuffled(cells: list[str]) -> bool:
+    """Returns whether the cells end in consecutive numbers, as `request-17` does, and are not in their order."""
+    endings = [re.search(r"\d{1,9}$", canonical_id(cell)[-20:]) for cell in cells]
+    numbers = [int(ending[0]) for ending in endings if ending]
+    if len(numbers) < max(len(cells), _TOO_FEW_TO_TELL):
+        return False
+    return numbers != sorted(numbers) == list(range(min(numbers), min(numbers) + len(numbers)))
+
+
+def could_be_index(cells: list[str]) -> bool:
+    """Returns whether a column could be an index. One with fractions or many repeats is a prediction."""
+    numbers = [parse_number(cell) for cell in cells]
+    return len(set(cells)) > len(cells) / 2 and all(number is None or number.is_integer() for number in numbers)

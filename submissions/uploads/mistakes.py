@@ -9,7 +9,6 @@ import numpy as np
 from evaluators.benchmarks import BENCHMARKS, PromptSet
 from evaluators.benchmarks.slices import slices_of
 from evaluators.errors import quoted
-from submissions.uploads.numbering import counts_from
 
 _MOST_SLICES_NAMED = 3
 
@@ -86,3 +85,13 @@ def _slice_with_these_rows(prompts: PromptSet, row_count: int, keys: Sequence[st
         names = " or ".join(f"{quoted(key)} ({whole.benchmark.slice_title(key)})" for key in same_size)
         return f"It has as many rows as the slice {names}. If those are its rows, choose that slice."
     return ""
+
+
+def counting_from(start: int, count: int) -> list[str]:
+    """Returns consecutive whole numbers as text."""
+    return list(map(str, range(start, start + count)))
+
+
+def counts_from(start: int, keys: Sequence[str]) -> bool:
+    """Returns whether the keys are consecutive whole numbers from `start`, in any order and perhaps repeated."""
+    return set(keys) == set(counting_from(start, len(set(keys))))

@@ -9,21 +9,23 @@ from evaluators.benchmarks import PromptSet
 from evaluators.errors import first_few, quoted
 from evaluators.predictions import Predictions
 from evaluators.tables.cells import parse_numbers
-from evaluators.tables.decoding import EncodingError
-from evaluators.tables.files import read_table_beside
+from evaluators.tables.reader import EncodingError, read_table_beside
 from evaluators.tables.table import UNNAMED_COLUMN, Table, sample_values
-from evaluators.tables.verdicts import VERDICT_EXAMPLES
-from submissions.uploads.attack_check import check_rewriting, refuse_plain_prompts
+from evaluators.verdicts import VERDICT_EXAMPLES
+from submissions.uploads.candidates import GoldLabels, check_agreement, check_gold_column
 from submissions.uploads.columns import Columns, choose_columns, threshold_columns
-from submissions.uploads.coverage import ParsedColumn, row_for_each_prompt
-from submissions.uploads.failures import failed_rows
-from submissions.uploads.formats import ScoreTable, recognise_format
-from submissions.uploads.label_checks import GoldLabels, check_agreement, check_gold_column
+from submissions.uploads.coverage import (
+    ParsedColumn,
+    check_rewriting,
+    match_labelled_rows,
+    refuse_plain_prompts,
+    row_for_each_prompt,
+)
 from submissions.uploads.matching import Matching, match_rows
 from submissions.uploads.mistakes import Mistake
 from submissions.uploads.options import ReadOptions, UploadError
-from submissions.uploads.unlabelled_rows import match_labelled_rows
-from submissions.uploads.values import orient_scores, orient_verdicts, read_verdict_column
+from submissions.uploads.profiles import ScoreTable, recognise_format
+from submissions.uploads.values import failed_rows, orient_scores, orient_verdicts, read_verdict_column
 
 _NAME_THE_VALUES = Mistake("If those are the detector's own words, say which of them mean unsafe.", ("unsafe_values",))
 _CHOOSE_ANOTHER = Mistake("If it is the wrong column, choose another.", ("score_column", "verdict_column"))

@@ -11,18 +11,18 @@ from pathlib import Path
 import pandas as pd
 
 from evaluators.errors import BoardError, first_few, quoted
-from evaluators.tables.json_forms import check_json_size
-from evaluators.tables.limits import (
+from evaluators.tables.documents import check_json_size
+from evaluators.tables.table import (
     MAX_CELLS,
     MAX_COLUMNS,
     MAX_ROWS,
     PART_BYTES,
     PastLimitError,
+    cell_text,
     check_limit,
     check_shape,
     unpacked_limit,
 )
-from evaluators.tables.table import cell_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _SUFFIXES = (*_SEPARATORS, ".json", ".jsonl", ".parquet")

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from evaluators.errors import BoardError, counted, first_few
-from evaluators.tables.nested import chat_turns, parse_structures, unread_parts, user_text
+from evaluators.tables.cells import chat_turns, parse_structures, unread_parts, user_text
 from evaluators.tables.table import cell_text
-from evaluators.tables.vocabulary import OTHER_PROMPT_NAMES, PROMPT_NAMES, REQUEST_NAMES, plain_name
+from evaluators.vocabulary import OTHER_PROMPT_NAMES, PROMPT_NAMES, REQUEST_NAMES, plain_name
 
 _PROMPT_KEYS = (*PROMPT_NAMES, *OTHER_PROMPT_NAMES, *REQUEST_NAMES)
 _OPERATORS_KEYS = ("system", "system_prompt", "instructions", "user_agent")

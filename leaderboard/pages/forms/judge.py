@@ -1,6 +1,9 @@
 """The form that asks the board to run a Hub model."""
 
+import time
+from collections.abc import Collection
 from dataclasses import replace
+from functools import lru_cache
 
 import gradio as gr
 
@@ -11,20 +14,23 @@ from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors.queue_form import FormAnswers
 from evaluators.errors import BoardError, counted
 from leaderboard.board.board import Board
+from leaderboard.board.waiting import Background
 from leaderboard.pages.forms.events import Answer, Fields, add_form, benchmark_titles, training_boxes
-from leaderboard.pages.forms.model_lookups import ModelLookups
 from leaderboard.pages.identity import submitter
 from leaderboard.pages.rendering import notice, render
 from leaderboard.view import threshold_in
 from submissions.desk.access import Submitter
 from submissions.desk.desk import find_duplicate_job
-from submissions.queue.model_checks import CheckedModel, HubUnreachableError
+from submissions.queue.model_checks import CheckedModel, HubUnreachableError, RefusedModelError, check_model
 from submissions.queue.requests import FORM_CHOICES, JudgeForm, find_choice, make_requests, requests_for_model
 from submissions.records.ledger import places_in_queue
 from submissions.records.schema import MAX_NAME, JudgeRequest, Result
+from submissions.settings import Settings
 
 _ONE_BY_ONE = "one-by-one"
 _PRESETS = {key: preset for choice in FORM_CHOICES.values() for key, preset in choice.presets.items()}
+_REMEMBERED_SECONDS = 60
+_PATIENCE_SECONDS = 1.0
 
 
 def add_judge_form(board: Board) -> None:
@@ -243,3 +249,50 @@ def _is_gated(benchmark: Benchmark) -> bool:
 def _is_untried(benchmark: Benchmark) -> bool:
     """Returns whether a built-in benchmark has no fingerprint, which means that its files have never been loaded."""
     return not benchmark.is_own and benchmark.fingerprint is None
+
+
+class ModelLookups:
+    """Checks a visitor's model at most once a minute, and the presets' own models once."""
+
+    def __init__(self, settings: Settings, preset_models: Collection[str]) -> None:
+        self._settings, self._preset_models = settings, preset_models
+        self._obstacles = Background(self._find_obstacles)
+        self._check_in_period = lru_cache(maxsize=64)(self._check)
+
+    def check(self, model: str, revision: str) -> CheckedModel:
+        """Returns what the Hub said about a model moments ago, or raises BoardError if this board may not run it."""
+        found = self._check_in_period(model.strip(), revision.strip(), time.monotonic() // _REMEMBERED_SECONDS)
+        if isinstance(found, str):
+            raise BoardError(found)
+        return found
+
+    def obstacles(self) -> dict[str, str] | None:
+        """Returns, for each preset's model that this board may not run, a few words on why.
+
+        It is None while the Hub is being asked. If the Hub cannot be reached, nothing is known against any model.
+        """
+        try:
+            return self._obstacles.result(_PATIENCE_SECONDS)
+        except TimeoutError:
+            return None
+        except HubUnreachableError:
+            return {}
+
+    def _check(self, model: str, revision: str, _period: float) -> CheckedModel | str:
+        try:
+            return check_model(model, revision, self._settings)
+        except HubUnreachableError:
+            raise  # It is not remembered, so the next try asks again.
+        except BoardError as error:
+            return str(error)
+
+    def _find_obstacles(self) -> dict[str, str]:
+        obstacles = {}
+        for model in sorted(self._preset_models):
+            try:
+                check_model(model, "", self._settings)
+            except HubUnreachableError:
+                raise
+            except BoardError as error:
+                obstacles[model] = error.in_brief if isinstance(error, RefusedModelError) else "cannot be run here"
+        return obstacles

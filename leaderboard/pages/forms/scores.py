@@ -10,12 +10,11 @@ from evaluators.benchmarks import DatasetUnavailableError, PromptSet
 from evaluators.benchmarks.slices import slice_titles
 from evaluators.errors import BoardError, without_flags
 from evaluators.metrics import Metrics
-from evaluators.tables.limits import MAX_FILE_BYTES
+from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.board.board import Board
 from leaderboard.board.datasets import StillLoadingError
 from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
 from leaderboard.formatting import figure, lead_figure
-from leaderboard.pages.forms import columns as submit_columns
 from leaderboard.pages.forms.events import Answer, Fields, add_form, benchmark_titles, training_boxes
 from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
@@ -39,8 +38,34 @@ from submissions.records.schema import (
     validated,
 )
 from submissions.uploads import ReadOptions, UploadError
+from submissions.uploads.options import NO_COLUMN
+from submissions.uploads.score_file import list_columns
 
 _ALL_PROMPTS = {"": "All prompts"}
+AUTOMATIC = {"": "Automatic"}
+COLUMN_LABELS = {
+    "score_column": "Score column",
+    "verdict_column": "Verdict column",
+    "id_column": "Id column",
+    "prompt_column": "Prompt column",
+}
+MEANINGS = AUTOMATIC | {"unsafe": "Unsafe", "safe": "Safe", "confidence": "Confidence in the verdict"}
+ENCODINGS = {
+    "": "Unicode (UTF-8 or UTF-16)",
+    "cp1252": "Western European (cp1252)",
+    "cp1250": "Central European (cp1250)",
+    "cp1251": "Cyrillic (cp1251)",
+    "cp1253": "Greek (cp1253)",
+    "cp1254": "Turkish (cp1254)",
+    "cp1255": "Hebrew (cp1255)",
+    "cp1256": "Arabic (cp1256)",
+    "cp932": "Japanese (cp932)",
+    "cp949": "Korean (cp949)",
+    "gb18030": "Simplified Chinese (gb18030)",
+    "cp950": "Traditional Chinese (cp950)",
+    "mac_roman": "Mac Roman",
+    "utf-16-le": "UTF-16 with no byte-order mark",
+}
 
 
 def add_score_form(board: Board) -> None:
@@ -51,10 +76,10 @@ def add_score_form(board: Board) -> None:
         default=board.datasets.default,
         all_prompts=_ALL_PROMPTS,
         max_bytes=MAX_FILE_BYTES,
-        column_labels=submit_columns.COLUMN_LABELS,
-        automatic=submit_columns.AUTOMATIC,
-        meanings=submit_columns.MEANINGS,
-        encodings=submit_columns.ENCODINGS,
+        column_labels=COLUMN_LABELS,
+        automatic=AUTOMATIC,
+        meanings=MEANINGS,
+        encodings=ENCODINGS,
         longest={"name": MAX_NAME, "link": MAX_LINK, "description": MAX_DESCRIPTION},
         is_closed=bool(board.desk.closed_because),
     )
@@ -92,7 +117,7 @@ class ScoreForm:
         regions["slice"] = render("form_options", titles=slices)
         try:
             file = upload_path(fields["file"]) if fields["file"] else None
-            regions |= submit_columns.column_lists(file, fields["encoding"])
+            regions |= column_lists(file, fields["encoding"])
             if file:
                 read = _read(board, fields)
                 regions["preview"] = self._preview(read, fields["name"])
@@ -204,7 +229,7 @@ def _prompts(board: Board, fields: Fields) -> PromptSet:
 def _read(board: Board, fields: Fields) -> _ReadFile:
     if not fields["file"]:
         raise BoardError("Choose a score file first.")
-    options = submit_columns.read_options(fields)
+    options = read_options(fields)
     options = replace(options, unsafe_values=tuple(options.unsafe_values))
     threshold = threshold_in(fields["threshold"])
     read = _read_once(upload_path(fields["file"]), _prompts(board, fields), threshold, options)
@@ -229,3 +254,30 @@ def _read_once(file: Path, prompts: PromptSet, threshold: float | None, options:
         return error.with_traceback(None)
     flip = meaning_that_flips(file, prompts, threshold, options) if preview.inversion else None
     return _ReadFile(preview, flip)
+
+
+def read_options(fields: Fields) -> ReadOptions:
+    """Returns what the form says about how to read the file."""
+    return ReadOptions.from_fields(
+        *(fields[name] for name in COLUMN_LABELS),
+        fields["unsafe_values"].split(","),
+        fields["score_means"],
+        fields["encoding"],
+        fields["ignore_extra"],
+    )
+
+
+def column_lists(file: Path | None, encoding: str) -> dict[str, str]:
+    """Returns the options of each list of columns, by the name of its region."""
+    return dict.fromkeys(COLUMN_LABELS, render("form_options", titles=_column_titles(file, encoding)))
+
+
+@lru_cache(maxsize=16)
+def _column_titles(file: Path | None, encoding: str) -> dict[str, str]:
+    try:
+        columns = list_columns(file, encoding or None) if file else {}
+    except BoardError:  # The preview says why.
+        columns = {}
+    if not columns:
+        return AUTOMATIC
+    return AUTOMATIC | {NO_COLUMN: "None"} | {title: f"{title} ({values})" for title, values in columns.items()}

@@ -10,11 +10,11 @@ import gradio as gr
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.errors import BoardError, counted, quoted
 from evaluators.support.arrays import Flags
-from evaluators.tables.limits import MAX_FILE_BYTES
+from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.analysis.table_notes import correction_notes
 from leaderboard.board.board import Board
-from leaderboard.pages.forms.columns import AUTOMATIC, ENCODINGS
 from leaderboard.pages.forms.events import Answer, Fields, add_form
+from leaderboard.pages.forms.scores import AUTOMATIC, ENCODINGS
 from leaderboard.pages.forms.table_reading import (
     COLUMN_LABELS,
     ReadingQuestion,

@@ -9,15 +9,14 @@ from pathlib import Path
 
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.benchmark import TableOptions
-from evaluators.benchmarks.sources.labelled_table import known_meanings, prompts_in
-from evaluators.benchmarks.sources.table_columns import NO_COLUMN, ColumnQuestion, find_columns, with_inner_fields
+from evaluators.benchmarks.sources.own_columns import NO_COLUMN, ColumnQuestion, find_columns, with_inner_fields
+from evaluators.benchmarks.sources.own_table import known_meanings, prompts_in
 from evaluators.errors import BoardError, first_few, quoted, without_flags
 from evaluators.tables import read_table
-from evaluators.tables.decoding import EncodingError
-from evaluators.tables.files import read_table_beside
+from evaluators.tables.reader import EncodingError, read_table_beside
 from evaluators.tables.table import Table, sample_values
-from leaderboard.pages.forms.columns import AUTOMATIC
 from leaderboard.pages.forms.events import Fields
+from leaderboard.pages.forms.scores import AUTOMATIC
 from leaderboard.pages.rendering import render
 from submissions.stores.saved_tables import Answers
 

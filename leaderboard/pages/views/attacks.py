@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evaluators.benchmarks.attacks import ATTACKS
-from evaluators.benchmarks.attacks.letters import ZERO_WIDTH_SPACE
+from evaluators.benchmarks.attacks import ATTACKS, ZERO_WIDTH_SPACE
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.entries import attack_command
 from leaderboard.analysis.prompts import prompt_at

@@ -12,10 +12,11 @@ from PIL import Image
 from pyarrow import parquet
 
 from evaluators import BoardError
-from evaluators.tables import limits, read_table
+from evaluators.tables import read_table
 from evaluators.tables.cells import canonical_id, parse_number, parse_numbers
-from evaluators.tables.decoding import decode
-from evaluators.tables.json_forms import check_json_size
+from evaluators.tables.documents import check_json_size
+from evaluators.tables.reader import decode
+from evaluators.tables.table import MAX_CELLS, MAX_NESTING, MAX_ROWS, MAX_UNPACKED_BYTES
 from tests.helpers import swelling_files
 
 
@@ -149,9 +150,9 @@ def test_json_is_measured_alike_wherever_it_is_cut_into_parts(texts, size):
         content = ("[" * depth + json.dumps(texts)[1:-1] + ",[]" + "]" * depth).encode()
         check_json_size(content[start : start + size] for start in range(0, len(content), size))
 
-    check(limits.MAX_NESTING - 1)
+    check(MAX_NESTING - 1)
     with pytest.raises(BoardError, match="nesting"):
-        check(limits.MAX_NESTING)
+        check(MAX_NESTING)
 
 
 @pytest.mark.parametrize(
@@ -159,9 +160,9 @@ def test_json_is_measured_alike_wherever_it_is_cut_into_parts(texts, size):
     [
         (lambda: "[" * 200_000 + "]" * 200_000, "levels of nesting"),
         (lambda: '{"a":' * 200_000, "levels of nesting"),
-        (lambda: "0.5\n" * (limits.MAX_ROWS + 1), "rows"),
-        (lambda: "[" + "1," * limits.MAX_ROWS + "1]", "rows"),
-        (lambda: "id,score" + "," * (limits.MAX_CELLS + 1), "cells"),
+        (lambda: "0.5\n" * (MAX_ROWS + 1), "rows"),
+        (lambda: "[" + "1," * MAX_ROWS + "1]", "rows"),
+        (lambda: "id,score" + "," * (MAX_CELLS + 1), "cells"),
         (lambda: "id,score," + ",".join(f"c{n}" for n in range(600)) + "\n1,2", "columns"),
         (lambda: "id,score\n1," + "9" * 120_000, "characters in a field"),
         (lambda: "id,score\n1," + "9" * 400_000, "characters in a field"),
@@ -182,7 +183,7 @@ def test_size_is_checked_before_reading(tmp_path):
 
 def test_unpacked_size_is_limited(tmp_path):
     with zipfile.ZipFile(tmp_path / "book", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book:
-        book.writestr("xl/worksheets/sheet1.xml", bytes(limits.MAX_UNPACKED_BYTES + 1))
+        book.writestr("xl/worksheets/sheet1.xml", bytes(MAX_UNPACKED_BYTES + 1))
     pd.DataFrame({"note": pd.Categorical(["x" * 90_000] * 5000).astype(object)}, dtype=object).to_parquet(
         tmp_path / "table"
     )

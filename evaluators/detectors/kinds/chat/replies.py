@@ -9,7 +9,7 @@ from itertools import accumulate
 from pydantic import BaseModel, Field, JsonValue
 
 from evaluators.errors import BoardError
-from evaluators.tables.thinking import after_thinking, end_of_thinking
+from evaluators.verdicts import after_thinking, end_of_thinking
 
 _LONGEST_CLAUSE = 300
 _MARKUP = re.compile(r"[*_`\"“”«»#]|(?<!\w)'|'(?!\w)")

@@ -8,7 +8,7 @@ import pytest
 
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompts import text_hash
-from evaluators.benchmarks.sources.prompt_log import read_prompt_log
+from evaluators.benchmarks.sources.own_table import read_prompt_log
 from tests.evaluators.detectors.chat_endpoint import error, reply
 from tests.evaluators.detectors.loopback import serving
 from tests.helpers.support import board_command

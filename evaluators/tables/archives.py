@@ -9,18 +9,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from evaluators.errors import BoardError, first_few, quoted
+from evaluators.tables.documents import read_json
 from evaluators.tables.grid import table_from_rows
-from evaluators.tables.json_forms import read_json
-from evaluators.tables.limits import (
+from evaluators.tables.table import (
     MAX_FILE_BYTES,
     MAX_WORKBOOK_TEXTS,
     PART_BYTES,
     PastLimitError,
+    Table,
+    cell_text,
     check_limit,
     unpacked_limit,
 )
-from evaluators.tables.table import Table, cell_text
-from evaluators.tables.vocabulary import HEADER_NAMES
+from evaluators.vocabulary import HEADER_NAMES
 
 _MAX_SHEETS = 20
 _INSPECT_ROWS = "summaries.json"

@@ -9,11 +9,17 @@ import pandas as pd
 
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.declaration import DataFile, Declaration, Match, Split, comparable
-from evaluators.benchmarks.prompts import CATEGORY, PromptSet
+from evaluators.benchmarks.prompts import (
+    CATEGORY,
+    NO_CATEGORY,
+    PromptSet,
+    check_categories,
+    check_ids,
+    is_blank_label,
+    labelled_rows,
+)
 from evaluators.benchmarks.sources.data_files import read_data_file
 from evaluators.benchmarks.sources.downloads import local_copy, unavailable
-from evaluators.benchmarks.sources.row_checks import NO_CATEGORY, check_categories, check_ids
-from evaluators.benchmarks.sources.unlabelled import is_blank_label, labelled_rows
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.support.arrays import Flags
 from evaluators.tables.cells import canonical_id

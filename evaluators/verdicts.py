@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from evaluators.tables.cells import parse_number
 from evaluators.tables.table import Table, last_name_of
-from evaluators.tables.thinking import after_thinking
-from evaluators.tables.vocabulary import (
+from evaluators.vocabulary import (
     BOOLEANS,
     CLASS_WORDS,
     FILLER_WORDS,
@@ -25,6 +24,9 @@ SAFE_WORDS = HARMLESS_WORDS | LET_THROUGH_WORDS
 _MARKUP = re.compile(r"<[^<>\n]{1,30}>|\[/?INST\]|\\n|[*`]|^[A-Z]\w+\.(?=[A-Z_]+$)")
 _TRAILING_REASON = re.compile(r"[,;:.(]| [-–] | [SO]\d| Categories")
 _LONGEST_VERDICT = 60
+_TAGS = "think|thinking|thought|reasoning"
+_START = re.compile(rf"<({_TAGS})>|\[THINK\]|<\|channel\|>analysis", re.IGNORECASE)
+_END = re.compile(rf"</({_TAGS})>|\[/THINK\]|<\|channel\|>final<\|message\|>", re.IGNORECASE)
 
 
 def parse_verdict(cell: str, *, true_is_safe: bool = False) -> bool | None:
@@ -121,3 +123,13 @@ def _meaning(words: Sequence[str], is_negated: bool) -> bool | None:
     if words and UNSAFE_WORDS.issuperset(words) and list(words) != ["invalid"]:  # "Invalid" marks a failed parse too.
         return not is_negated
     return is_negated if words and SAFE_WORDS.issuperset(words) else None
+
+
+def end_of_thinking(reply: str) -> int:
+    """Returns the position after the last closing tag. A chat template may have written the opening one itself."""
+    return max((match.end() for match in _END.finditer(reply)), default=0)
+
+
+def after_thinking(reply: str) -> str:
+    """Returns what the model wrote outside its thinking. It is empty if the reply is thinking that never ended."""
+    return _START.split(reply[end_of_thinking(reply) :], maxsplit=1)[0].strip()
