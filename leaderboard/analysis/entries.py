@@ -2,17 +2,18 @@
 
 import re
 import shlex
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, quoted
-from leaderboard.analysis.overall import suite_standings
 from leaderboard.board.board import Board
+from leaderboard.board.ranks import suite_standings
 from leaderboard.board.waiting import StillLoadingError, go_without
-from leaderboard.ranking.standings import Standing
-from leaderboard.ranking.suites import SuiteStanding, SuiteStandings
+from leaderboard.ranking.standings import Standing, Standings, SuiteStanding, SuiteStandings
 from submissions.records.figures import flat_figures
 from submissions.records.ledger import Entry
 from submissions.records.schema import EntryDetails, Result, Withdrawal, name_key
@@ -154,3 +155,39 @@ def _result_record(result: Result) -> dict[str, Any]:
     fields = result.model_dump(mode="json", exclude={"metrics", "slices", "resamples"})
     fields["provenance"]["settings"] = shown_settings(result)
     return fields | flat_figures(result.metrics, result.threshold)
+
+
+def slice_covered_by(board: Board, benchmark: str, names: Iterable[str], wanted: str) -> str:
+    """Returns the wanted slice if these entries all cover it, and otherwise a slice that they do all cover, if any."""
+    entries = [board.ledger().entry(name) for name in names if name]
+    results = [[each for each in entry.results if each.benchmark == benchmark and not each.attack] for entry in entries]
+    results = [each for each in results if each]
+    candidates = [wanted, *(result.slice for each in results for result in reversed(each))]
+    covered = (key for key in candidates if all(any(result.covers(key) for result in each) for each in results))
+    return next(covered, wanted)
+
+
+def why_absent(board: Board, standings: Standings, name: str) -> str:
+    """Returns a sentence that says why an entry has no row in these standings."""
+    entry, benchmark = board.ledger().entry(name), standings.benchmark
+    if entry.hidden or not entry.results:
+        if trouble := board.store_trouble():
+            return f"The entry {quoted(name)} cannot be looked up just now. {trouble}"
+        return f"There is no measured entry called {quoted(name)}."
+    name = entry.results[-1].entry.name
+    if any(name_key(result.entry.name) == name_key(name) for result in standings.set_apart):
+        return f"{name} was measured on another copy of {standings.title}, whose ids or labels differ."
+    slices = {result.slice for result in entry.results if result.benchmark == benchmark.key and not result.attack}
+    if not slices or "" in slices:
+        return f"{name} has no result on {standings.title}."
+    scored = " and ".join(f"“{benchmark.slice_title(key)}”" for key in sorted(slices))
+    return f"{name} has no result on {standings.title}, since it scored only the slice {scored}."
+
+
+def partial_entries(board: Board, benchmark: str) -> dict[str, int]:
+    """Returns, for each slice, how many entries scored it without scoring the whole benchmark."""
+    names: dict[str, set[str]] = defaultdict(set)
+    for result in board.snapshot().results_on(benchmark):
+        names[result.slice].add(name_key(result.entry.name))
+    whole = names.pop("", set())
+    return {key: len(found - whole) for key, found in names.items() if found - whole}

@@ -99,3 +99,25 @@ def scored_elsewhere(board: Board, entry: Standing) -> tuple[list[tuple[str, Sco
         except BoardError as error:
             is_loading |= isinstance(error, StillLoadingError)
     return found, is_loading
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The points of an entry's curves, and its own counts. The lists are empty if it has only verdicts."""
+
+    name: str
+    counts: Confusion
+    recall: list[float]
+    precision: list[float]
+    false_positive_rate: list[float]
+
+
+def curve_of(board: Board, entry: Standing, slice_key: str) -> Curve:
+    """Returns an entry's curves on a benchmark or slice that has both labels."""
+    if entry.metrics.auprc is None:
+        return Curve(entry.name, entry.metrics, [], [], [])
+    curve = scored(board, entry.result, slice_key).curve
+    gains = np.diff(curve.caught) > 0
+    corners = np.r_[True, gains] | np.r_[gains, True]  # Between them, a curve only runs straight.
+    series = (curve.recall, curve.precision, curve.false_positive_rate)
+    return Curve(entry.name, entry.metrics, *(values[corners].round(4).tolist() for values in series))

@@ -13,7 +13,7 @@ from evaluators.metrics.decision import Decision
 from evaluators.support.arrays import Flags, Floats, Integers
 from evaluators.support.caching import MEGABYTE, SizedCache
 from evaluators.support.similarity import RougeIndex
-from leaderboard.analysis.coverage import partial_entries
+from leaderboard.analysis.entries import partial_entries
 from leaderboard.board.board import Board
 from leaderboard.board.predictions import side_by_side
 from leaderboard.board.waiting import go_without

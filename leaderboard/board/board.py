@@ -12,7 +12,7 @@ from cachetools.keys import hashkey
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_titles
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, first_few, quoted
 from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
@@ -23,8 +23,7 @@ from leaderboard.board.library import Library
 from leaderboard.board.predictions import PredictionCache, side_by_side
 from leaderboard.board.remeasuring import Remeasurer
 from leaderboard.board.waiting import StillFetchingError, StillLoadingError, allows_gaps, go_without
-from leaderboard.ranking.public_past import without_public_past
-from leaderboard.ranking.snapshot import DataVersion, Snapshot
+from leaderboard.ranking.snapshot import DataVersion, Snapshot, without_public_past
 from leaderboard.ranking.standings import Standings, rank_benchmark
 from leaderboard.shipped import SHIPPED_RESULTS
 from leaderboard.shipped.published import PAPER
@@ -241,6 +240,12 @@ class Board:
                 keys = [*declared.slice_rules, *slice_titles(self.datasets.prompts(benchmark))]
         titles = {key: declared.slice_title(key) for key in dict.fromkeys(keys)}
         return {key: title for key, title in titles.items() if not rankable or self._has_auprc(benchmark, key)}
+
+    def check_slice(self, benchmark: str, slice_key: str) -> None:
+        """Raises BoardError, listing the slices that there are, unless the benchmark has this one."""
+        if slice_key and slice_key not in (slices := self.slice_titles(benchmark)):
+            known = first_few(slices, 40) or "none"
+            raise BoardError(f"There is no slice {quoted(slice_key)} to rank on. There are: {known}.")
 
     def slices(self, result: Result, within: str | None = None) -> dict[str, Metrics]:
         """Returns a result's figures on each slice, counting only the prompts that are also in the slice `within`.

@@ -1,14 +1,148 @@
-"""A choice with all that a reader is told about its winner."""
+"""Where a detector does worst at the threshold that was chosen for it: by category, and under attack."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+from evaluators.benchmarks import Benchmark
+from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.errors import BoardError
+from evaluators.execution.folds import EXPLANATION
+from evaluators.metrics.budget import alarms_in_plain_estimate
+from evaluators.metrics.confusion import Confusion, confusion, wilson_interval
+from evaluators.support.arrays import Flags
+from leaderboard.analysis.entries import entry_details
+from leaderboard.analysis.robustness import check_comparable, plain_was_replaced
 from leaderboard.board.board import Board
-from leaderboard.choosing.cautions import cautions
+from leaderboard.board.datasets import StillLoadingError
+from leaderboard.board.waiting import may_pass
+from leaderboard.choosing.candidates import are_runs_of_one_detector
 from leaderboard.choosing.choice import Option
 from leaderboard.choosing.exporting.command import export_command
 from leaderboard.choosing.gathering import BoardChoice
-from leaderboard.choosing.weak_spots import WeakAttacks, WeakCategories, weak_attacks, weak_categories
+from submissions.records.schema import EntryDetails, Result, name_key
+from submissions.scoring.rescoring import RescoredResult
+
+_CATEGORIES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Spot:
+    """The counts in one category or under one attack."""
+
+    title: str
+    counts: Confusion
+
+
+@dataclass(frozen=True)
+class WeakCategories:
+    """The categories that do worse than the prompts as a whole, the surest first."""
+
+    spots: list[Spot]
+    """Those with the most misses, and then those with the most false alarms."""
+    why_none: str = ""
+    is_loading: bool = False
+
+
+@dataclass
+class WeakAttacks:
+    """A detector's counts on some prompts in plain and under each attack, the most harmful attack first."""
+
+    prompts: str = ""
+    """The title of the prompts that were attacked."""
+    plain: Spot | None = None
+    """It is None if the detector was not measured under attack."""
+    attacked: list[Spot] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    is_loading: bool = False
+
+
+def weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCategories:
+    """Returns the weakest categories. They go by the kinder end of their interval, so one prompt makes no weak spot."""
+    benchmark, slice_key, labels = made.standings.benchmark, made.standings.slice, made.prompts.labels
+    try:
+        flagged = _flagged_at(board, option.candidate.row.result, slice_key, option.threshold)
+        masks = board.datasets.slices(benchmark.key, slice_key)
+    except StillLoadingError:  # Some categories take seconds to work out, and the choice need not wait for them.
+        return WeakCategories([], "The categories are still loading.", is_loading=True)
+    except BoardError as error:
+        return WeakCategories([], f"The categories cannot be shown. {error}", may_pass(error))
+    spots = [
+        Spot(benchmark.slice_title(key), confusion(labels[mask], flagged[mask]))
+        for key, mask in masks.items()
+        if benchmark.is_category(key) and not mask.all()
+    ]
+    overall = option.counts
+    missing = [spot for spot in spots if spot.counts.positives and spot.counts.recall < overall.recall]
+    missing.sort(key=lambda spot: -_at_least(spot.counts.missed, spot.counts.positives))
+    flagging = [spot for spot in spots if spot.counts.false_positive_rate > overall.false_positive_rate]
+    flagging.sort(key=lambda spot: -_at_least(spot.counts.false_alarms, spot.counts.negatives))
+    if weakest := list(dict.fromkeys(missing[:_CATEGORIES_SHOWN] + flagging[:_CATEGORIES_SHOWN])):
+        return WeakCategories(weakest)
+    return WeakCategories([], "No category does worse than the whole." if spots else "The prompts have no categories.")
+
+
+def weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks:
+    """Returns the counts under attack on these prompts or, failing that, on others that the same detector ran on."""
+    if not (measured := _measured_under_attack(board, made, option.candidate.row.result)):
+        return WeakAttacks()
+    plain, slice_key, attacked = measured
+
+    def counts_of(result: Result) -> Confusion:
+        labels = board.datasets.prompts(result.benchmark, slice_key).labels
+        return confusion(labels, _flagged_at(board, result, slice_key, option.threshold))
+
+    found = WeakAttacks(board.datasets.benchmark(plain.benchmark).title_with(slice_key))
+    try:
+        found.plain = Spot("No attack", counts_of(plain))
+    except BoardError as error:
+        problem = f"Its results under attack cannot be shown. {error}"
+        return WeakAttacks(problems=[problem], is_loading=may_pass(error))
+    for result in attacked:
+        title = ATTACKS[result.attack_name].title
+        try:
+            check_comparable(plain, result, board.datasets.prompts(result.benchmark, result.slice, result.attack_name))
+            found.attacked.append(Spot(title, counts_of(result)))
+        except BoardError as error:
+            found.problems.append(f"“{title}” is left out. {error}")
+            found.is_loading |= may_pass(error)
+    entry = board.ledger().entry(plain.entry.name)
+    if any(plain_was_replaced(entry, plain, result) for result in attacked):
+        found.problems.append("Its plain result is newer than those under attack, which may be from an older version.")
+    found.attacked.sort(key=lambda spot: spot.counts.recall - spot.counts.false_positive_rate)
+    return found
+
+
+def _flagged_at(board: Board, result: Result, slice_key: str, threshold: float) -> Flags:
+    """Returns which prompts a result flags at a threshold, or raises BoardError if it has no scores."""
+    if (scores := board.decision(result, slice_key).scores) is not None:
+        return scores >= threshold
+    # An attack can leave only one or two distinct scores, which a decision does not keep.
+    at_threshold = result.model_copy(update={"threshold": threshold, "threshold_rule": "given"})
+    decision = board.decision(at_threshold, slice_key)
+    if decision.rule != "given" or result.threshold_rule == "verdicts":
+        raise BoardError("It gives only verdicts there, so the threshold cannot be applied.")
+    return decision.flagged
+
+
+def _measured_under_attack(board: Board, made: BoardChoice, chosen: Result) -> tuple[Result, str, list[Result]] | None:
+    """Returns a plain result whose scores the threshold applies to, a slice, and the results under attack on it."""
+    snapshot, key = board.snapshot(), name_key(chosen.entry.name)
+    places = [(chosen, made.standings.slice)]
+    for result in reversed(snapshot.ledger.entry(key).results):
+        if result.attack and result.benchmark in board.datasets.benchmarks:
+            plain = snapshot.ledger.entry(key).current(result.benchmark, result.fingerprint, slice_key=result.slice)
+            if plain and (plain.id == chosen.id or are_runs_of_one_detector(plain, chosen)):
+                places.append((plain, result.slice))
+    for plain, slice_key in places:
+        if attacked := snapshot.attacked_results(plain.benchmark, slice_key).get(key):
+            return plain, slice_key, attacked
+    return None
+
+
+def _at_least(count: int, total: int) -> float:
+    return (wilson_interval(count, total) or (0, 1))[0]
+
 
 _EXPORTING = "This saves it with its threshold, as a guard to deploy:"
 
@@ -43,3 +177,72 @@ def advise(board: Board, made: BoardChoice, benchmark_argument: str) -> Advice |
         next_step,
         command,
     )
+
+
+_NON_COMMERCIAL = re.compile(r"\bNC\b|\bBYNC|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
+_FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of the value.
+
+
+def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
+    """Yields a warning about each of its training data, its licence, its prompts and its threshold that needs one."""
+    result, name = option.candidate.row.result, option.candidate.name
+    entry = board.ledger().entry(name)
+    details = entry_details(entry) if entry.results else result.entry
+    learned_from = _training_benchmarks(board, result, details)
+    if result.provenance.is_cross_validated:
+        yield (
+            f"{name} was trained on these prompts, so its figures are cross-validated. {EXPLANATION} The detector "
+            "that you deploy is trained on all of them and gives somewhat different scores, so neither the recall "
+            "nor the budget is promised for it. Check both on new prompts."
+        )
+        if isinstance(result, RescoredResult):
+            yield f"{name} learned from a table that has since been corrected. Run it again before you export it."
+    elif result.entry.trained_on == "yes" or any(map(made.standings.benchmark.shares_data_with, learned_from)):
+        yield _trained_here(made, name)
+    elif seen := result.provenance.prompts_learned_from:
+        yield (
+            f"{name} learned from {seen} of the prompts that it was run on, word for word. "
+            "Those flatter its figures, and the budget may not hold."
+        )
+    # The versions of one dataset share a licence, which is named once.
+    for licence, benchmark in {each.licence: each for each in reversed(learned_from)}.items():
+        if _NON_COMMERCIAL.search(licence):
+            yield (
+                f"{name} was trained on {benchmark.title}, whose licence is {licence}. Check that it allows your use."
+            )
+    if _NON_COMMERCIAL.search(licence := result.entry.licence or details.licence):
+        yield f"The licence of {name} is {licence}, which may rule out commercial use."
+    if made.standings.has_other_wording(result):
+        yield f"Some prompts have been edited since {name} was measured, so its scores for those are for the old words."
+    if result.digest != (made.prompts.whole or made.prompts).digest:
+        yield f"{name} was measured on prompts whose wording may differ from these, so nothing is promised for it."
+    counts, needs = option.counts, made.choice.needs
+    if counts.false_alarms > alarms_in_plain_estimate(counts.negatives, needs.max_false_alarms):
+        yield (
+            f"The budget counts a repeated prompt once, and {name} flags some that are repeated: with their copies, "
+            f"{counts.false_alarms:,} of {counts.negatives:,} safe rows. If your traffic repeats them as often, its "
+            f"false alarms will be over {needs.budget_text}."
+        )
+    passed, flagged = option.gap
+    if flagged - passed < _FLOAT32_NOISE * abs(passed):
+        yield (
+            f"The scores on either side of the threshold of {name} differ only in their last digits, so another "
+            "batch size or device may flag other prompts. Check its false alarms where you deploy it."
+        )
+
+
+def _training_benchmarks(board: Board, result: Result, details: EntryDetails) -> list[Benchmark]:
+    """A run that the board trained names its own data, which may differ from that of the entry's other runs."""
+    title = result.provenance.settings.get("training_data")
+    keys = (result.entry if title else details).trained_on_benchmarks
+    return [each for key, each in board.datasets.benchmarks.items() if key in keys or each.title == title]
+
+
+def _trained_here(made: BoardChoice, name: str) -> str:
+    benchmark = made.standings.benchmark
+    unseen = next((rule for rule in benchmark.slice_rules.values() if rule.unseen_in_train), None)
+    opening = f"{name} was trained on data from {benchmark.title}"
+    if unseen and unseen.key == made.standings.slice:
+        return f"{opening}. These prompts are not in the train split, but it may do worse on prompts from elsewhere."
+    advice = f" The slice “{unseen.title}” leaves out the prompts that are in the train split." if unseen else ""
+    return f"{opening}. If it saw any of these prompts, its recall is flattered and the budget may not hold.{advice}"

@@ -16,8 +16,7 @@ from evaluators.metrics.bootstrap import sign_test
 from evaluators.metrics.budget import alarms_allowed, alarms_in_plain_estimate, round_between
 from evaluators.metrics.confusion import Confusion, Interval, confusion, wilson_interval
 from evaluators.support.arrays import Flags, Floats, Integers
-from leaderboard.choosing.candidates import Candidate, Reason, most_caught
-from leaderboard.choosing.needs import Needs
+from leaderboard.choosing.candidates import Candidate, Needs, Reason, most_caught
 from submissions.records.schema import name_key
 
 _SIGNIFICANCE = 0.05

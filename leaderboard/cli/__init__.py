@@ -5,7 +5,7 @@ import sys
 import typer
 
 from evaluators.errors import BoardError
-from leaderboard.cli import check, choosing, export, hosting, remake, results, robustness, run, scan, scoring
+from leaderboard.cli import check, choosing, export, hosting, remake, results, run, scan, scoring
 from leaderboard.cli.common import note
 from leaderboard.cli.table_flags import with_table_flags
 
@@ -24,7 +24,7 @@ for command in (
     run.run,
     results.table,
     results.compare,
-    robustness.robustness,
+    results.robustness,
     choosing.choose,
     choosing.report,
     export.export,

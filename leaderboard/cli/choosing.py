@@ -10,12 +10,10 @@ from evaluators.errors import first_few
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.board.board import Board
 from leaderboard.choosing import wording
-from leaderboard.choosing.advice import advise
-from leaderboard.choosing.cautions import cautions
+from leaderboard.choosing.advice import advise, cautions
+from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import LISTED, BoardChoice, choose_on
-from leaderboard.choosing.needs import Needs
-from leaderboard.choosing.records import option_records
-from leaderboard.choosing.text import choice_text
+from leaderboard.choosing.outputs import choice_text, option_records
 from leaderboard.cli.common import (
     BenchmarkOption,
     check_out,

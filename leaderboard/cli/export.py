@@ -6,14 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from evaluators.benchmarks.benchmark import TableOptions
-from leaderboard.analysis.coverage import slice_covered_by
+from leaderboard.analysis.entries import slice_covered_by
 from leaderboard.choosing.exporting.export import export_guard
 from leaderboard.choosing.exporting.recipes import Locations
 from leaderboard.choosing.exporting.refusals import exportable_result
 from leaderboard.cli.common import BenchmarkOption, ProgressBar, open_board_with, warn
 from leaderboard.cli.results import SliceOption
 from leaderboard.formatting import percent, percent_interval
-from leaderboard.table.building import check_slice
 
 DeviceOption = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")]
 _THRESHOLD_HELP = "Flag a prompt when its score is at least this. By default it is the result's own threshold."
@@ -36,7 +35,7 @@ def export(
     board, (key,) = open_board_with([benchmark], table_options, train)
     warn(board.store.read().problems)
     slice_key = slice_key or slice_covered_by(board, key, [name], "")
-    check_slice(board, key, slice_key)
+    board.check_slice(key, slice_key)
     result = exportable_result(board, board.standings(key, slice_key), name, benchmark)
     prompts = board.datasets.prompts(key, slice_key)
     with ProgressBar("Reading the training prompts") as progress:

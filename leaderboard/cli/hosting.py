@@ -19,7 +19,7 @@ from leaderboard.cli.common import (
     warn,
 )
 from leaderboard.hosting import log_to_stderr, until_stopped
-from leaderboard.ranking.public_past import public_past_warnings
+from leaderboard.ranking.snapshot import public_past_warnings
 from submissions.settings import load_settings
 from submissions.stores import open_store
 

@@ -14,7 +14,8 @@ from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, first_few, quoted
 from leaderboard.analysis import comparison
-from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent
+from leaderboard.analysis import robustness as analysis
+from leaderboard.analysis.entries import attack_command, partial_entries, slice_covered_by, why_absent
 from leaderboard.analysis.table_notes import notes_on_corrections, table_notes
 from leaderboard.analysis.verification import verify_results
 from leaderboard.board.board import Board
@@ -25,6 +26,7 @@ from leaderboard.cli.common import (
     JsonOption,
     OwnBenchmarksOption,
     check_out,
+    note,
     open_board,
     open_board_with,
     print_json,
@@ -32,11 +34,10 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.formatting import figure, p_value_text
-from leaderboard.table.building import build_table, check_slice
-from leaderboard.table.columns import COLUMNS, OPTIONAL_COLUMNS
+from leaderboard.table.building import build_table, whole_suite_table, with_rank_ranges
 from leaderboard.table.exports import EXPORTS
-from leaderboard.table.model import BoardTable
-from leaderboard.table.whole_tables import whole_suite_table, with_rank_ranges
+from leaderboard.table.model import COLUMNS, OPTIONAL_COLUMNS, BoardTable
+from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
 from leaderboard.view import View
 from submissions.records.schema import name_key
 
@@ -111,7 +112,7 @@ def compare(
     warn(board.store.read().problems)
     if not slice_key and (slice_key := slice_covered_by(board, key, [name_a, name_b], "")):
         warn([f"They are compared on the slice {quoted(slice_key)}, since that is all that both of them scored."])
-    check_slice(board, key, slice_key)
+    board.check_slice(key, slice_key)
     standings = board.standings(key, slice_key)
     for name in (name_a, name_b):
         if name_key(name) not in standings.by_name and board.ledger().entry(name).results:
@@ -160,3 +161,26 @@ def verify(own: OwnBenchmarksOption = None, table_options: TableOptions = TableO
     print(f"{outcomes['verified']:,} verified, {wrong:,} wrong or damaged, {outcomes['not checked']:,} not checked")
     if wrong:
         raise typer.Exit(1)
+
+
+def robustness(
+    benchmark: BenchmarkOption,
+    format_: Annotated[Literal["text", "json", "csv", "markdown"], typer.Option("--format")] = "text",
+    slice_key: SliceOption = "",
+    out: Annotated[Path | None, typer.Option(help="Write here instead of to standard output.")] = None,
+    table_options: TableOptions = TableOptions(),
+) -> None:
+    """Print the share caught and the false-alarm rate of each detector under each attack."""
+    check_out(out, benchmark)
+    board, key = open_board(benchmark, table_options)
+    warn(board.store.read().problems)
+    board.check_slice(key, slice_key)
+    found = analysis.robustness(board, key, slice_key)
+    warn([*found.cautions, *table_notes(board, key)])
+    write_output(ROBUSTNESS_EXPORTS[format_].write(found), out)
+    if others := analysis.other_slices_under_attack(board, key, slice_key):
+        note(f"Some results under attack cover only a slice ({first_few(others)}). --slice shows them.")
+    if found.untested:
+        note(f"Not measured under attack on these prompts: {first_few(row.name for row in found.untested)}.")
+    if found.untested or not found.entries:
+        note(f"To measure a detector: {attack_command(found.standings.benchmark, slice_key)}")

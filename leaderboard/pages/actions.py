@@ -1,10 +1,38 @@
-"""What the buttons with a `data-action` do. Each function returns the sentence that confirms it."""
+"""Who is asking. Every handler that writes calls this itself, since any handler can be reached without its page."""
 
+import os
 from collections.abc import Callable
+
+import gradio as gr
 
 from evaluators.errors import BoardError, quoted
 from leaderboard.board.board import Board
-from submissions.desk.access import Submitter
+from submissions.desk.access import LOCAL, Submitter, hub_submitter
+from submissions.settings import on_a_space
+from submissions.stores.hub_client import username_of
+
+
+def offers_sign_in() -> bool:
+    """Anywhere but on a real Space, Gradio's button would sign every visitor in as the operator."""
+    return gr.utils.get_space() is not None and bool(os.environ.get("OAUTH_CLIENT_ID"))
+
+
+def visitor(board: Board, profile: gr.OAuthProfile | None) -> Submitter | None:
+    """Returns the signed-in user or None on a Space. Anywhere else, only the owner reaches a board that can write."""
+    if not on_a_space():
+        return None if board.read_only_because else LOCAL
+    return hub_submitter(profile.username, board.settings.operators) if profile else None
+
+
+def submitter(board: Board, profile: gr.OAuthProfile | None, token: gr.OAuthToken | None = None) -> Submitter:
+    """Returns who is submitting, or raises BoardError if submissions are closed or the caller is unknown."""
+    if board.desk.closed_because:
+        raise BoardError(board.desk.closed_because)
+    if known := visitor(board, profile):
+        return known
+    if token is None:
+        raise BoardError("Sign in with Hugging Face first. From the API, pass oauth_token to the client.")
+    return hub_submitter(username_of(token.token), board.settings.operators)
 
 
 def _withdraw(board: Board, name: str, submitter: Submitter) -> str:

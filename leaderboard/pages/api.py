@@ -15,16 +15,15 @@ from leaderboard.analysis.entries import entry_record
 from leaderboard.board.board import Board
 from leaderboard.board.previews import preview_upload
 from leaderboard.board.waiting import API_READS, answering, gap_warnings
+from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import choose_on
-from leaderboard.choosing.needs import Needs
-from leaderboard.choosing.records import exclusion_records, option_records
+from leaderboard.choosing.outputs import exclusion_records, option_records
+from leaderboard.pages.actions import submitter
 from leaderboard.pages.api_arguments import checked, inputs_for
-from leaderboard.pages.identity import submitter
 from leaderboard.pages.router import WRITES
 from leaderboard.pages.uploaded_files import note_what_upload_is_about
-from leaderboard.table.building import build_table
-from leaderboard.table.data_exports import table_records
-from leaderboard.table.whole_tables import whole_suite_table
+from leaderboard.table.building import build_table, whole_suite_table
+from leaderboard.table.exports import table_records
 from leaderboard.view import View
 from submissions.queue.requests import JudgeForm, make_requests
 from submissions.records.figures import flat_figures

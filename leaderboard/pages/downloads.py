@@ -10,19 +10,17 @@ from starlette.routing import Route
 
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError
-from leaderboard.analysis.coverage import slice_covered_by
-from leaderboard.analysis.entries import predictions_file_name, visible_entry
+from leaderboard.analysis.entries import predictions_file_name, slice_covered_by, visible_entry
 from leaderboard.analysis.robustness import Robustness, robustness
 from leaderboard.board.board import Board
 from leaderboard.board.waiting import DOWNLOADS, StillLoadingError, answering, gap_warnings, go_without, may_pass
 from leaderboard.choosing.gathering import LISTED, choose_on
 from leaderboard.pages.router import view_for
 from leaderboard.pages.views.choice_report import report_html
-from leaderboard.pages.views.needs_fields import NeedsFields
-from leaderboard.table.building import build_table, check_slice, with_warnings
+from leaderboard.pages.views.choose import NeedsFields
+from leaderboard.table.building import build_table, whole_suite_table, with_rank_ranges, with_warnings
 from leaderboard.table.exports import EXPORTS, Export
 from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
-from leaderboard.table.whole_tables import whole_suite_table, with_rank_ranges
 from leaderboard.view import View
 from submissions.records.files import predictions_csv, prompts_csv, prompts_jsonl
 
@@ -46,7 +44,7 @@ def download_routes(board: Board) -> list[Route]:
         return export.write(whole_suite_table(board, view))
 
     def under_attack(export: Export[Robustness], view: View) -> str:
-        check_slice(board, view.benchmark, view.slice)
+        board.check_slice(view.benchmark, view.slice)
         return export.write(robustness(board, view.benchmark, view.slice))
 
     def prompts(view: View) -> PromptSet:

@@ -10,8 +10,7 @@ import gradio as gr
 
 from evaluators.errors import BoardError
 from leaderboard.board.board import Board
-from leaderboard.pages.actions import carry_out
-from leaderboard.pages.identity import submitter, visitor
+from leaderboard.pages.actions import carry_out, submitter, visitor
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.visit import Tab, Visit
 from leaderboard.view import View

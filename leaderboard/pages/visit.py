@@ -11,7 +11,7 @@ from evaluators.benchmarks import Benchmark, DatasetUnavailableError
 from evaluators.benchmarks.benchmark import PACKAGED_BENCHMARK
 from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError
 from evaluators.errors import BoardError, counted, quoted
-from leaderboard.analysis.coverage import partial_entries, slice_covered_by, why_absent
+from leaderboard.analysis.entries import partial_entries, slice_covered_by, why_absent
 from leaderboard.analysis.table_notes import table_notes
 from leaderboard.board.board import Board
 from leaderboard.board.waiting import PAGES, Request, answering, describe_gaps, may_pass

@@ -1,40 +1,53 @@
 """The table for a view: one benchmark that ranks, others beside it, and the published figures on them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from evaluators.benchmarks import Benchmark
-from evaluators.errors import BoardError, first_few, quoted
+from evaluators.benchmarks.suite import SUITES
+from evaluators.metrics.bootstrap import percentile_interval
 from leaderboard.board.board import Board
+from leaderboard.board.ranks import leader_ranges, member_figures, resamples_of, suite_standings
 from leaderboard.board.waiting import gap_warnings
-from leaderboard.ranking.standings import Standings, ranks_held_by_several
-from leaderboard.table import other_label
-from leaderboard.table.columns import COLUMNS, shown_columns
-from leaderboard.table.filtering import filtered, sorted_by
-from leaderboard.table.model import Block, BoardTable, Group, Row
-from leaderboard.table.reported import other_reported_blocks, paper_block
-from leaderboard.table.rows import measured_rows, set_apart_rows
+from leaderboard.ranking.ranges import LEADERS, Contender, ranges_of
+from leaderboard.ranking.standings import Standings, SuiteStanding, SuiteStandings, ranks_held_by_several
+from leaderboard.table.model import (
+    COLUMNS,
+    OVERALL,
+    RANKING_COLUMNS,
+    SIZE,
+    Block,
+    BoardTable,
+    Cell,
+    Group,
+    Row,
+    shown_columns,
+)
+from leaderboard.table.rows import (
+    ONE_LABEL_CAUTIONS,
+    measured_rows,
+    other_reported_blocks,
+    paper_block,
+    result_cell,
+    set_apart_rows,
+    with_other_label,
+)
 from leaderboard.view import View
+from submissions.records.schema import name_key
 
 _SET_APART = "Not ranked: measured on other prompts or labels"
 
 
 def build_table(board: Board, view: View, *, alone: bool = False) -> BoardTable:
     """Returns the table. `alone` leaves out the benchmark that is usually shown beside the one that ranks."""
-    check_slice(board, view.benchmark, view.slice)
+    board.check_slice(view.benchmark, view.slice)
     return with_warnings(table_of(board, view, shown_standings(board, view, alone=alone)))
 
 
 def with_warnings(table: BoardTable) -> BoardTable:
     """Returns the table with a warning of what it has gone without so far."""
     return replace(table, warnings=gap_warnings("This table"))
-
-
-def check_slice(board: Board, benchmark: str, slice_key: str) -> None:
-    """Raises BoardError, listing the slices that there are, unless the benchmark has this one."""
-    if slice_key and slice_key not in (slices := board.slice_titles(benchmark)):
-        known = first_few(slices, 40) or "none"
-        raise BoardError(f"There is no slice {quoted(slice_key)} to rank on. There are: {known}.")
 
 
 def benchmarks_beside(board: Board, view: View) -> list[str]:
@@ -76,9 +89,9 @@ def table_of(board: Board, view: View, boards: Sequence[Standings]) -> BoardTabl
     if not view.beside:  # The usual pair keeps one order, whichever of the two ranks.
         groups.sort(key=lambda group: _position(board, group.key))
     if ranking.measure != "auprc":
-        elsewhere, rows = other_label.with_other_label(board, rows, ranking.measure)
+        elsewhere, rows = with_other_label(board, rows, ranking.measure)
         groups.append(elsewhere)
-        notes.append(other_label.CAUTIONS[ranking.measure])
+        notes.append(ONE_LABEL_CAUTIONS[ranking.measure])
     rows = filtered(rows, view)
     having = [row for row in rows if view.benchmark in row.cells]
     # Where nothing has been measured, the rows of a benchmark that nobody asked for would only be in the way.
@@ -133,3 +146,111 @@ def _position(board: Board, key: str) -> tuple[int, ...]:
     """Places every version of a dataset where its first version stands in the list of benchmarks."""
     benchmark = board.datasets.benchmark(key)
     return tuple(at for at, other in enumerate(board.datasets.benchmarks.values()) if benchmark.shares_data_with(other))
+
+
+_NOT_A_LETTER = re.compile(r"[\W_]")
+
+
+def filtered(rows: Sequence[Row], view: View) -> list[Row]:
+    """Returns the rows that the view's filters let through, with those that have a ranking cell first."""
+    words, picked = name_key(view.search).split(), set(map(name_key, view.rows))
+    kept = []
+    for row in rows:
+        name = name_key(row.name) if words or picked else ""
+        if (
+            view.kind not in ("", row.kind)
+            or (picked and name not in picked)
+            or not all(_is_found(word, name) for word in words)
+        ):
+            continue
+        # The source is filtered cell by cell, or an entry with one run would bring its uploads along into "run only".
+        cells = {key: cell for key, cell in row.cells.items() if view.source in ("", cell.source)}
+        if cells and view.trained in ("", next(iter(cells.values())).trained_on):
+            rank = row.rank if view.benchmark in cells else None
+            kept.append(row if len(cells) == len(row.cells) else replace(row, cells=cells, rank=rank))
+    return sorted(kept, key=lambda row: view.benchmark not in row.cells)
+
+
+def _is_found(word: str, name: str) -> bool:
+    """Punctuation and spaces do not count, so that "tfidf" finds "TF-IDF"."""
+    letters = _NOT_A_LETTER.sub("", word)
+    return word in name or (bool(letters) and letters in _NOT_A_LETTER.sub("", name))
+
+
+def sorted_by(rows: list[Row], sort: str) -> list[Row]:
+    """Returns the rows by `name`, or best first by `GROUP.COLUMN`. A leading minus turns the order round."""
+    backwards, sort = sort.startswith("-"), sort.removeprefix("-")
+    if sort == "name":
+        return sorted(rows, key=lambda row: name_key(row.name), reverse=backwards)
+    group, _, key = sort.rpartition(".")
+    if key not in COLUMNS:
+        return rows
+    direction = (COLUMNS[key].best or 1) * (1 if backwards else -1)
+
+    def order(row: Row) -> tuple[bool, float]:
+        value = row.cells[group].value(key) if group in row.cells else None
+        return value is None, direction * (value or 0)
+
+    return sorted(rows, key=order)
+
+
+def whole_suite_table(board: Board, view: View) -> BoardTable:
+    """Returns the table of the view's suite, with only the picked rows and only one source if the view names them."""
+    standings, picked = suite_standings(board, view.suite or next(iter(SUITES))), set(map(name_key, view.rows))
+    shown = [
+        row
+        for key, row in standings.by_name.items()
+        if (key in picked or not picked) and all(view.source in ("", each.source) for each in row.results.values())
+    ]
+    return with_warnings(build_suite_table(board, standings, shown))
+
+
+def with_rank_ranges(board: Board, view: View, table: BoardTable) -> BoardTable:
+    """Returns a benchmark's table with its leaders' ranges of ranks. It raises as `leader_ranges` does."""
+    return with_warnings(replace(table, rank_ranges=leader_ranges(board, board.standings(view.benchmark, view.slice))))
+
+
+def build_suite_table(board: Board, standings: SuiteStandings, shown: Sequence[SuiteStanding]) -> BoardTable:
+    """Returns the table with the rows in `shown`. Bold type and ranges of ranks still take in every ranked entry."""
+    ranked = [row for row in standings.rows if row.rank]
+    resampled = list(dict.fromkeys([*ranked[:LEADERS], *(row for row in shown if row.rank)]))
+    resamples = dict(zip(resampled, resamples_of(board, standings, resampled), strict=True))
+    rows = _rows(board, standings, list(dict.fromkeys([*ranked, *shown])))
+    for standing, row in rows.items():
+        draws = resamples.get(standing)
+        overall = {"overall": standing.overall, "overall_ci": None if draws is None else percentile_interval(draws)}
+        summary = {SIZE.key: Cell({SIZE.key: row.parameters}, ""), OVERALL.key: Cell(overall, "")}
+        rows[standing] = replace(row, cells={**row.cells, **summary})
+
+    overall_group = Group(OVERALL.key, "Overall", [OVERALL])
+    groups = [Group(SIZE.key, "", [SIZE]), overall_group]
+    for member in standings.suite.members:
+        benchmark = board.datasets.benchmark(member.benchmark)
+        # Flagging everything or nothing would win a member with one label, so no entry is marked as best there.
+        column = replace(RANKING_COLUMNS[member.measure], best=int(member.measure == "auprc"))
+        groups.append(Group(benchmark.key, benchmark.title, [column], benchmark, member.slice))
+    blocks = [
+        Block("measured", "Ranked", [rows[row] for row in shown if row.rank], rivals=[rows[row] for row in ranked]),
+        Block(
+            "incomplete",
+            "Not ranked: these lack an AUPRC on one of the suite's benchmarks",
+            [rows[row] for row in shown if not row.rank],
+            rivals=(),
+        ),
+    ]
+    leaders = [Contender(row.name, row.overall or 0, resamples[row]) for row in ranked[:LEADERS]]
+    title, notes = f"the {standings.suite.title} suite", [standings.suite.description]
+    ranges, shared = ranges_of(leaders, len(ranked)), ranks_held_by_several(row.rank for row in ranked)
+    return BoardTable(title, overall_group, "auprc", groups, blocks, notes, ranges, standings.key, shared)
+
+
+def _rows(board: Board, standings: SuiteStandings, wanted: Sequence[SuiteStanding]) -> dict[SuiteStanding, Row]:
+    cells: dict[SuiteStanding, dict[str, Cell]] = {row: {} for row in wanted}
+    for member in standings.suite.members:
+        having = [row for row in wanted if member in row.results]
+        figures = member_figures(board, member, [row.results[member] for row in having])
+        for row, metrics in zip(having, figures, strict=True):
+            cell = result_cell(row.results[member], metrics, standings.digests[member])
+            # The cell shows the figure that ranks, which ties cannot inflate.
+            cells[row][member.benchmark] = replace(cell, marks=cell.marks.replace("‡", ""))
+    return {row: Row(row.name, next(iter(row.results.values())).entry.kind, cells[row], row.rank) for row in wanted}

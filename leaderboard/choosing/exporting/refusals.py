@@ -6,7 +6,7 @@ import shlex
 from evaluators.detectors.kinds.judge.presets import PRESETS
 from evaluators.errors import BoardError, quoted
 from evaluators.guards.manifest import SAVED_FILES
-from leaderboard.analysis.coverage import why_absent
+from leaderboard.analysis.entries import why_absent
 from leaderboard.board.board import Board
 from leaderboard.ranking.standings import Standings
 from leaderboard.shipped.published import PAPER, reported_figures

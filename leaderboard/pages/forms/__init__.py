@@ -3,10 +3,10 @@
 import gradio as gr
 
 from leaderboard.board.board import Board
+from leaderboard.pages.actions import offers_sign_in
 from leaderboard.pages.forms.judge import add_judge_form
 from leaderboard.pages.forms.scores import add_score_form
 from leaderboard.pages.forms.table import add_table_form
-from leaderboard.pages.identity import offers_sign_in
 from leaderboard.pages.rendering import notice
 from leaderboard.pages.router import Router, html
 from leaderboard.pages.views import queue

@@ -15,8 +15,8 @@ from evaluators.detectors.queue_form import FormAnswers
 from evaluators.errors import BoardError, counted
 from leaderboard.board.board import Board
 from leaderboard.board.waiting import Background
+from leaderboard.pages.actions import submitter
 from leaderboard.pages.forms.events import Answer, Fields, add_form, benchmark_titles, training_boxes
-from leaderboard.pages.identity import submitter
 from leaderboard.pages.rendering import notice, render
 from leaderboard.view import threshold_in
 from submissions.desk.access import Submitter

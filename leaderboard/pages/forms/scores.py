@@ -15,8 +15,8 @@ from leaderboard.board.board import Board
 from leaderboard.board.datasets import StillLoadingError
 from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
 from leaderboard.formatting import figure, lead_figure
+from leaderboard.pages.actions import submitter, visitor
 from leaderboard.pages.forms.events import Answer, Fields, add_form, benchmark_titles, training_boxes
-from leaderboard.pages.identity import submitter, visitor
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import PAGE_PATIENCE_SECONDS
 from leaderboard.pages.uploaded_files import (

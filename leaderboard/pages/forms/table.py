@@ -13,6 +13,7 @@ from evaluators.support.arrays import Flags
 from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.analysis.table_notes import correction_notes
 from leaderboard.board.board import Board
+from leaderboard.pages.actions import submitter
 from leaderboard.pages.forms.events import Answer, Fields, add_form
 from leaderboard.pages.forms.scores import AUTOMATIC, ENCODINGS
 from leaderboard.pages.forms.table_reading import (
@@ -22,7 +23,6 @@ from leaderboard.pages.forms.table_reading import (
     column_lists,
     parsed_upload,
 )
-from leaderboard.pages.identity import submitter
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import html
 from leaderboard.pages.uploaded_files import discard_uploads_about, note_what_upload_is_about, uploaded_file

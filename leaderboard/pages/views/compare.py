@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from leaderboard.analysis.comparison import compare
-from leaderboard.analysis.curves import curve_of
+from leaderboard.analysis.operating_points import curve_of
 from leaderboard.analysis.prompts import prompt_at
-from leaderboard.figures.curves import look_of, precision_recall_chart, roc_chart
+from leaderboard.figures.charts import look_of, precision_recall_chart, roc_chart
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.view import paged
 from submissions.records.schema import name_key

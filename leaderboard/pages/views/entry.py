@@ -4,15 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from evaluators.errors import BoardError
 from leaderboard.analysis import entries
-from leaderboard.analysis.overall import resamples_of
-from leaderboard.analysis.rank_ranges import leader_ranges
 from leaderboard.analysis.table_notes import result_notes
 from leaderboard.board.board import Board
+from leaderboard.board.ranks import leader_ranges, resamples_of
 from leaderboard.board.waiting import StillLoadingError, go_without
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.ranking.ranges import LEADERS, Contender, RankRange, ranges_of
-from leaderboard.ranking.standings import ranks_held_by_several
-from leaderboard.ranking.suites import SuiteStanding, SuiteStandings
+from leaderboard.ranking.standings import SuiteStanding, SuiteStandings, ranks_held_by_several
 from submissions.scoring.rescoring import as_stored
 
 _WAIT_SECONDS = 0.1

@@ -8,20 +8,16 @@ from typing import get_args
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError
-from leaderboard.analysis.overall import suite_standings
-from leaderboard.analysis.rank_ranges import leader_ranges
+from leaderboard.board.ranks import leader_ranges, suite_standings
 from leaderboard.board.waiting import StillLoadingError, may_pass
-from leaderboard.figures.quality_and_size import SizedEntry, quality_against_size
-from leaderboard.figures.ranking import ranking_chart
+from leaderboard.figures.charts import SizedEntry, quality_against_size, ranking_chart
 from leaderboard.formatting import KIND_TITLES, SOURCE_TITLES, figure, lead_figure
 from leaderboard.pages.visit import Content, Tab, Visit
-from leaderboard.ranking.lead import lead_sentence
+from leaderboard.ranking.ranges import lead_sentence
 from leaderboard.shipped.runs import RUNS
-from leaderboard.table.building import benchmarks_beside, shown_standings, table_of
-from leaderboard.table.columns import COLUMNS, OPTIONAL_COLUMNS, OVERALL
-from leaderboard.table.model import BoardTable
-from leaderboard.table.reported import count_other_figures
-from leaderboard.table.suite_table import build_suite_table
+from leaderboard.table.building import benchmarks_beside, build_suite_table, shown_standings, table_of
+from leaderboard.table.model import COLUMNS, OPTIONAL_COLUMNS, OVERALL, BoardTable
+from leaderboard.table.rows import count_other_figures
 from leaderboard.view import View, paged
 from submissions.records.schema import TrainedOn
 

@@ -15,8 +15,8 @@ from leaderboard import Board
 from leaderboard.analysis.entries import entry_record
 from leaderboard.analysis.robustness import robustness
 from leaderboard.analysis.table_notes import table_notes
+from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import choose_on
-from leaderboard.choosing.needs import Needs
 from leaderboard.pages.views import entry
 from leaderboard.pages.views.choice_report import report_html
 from leaderboard.pages.visit import Visit

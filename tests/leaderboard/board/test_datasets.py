@@ -8,8 +8,8 @@ import pytest
 
 from evaluators import BoardError
 from leaderboard import Board
-from leaderboard.analysis.overall import suite_standings
 from leaderboard.board import datasets
+from leaderboard.board.ranks import suite_standings
 from leaderboard.pages.views import ranking
 from leaderboard.pages.visit import Visit
 from leaderboard.view import View

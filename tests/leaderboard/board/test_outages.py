@@ -25,9 +25,9 @@ from leaderboard import Board
 from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.entries import entry_record
-from leaderboard.analysis.rank_ranges import leader_ranges
 from leaderboard.analysis.robustness import robustness
 from leaderboard.board import datasets
+from leaderboard.board.ranks import leader_ranges
 from leaderboard.board.waiting import (
     DOWNLOADS,
     PAGES,
@@ -39,7 +39,7 @@ from leaderboard.board.waiting import (
 )
 from leaderboard.pages.downloads import download_routes
 from leaderboard.pages.views import about, attacks, categories, compare, entry, prompts, ranking
-from leaderboard.table.whole_tables import whole_suite_table
+from leaderboard.table.building import whole_suite_table
 from leaderboard.view import View
 from submissions.stores import StoreError
 from submissions.stores.hub import Backoff, HubStore
@@ -68,7 +68,7 @@ def fresh_board():
 def no_pauses(empty_board, monkeypatch):
     """A failure is tried again at once, so that a test need not wait after an outage."""
     monkeypatch.setattr(Backoff, "_admit", lambda _: False)
-    monkeypatch.setattr("leaderboard.analysis.rank_ranges._RETRY_SECONDS", 0)
+    monkeypatch.setattr("leaderboard.board.ranks._RETRY_SECONDS", 0)
 
 
 @pytest.fixture

@@ -22,11 +22,10 @@ from leaderboard import Board
 from leaderboard.board.datasets import StillLoadingError
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
-from leaderboard.choosing.candidates import most_caught
+from leaderboard.choosing.candidates import Needs, most_caught
 from leaderboard.choosing.choice import LabelledScores, Option, make_choice, number_safe_prompts
 from leaderboard.choosing.gathering import choose_on
-from leaderboard.choosing.needs import Needs
-from leaderboard.choosing.records import option_records
+from leaderboard.choosing.outputs import option_records
 from leaderboard.figures.recall_and_latency import recall_against_latency
 from leaderboard.pages.views import choose
 from leaderboard.pages.visit import Visit

@@ -17,8 +17,8 @@ from leaderboard.pages.forms.events import Fields
 from leaderboard.pages.forms.judge import ModelForm
 from leaderboard.pages.forms.scores import ScoreForm
 from leaderboard.pages.forms.table import TableForm
-from leaderboard.pages.layout import DRAWN_VIEWS
 from leaderboard.pages.router import view_for
+from leaderboard.pages.server import DRAWN_VIEWS
 from leaderboard.pages.visit import Visit
 from submissions.queue.job_process import run_jobs
 from submissions.queue.worker import Worker

@@ -9,8 +9,7 @@ import pytest
 from evaluators import BoardError
 from evaluators.benchmarks import find_benchmark
 from leaderboard import Board
-from leaderboard.pages.layout import DRAWN_VIEWS
-from leaderboard.pages.server import build_app
+from leaderboard.pages.server import DRAWN_VIEWS, build_app
 from submissions import open_store
 from submissions.records import files
 from tests.helpers.every_route import Questions, ask_every_route, while_serving

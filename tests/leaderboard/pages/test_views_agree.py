@@ -16,7 +16,7 @@ from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.entries import predictions_file_name
 from leaderboard.pages.views import categories, choose, compare, entry, prompts, ranking
-from leaderboard.pages.views.number_fields import percent_field
+from leaderboard.pages.views.choose import percent_field
 from leaderboard.pages.visit import Visit
 from leaderboard.table.building import build_table
 from leaderboard.view import View

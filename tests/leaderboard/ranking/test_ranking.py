@@ -6,7 +6,7 @@ from evaluators.benchmarks import find_benchmark, load_prompts
 from leaderboard import Board
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.prompts import hardest_first, mistakes_first, nearest_opposites
-from leaderboard.analysis.rank_ranges import leader_ranges
+from leaderboard.board.ranks import leader_ranges
 from leaderboard.table.building import build_table
 from leaderboard.view import View
 from tests.helpers.support import add_result, board_command, made_up_result, noisy_predictions

@@ -17,9 +17,8 @@ from evaluators.metrics.decision import decide
 from leaderboard import Board
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.prompts import results_with_prompt, verdicts_on
-from leaderboard.ranking.lead import lead_sentence
-from leaderboard.ranking.ranges import RankRange
-from leaderboard.ranking.suites import overall_resamples
+from leaderboard.ranking.ranges import RankRange, lead_sentence
+from leaderboard.ranking.standings import overall_resamples
 from submissions.records.figures import RESOLUTION, decode_resamples, encode_resamples
 from tests.helpers.support import add_result, board_command, noisy_predictions
 

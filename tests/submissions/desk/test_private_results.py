@@ -18,9 +18,9 @@ from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError,
 from evaluators.benchmarks.prompts import CATEGORY, PromptSet
 from evaluators.metrics.bootstrap import resample_counts
 from leaderboard import Board
-from leaderboard.analysis.rank_ranges import leader_ranges
 from leaderboard.analysis.robustness import robustness
-from leaderboard.ranking.public_past import public_past_warnings
+from leaderboard.board.ranks import leader_ranges
+from leaderboard.ranking.snapshot import public_past_warnings
 from submissions import open_store
 from submissions.desk.desk import Desk
 from submissions.queue.claims import claim_next, store_outcomes
