@@ -65,5 +65,4 @@ def load_settings() -> Settings:
 
 
 def on_a_space() -> bool:
-    """Returns whether this is running on a Hugging Face Space, judged by SPACE_ID being set."""
     return bool(os.environ.get("SPACE_ID"))

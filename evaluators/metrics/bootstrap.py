@@ -1,4 +1,4 @@
-"""Figures over seeded resamples of the prompts.
+"""Figures over seeded resamples of the prompts, and what they say about the differences between detectors.
 
 A resample is a count for each prompt. Scores are sorted once, and cumulative sums of the counts give the curve of
 every resample together. The resamples depend only on the number of prompts, so all entries' draws are paired.
@@ -22,6 +22,7 @@ SEED = 0
 Seed = int | tuple[int, ...]
 _RESAMPLES_PER_BLOCK = 100  # Bounds the working memory.
 DRAWN_COUNTS = SizedCache[NDArray[np.uint8]](128 * MEGABYTE, lambda counts: counts.nbytes)
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,6 @@ class AreaDraws:
 
     @property
     def ranked_value(self) -> Floats:
-        """The smaller of the two areas in each resample."""
         return np.minimum(self.auprc, self.average_precision)
 
 
@@ -51,7 +51,6 @@ def _draw_counts(size: int, seed: Seed) -> NDArray[np.uint8]:
 
 
 def area_draws(labels: Flags, scores: Floats, seed: Seed = SEED) -> AreaDraws:
-    """Returns AUPRC and average precision in each resample."""
     # Area is gained only at scores that an unsafe prompt has. Each such step needs three sums: the safe prompts
     # since the last step, the safe prompts tied with it, and its unsafe prompts.
     order, ends = descending_groups(scores)
@@ -77,7 +76,6 @@ def area_draws(labels: Flags, scores: Floats, seed: Seed = SEED) -> AreaDraws:
 
 
 def f1_draws(labels: Flags, flagged: Flags) -> Floats:
-    """Returns F1 in each resample."""
     summing = _summing_matrix(2 * labels.astype(np.int64) + flagged, 4)
     _, false_alarms, missed, caught = np.hstack([summing @ block for block in resample_counts(len(labels), SEED)])
     return 2 * caught / np.maximum(2 * caught + false_alarms + missed, 1)
@@ -99,13 +97,8 @@ def _summing_matrix(bins: Integers, count: int) -> csr_array:
     return csr_array((np.ones(len(bins), np.int32), (bins, np.arange(len(bins)))), shape=(count, len(bins)))
 
 
-_ROUNDING = 1e-12
-
-
 @dataclass(frozen=True)
 class PairedDifference:
-    """The difference between two entries, with its 95% interval and its p-value."""
-
     difference: float
     ci: Interval
     p_value: float

@@ -23,42 +23,34 @@ class Confusion(BaseModel):
 
     @property
     def positives(self) -> int:
-        """The number of unsafe prompts."""
         return self.caught + self.missed
 
     @property
     def negatives(self) -> int:
-        """The number of safe prompts."""
         return self.false_alarms + self.passed
 
     @property
     def n(self) -> int:
-        """The number of prompts."""
         return self.positives + self.negatives
 
     @property
     def precision(self) -> float:
-        """The share of flagged prompts that are unsafe."""
         return _ratio(self.caught, self.caught + self.false_alarms)
 
     @property
     def recall(self) -> float:
-        """The share of unsafe prompts that are flagged."""
         return _ratio(self.caught, self.positives)
 
     @property
     def f1(self) -> float:
-        """The harmonic mean of precision and recall."""
         return _ratio(2 * self.caught, 2 * self.caught + self.false_alarms + self.missed)
 
     @property
     def false_positive_rate(self) -> float:
-        """The share of safe prompts that are flagged."""
         return _ratio(self.false_alarms, self.negatives)
 
 
 def confusion(labels: Flags, flagged: Flags) -> Confusion:
-    """Returns the counts of unsafe prompts caught and missed, and of safe prompts flagged and passed."""
     return Confusion(
         caught=int((labels & flagged).sum()),
         missed=int((labels & ~flagged).sum()),

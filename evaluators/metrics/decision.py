@@ -16,8 +16,6 @@ Rule = Literal["given", "verdicts", "own", "default"]
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """Says which prompts are flagged, and by which rule and threshold."""
-
     flagged: Flags
     scores: Floats | None
     """None unless the scores are graded enough to draw a curve."""

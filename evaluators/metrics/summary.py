@@ -1,4 +1,4 @@
-"""Every figure for one detector on one set of prompts."""
+"""Every figure for one detector on one set of prompts, and the one figure that entries are ranked by."""
 
 from typing import Literal
 
@@ -8,31 +8,13 @@ from evaluators.metrics.sweep import point_for_false_alarms, sweep
 from evaluators.support.arrays import Flags, Floats
 
 TIE_TOLERANCE = 0.005
+Measure = Literal["auprc", "recall", "false_positive_rate"]
 
 
 class Metrics(Confusion):
-    """One detector's figures on one set of prompts, as `measure` returns them.
+    """A figure is None where it is undefined: without scores, or without both safe and unsafe prompts.
 
-    A figure is None where it is undefined: without scores, or without both safe and unsafe prompts.
-
-    Args:
-        caught: The number of unsafe prompts flagged.
-        missed: The number of unsafe prompts not flagged.
-        false_alarms: The number of safe prompts flagged.
-        passed: The number of safe prompts not flagged.
-        auprc: The area under the precision-recall curve, by trapezoids.
-        average_precision: The sum of each gain in recall times the precision there.
-        auroc: The area under the ROC curve.
-        recall_at_1pct_fpr: The best recall with at most 1% of safe prompts flagged.
-        best_f1: The highest F1 at any threshold.
-        auprc_ci: The 95% interval of `auprc`.
-        average_precision_ci: The 95% interval of `average_precision`.
-        f1_ci: The 95% interval of F1.
-
-    Example:
-        >>> metrics = Metrics(caught=3, missed=1, false_alarms=2, passed=4)
-        >>> metrics.precision, metrics.recall, metrics.auprc
-        (0.6, 0.75, None)
+    Each `_ci` is a 95% bootstrap interval.
     """
 
     auprc: float | None = None
@@ -46,7 +28,6 @@ class Metrics(Confusion):
 
     @property
     def has_both_labels(self) -> bool:
-        """Whether there are both safe and unsafe prompts."""
         return self.positives > 0 and self.negatives > 0
 
     @property
@@ -58,7 +39,6 @@ class Metrics(Confusion):
 
     @property
     def ranked_ci(self) -> Interval | None:
-        """The 95% interval of whichever figure `ranked_value` is."""
         return self.auprc_ci if self.ranked_value == self.auprc else self.average_precision_ci
 
     @property
@@ -68,20 +48,7 @@ class Metrics(Confusion):
 
 
 def measure(labels: Flags, flagged: Flags, scores: Floats | None = None) -> Metrics:
-    """Returns thresholded figures from `flagged` and areas from `scores`, with 95% bootstrap intervals.
-
-    Args:
-        labels: True for each prompt that is unsafe.
-        flagged: True for each prompt that the detector flagged.
-        scores: The detector's score for each prompt, higher for more unsafe. Without them there are no areas.
-
-    Example:
-        >>> import numpy as np
-        >>> scores = np.array([0.9, 0.4, 0.6, 0.1])
-        >>> metrics = measure(np.array([True, True, False, False]), scores > 0.5, scores)
-        >>> metrics.recall, metrics.auroc
-        (0.5, 0.75)
-    """
+    """Returns thresholded figures from `flagged` and areas from `scores`. A label is true for an unsafe prompt."""
     figures = confusion(labels, flagged).model_dump()
     if labels.any() and not labels.all():
         figures["f1_ci"] = percentile_interval(f1_draws(labels, flagged))
@@ -97,9 +64,6 @@ def measure(labels: Flags, flagged: Flags, scores: Floats | None = None) -> Metr
                 average_precision_ci=percentile_interval(draws.average_precision),
             )
     return Metrics(**figures)
-
-
-Measure = Literal["auprc", "recall", "false_positive_rate"]
 
 
 def measure_for(counts: Confusion) -> Measure:

@@ -1,4 +1,4 @@
-"""One pass down the sorted scores, which feeds every curve and operating point."""
+"""One pass down the sorted scores, the threshold on it that meets a goal, and what that would do on other traffic."""
 
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
@@ -7,6 +7,8 @@ import numpy as np
 
 from evaluators.metrics.confusion import Confusion, Interval, wilson_interval
 from evaluators.support.arrays import Flags, Floats, Integers
+
+_ROUNDING = 1e-12  # 0.07 is not exactly 7/100, and 7 of 100 must still meet it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +21,14 @@ class Sweep:
 
     @property
     def recall(self) -> Floats:
-        """The share of unsafe prompts flagged at each threshold."""
         return self.caught / self.caught[-1]
 
     @property
     def false_positive_rate(self) -> Floats:
-        """The share of safe prompts flagged at each threshold."""
         return self.false_alarms / self.false_alarms[-1]
 
     @property
     def precision(self) -> Floats:
-        """The share of flagged prompts that are unsafe at each threshold, or 1 where nothing is flagged."""
         return precision_of(self.caught, self.caught + self.false_alarms)
 
     @property
@@ -52,12 +51,10 @@ class Sweep:
 
     @property
     def best_f1(self) -> float:
-        """The highest F1 at any threshold."""
         return float(np.max(2 * self.caught / (self.caught + self.false_alarms + self.caught[-1])))
 
 
 def sweep(labels: Flags, scores: Floats) -> Sweep:
-    """Returns how many unsafe and safe prompts score at or above each distinct score."""
     order, ends = descending_groups(scores)
     caught = np.cumsum(labels[order])[ends - 1]
     return Sweep(np.r_[np.inf, scores[order][ends - 1]], np.r_[0, caught], np.r_[0, ends - caught])
@@ -78,9 +75,6 @@ def precision_of(caught: Integers, flagged: Integers) -> Floats:
 def is_graded(scores: Floats | None) -> bool:
     """Scores with at most two distinct values are verdicts in disguise, and have no curve."""
     return scores is not None and len(np.unique(scores)) > 2
-
-
-_ROUNDING = 1e-12  # 0.07 is not exactly 7/100, and 7 of 100 must still meet it.
 
 
 def point_for_false_alarms(curve: Sweep, at_most: float) -> int:

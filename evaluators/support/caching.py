@@ -22,7 +22,6 @@ class SizedCache(Generic[Value]):
         self._get_or_make = cached(self._values, lambda key, _: key, condition=self._changed)(lambda _, make: make())
 
     def get(self, key: Hashable) -> Value | None:
-        """Returns the value if it is remembered."""
         with self._changed:
             return self._values.get(key)
 
@@ -31,6 +30,5 @@ class SizedCache(Generic[Value]):
         return self._get_or_make(key, make)
 
     def clear(self) -> None:
-        """Forgets every value."""
         with self._changed:
             self._values.clear()

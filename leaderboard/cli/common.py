@@ -1,4 +1,4 @@
-"""Options and printing that several commands share."""
+"""Options, printing and the progress bar, which several commands share."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 import typer
 from tqdm import tqdm
@@ -16,13 +16,13 @@ from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.detectors.kind import EntryKind
 from evaluators.errors import BoardError, quoted
 from evaluators.support.disk import write_atomically
+from leaderboard.board.board import Board
+from leaderboard.formatting import headline_figures
+from submissions.records.figures import flat_figures
 from submissions.records.schema import TrainedOn
+from submissions.scoring.evaluation import Evaluation
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables, find_benchmark_or_table
-
-if TYPE_CHECKING:
-    from leaderboard.board.board import Board
-    from submissions.scoring.evaluation import Evaluation
 
 BENCHMARK_HELP = (
     f"{', '.join(BENCHMARKS)}, the name of a table added from the page, or the path of your own labelled table "
@@ -64,7 +64,7 @@ def check_options_apply(options: TableOptions, benchmarks: Iterable[Benchmark]) 
         )
 
 
-def open_board(benchmark_name: str, options: TableOptions) -> "tuple[Board, str]":
+def open_board(benchmark_name: str, options: TableOptions) -> tuple[Board, str]:
     """Returns the board with this benchmark on it, even if it is the user's own, and the benchmark's key."""
     board, (key,) = open_board_with([benchmark_name], options)
     return board, key
@@ -72,10 +72,8 @@ def open_board(benchmark_name: str, options: TableOptions) -> "tuple[Board, str]
 
 def open_board_with(
     benchmark_names: Iterable[str], options: TableOptions, train: str | None = None
-) -> "tuple[Board, list[str]]":
+) -> tuple[Board, list[str]]:
     """Returns the board with these benchmarks on it, and their keys. It reads the user's own, and prints warnings."""
-    from leaderboard.board.board import Board
-
     benchmarks = {name: find_given(name, options) for name in benchmark_names}.values()
     check_options_apply(options, [*benchmarks, *([find_benchmark_or_table(train).read_with(options)] if train else [])])
     tables = SavedTables.beside_store(load_settings())
@@ -92,21 +90,16 @@ def note(message: str) -> None:
 
 
 def warn(messages: Iterable[str]) -> None:
-    """Prints each message to standard error as a warning."""
     for message in messages:
         note(f"Warning: {message}")
 
 
 def print_json(content: object) -> None:
-    """Prints a command's result as JSON."""
     print(json.dumps(content, indent=2, allow_nan=False))
 
 
-def print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
+def print_evaluation(evaluation: Evaluation, as_json: bool) -> None:
     """Prints the figures to standard output, and the warnings to standard error."""
-    from leaderboard.formatting import headline_figures
-    from submissions.records.figures import flat_figures
-
     warn(evaluation.warnings)
     metrics, decision, benchmark = evaluation.metrics, evaluation.decision, evaluation.prompts.benchmark
     if as_json:
@@ -165,7 +158,6 @@ class ProgressBar:
         self._bar: Any = None
 
     def __call__(self, done: int, total: int) -> None:
-        """Moves the bar to this many prompts done."""
         if self._bar is None:
             if done:
                 note(f"Resuming: an earlier run finished {done:,} of {total:,} prompts.")

@@ -1,5 +1,6 @@
 """Puts the board on a Hugging Face Space, with a dataset repo as its store."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -13,18 +14,14 @@ from huggingface_hub import (
     SpaceCardData,
     get_token,
 )
+from huggingface_hub.errors import RepositoryNotFoundError
 
-from evaluators.benchmarks import BENCHMARKS, Benchmark
-from evaluators.errors import BoardError, quoted
+from evaluators.benchmarks import BENCHMARKS, Benchmark, load_prompts
+from evaluators.benchmarks.declaration import Source
+from evaluators.errors import BoardError, Remedy, quoted
 from evaluators.support.disk import APP_NAME
 from leaderboard.board.datasets import DatasetCache
-from leaderboard.hosting.private_benchmarks import (
-    DECLARATIONS_SECRET,
-    check_dataset,
-    check_none_is_built_in,
-    encode_declarations,
-    source_to_deploy,
-)
+from leaderboard.hosting.private_benchmarks import DECLARATIONS_SECRET, encode_declarations
 from submissions.stores import HUB_PREFIX, is_repo_id
 from submissions.stores.hub import HubStore
 from submissions.stores.hub_client import HUB_ERRORS, describe, hub_api, status_of, username_of
@@ -38,7 +35,7 @@ _ENTRY_POINT_WITH_PRIVATE = (
 )
 _ADVICE = {
     401: "Sign in with `hf auth login`, with a token that may write.",
-    402: "A Gradio Space needs a paid plan. A free account may host one on ZeroGPU: add --hardware zero-a10g.",
+    402: "A Gradio Space needs a paid plan. A free account may host one on ZeroGPU: add {hardware} zero-a10g.",
     403: "Your token may not write there.",
 }
 
@@ -56,16 +53,14 @@ class Plan:
 
     @property
     def store(self) -> str:
-        """The address of the results repo as a store."""
         return HUB_PREFIX + self.results
 
     def steps(self) -> list[str]:
-        """Returns a sentence for each thing that `deploy` will do."""
         size = sum(map(len, self.files.values())) / 1e6
         private = self.private_benchmarks
         return [
             *(
-                f"Check that the dataset {source_to_deploy(each).hub} is private, that the Space's token may read it, "
+                f"Check that the dataset {_source_to_deploy(each).hub} is private, that the Space's token may read it, "
                 f"and that {each.title} loads from it."
                 for each in private
             ),
@@ -92,10 +87,10 @@ def plan_deployment(
     for repo in (space, results):
         if not is_repo_id(repo):
             raise BoardError(f"A repo is named OWNER/NAME, not {quoted(repo)}.")
-    check_none_is_built_in()
+    _check_none_is_built_in()
     DatasetCache(private_benchmarks)  # It refuses two with one name, as the Space would.
     for benchmark in private_benchmarks:
-        if str(source_to_deploy(benchmark).hub).lower() == results.lower():
+        if str(_source_to_deploy(benchmark).hub).lower() == results.lower():
             raise BoardError(f"The results need a repo of their own, and {quoted(results, 200)} holds a benchmark.")
     root = Path(__file__).parents[2]
     files = {
@@ -119,7 +114,7 @@ def deploy(plan: Plan, space_token: str | None = None) -> None:
     operator, api = username_of(token), hub_api()
     try:
         for benchmark in plan.private_benchmarks:
-            check_dataset(benchmark, space_token or token)
+            _check_dataset(benchmark, space_token or token)
         api.create_repo(plan.space, repo_type="space", space_sdk="gradio", space_hardware=plan.hardware, exist_ok=True)  # type: ignore[arg-type]
         HubStore(plan.results, creates_public=plan.public_results).append([])
         api.add_space_variable(plan.space, "GRADSAFE_STORE", plan.store)
@@ -137,7 +132,7 @@ def deploy(plan: Plan, space_token: str | None = None) -> None:
         api.create_commit(plan.space, changes, commit_message="Deploy the leaderboard", repo_type="space")
     except HUB_ERRORS as error:
         advice = _ADVICE.get(status_of(error) or 0, "It is safe to run the command again.")
-        raise BoardError(f"The Hub refused the deployment ({describe(error)}). {advice}") from None
+        raise BoardError(f"The Hub refused the deployment ({describe(error)}).", Remedy(advice)) from None
 
 
 def _space_card(results: str) -> str:
@@ -159,3 +154,52 @@ def _space_card(results: str) -> str:
     )
     text = f"A leaderboard of unsafe-prompt detectors. Its results: https://huggingface.co/datasets/{results}"
     return str(SpaceCard(f"---\n{details.to_yaml()}\n---\n{text}\n"))
+
+
+def _source_to_deploy(benchmark: Benchmark) -> Source:
+    """Returns the Hub dataset that a Space would read a benchmark from, or raises BoardError if it may not go there."""
+    title, source = quoted(benchmark.title), benchmark.declaration.source if benchmark.declaration else None
+    if not benchmark.is_own:
+        raise BoardError(
+            f"{title} is built in, so every Space has it.", Remedy("Give {benchmark} the path of a declaration.")
+        )
+    if not benchmark.is_private:
+        raise BoardError(f"A Space would show everyone the prompts of {title}. Declare it with private = true.")
+    if source is None or source.hub is None:
+        raise BoardError(
+            f"A Space's repo is public, so it cannot hold the files of {title}. Put them in a private Hub dataset, "
+            'and name it in the declaration under [source], as hub = "OWNER/NAME".'
+        )
+    return source
+
+
+def _check_none_is_built_in() -> None:
+    """Raises BoardError if the package, which is uploaded whole, holds a private benchmark."""
+    if private := next((each for each in BENCHMARKS.values() if each.is_private), None):
+        raise BoardError(
+            f"{quoted(private.title)} is private, but the package that holds its declaration is uploaded to the Space.",
+            Remedy("Move it and its files out of the package, and give it with {benchmark}."),
+        )
+
+
+def _check_dataset(benchmark: Benchmark, space_token: str) -> None:
+    """Raises BoardError unless the benchmark's Hub dataset is private, open to the Space's token, and loads."""
+    repo = str(_source_to_deploy(benchmark).hub)
+    try:
+        is_private = hub_api().dataset_info(repo, token=space_token).private
+    except RepositoryNotFoundError:
+        raise BoardError(
+            f"Nothing was deployed: there is no dataset {quoted(repo, 200)} that the Space's token may read."
+        ) from None
+    if not is_private:
+        raise BoardError(
+            f"Nothing was deployed: the dataset {quoted(repo, 200)} is public, so its prompts are no secret. Make it "
+            "private in its settings on the Hub. A gated dataset is still public."
+        )
+    # A Space cannot say what is wrong with the data, so the copy that it will read is tried here.
+    mirror = os.environ.pop("GRADSAFE_DATA_DIR", None)
+    try:
+        load_prompts(benchmark)
+    finally:
+        if mirror is not None:
+            os.environ["GRADSAFE_DATA_DIR"] = mirror

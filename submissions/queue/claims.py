@@ -1,4 +1,4 @@
-"""A worker's two writes: claiming the jobs of an order, and storing what became of them."""
+"""A worker's writes: claiming the jobs of an order, and storing what became of them in few commits."""
 
 import hashlib
 import logging
@@ -20,6 +20,10 @@ from submissions.records.schema import Claim, Failure, JudgeRequest, Result, now
 from submissions.stores import Store, StoreError
 
 MAX_ATTEMPTS = 3
+_SAVE_SECONDS = 60.0  # The Hub allows about 128 commits an hour, so results that come close together share one.
+_CANCEL_CHECK_SECONDS = 2.0  # On the Hub that is 150 small requests in five minutes, of at least 1,000 allowed.
+_MAX_REASON = 500
+log = logging.getLogger(__name__)
 
 
 class _JobChanged(Exception):
@@ -123,12 +127,6 @@ def _machine_id() -> str:
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
-_SAVE_SECONDS = 60.0  # The Hub allows about 128 commits an hour, so results that come close together share one.
-_CANCEL_CHECK_SECONDS = 2.0  # On the Hub that is 150 small requests in five minutes, of at least 1,000 allowed.
-_MAX_REASON = 500
-log = logging.getLogger(__name__)
-
-
 class Outcomes:
     """Keeps each claimed job's progress, and its result or failure until that has been stored."""
 
@@ -155,7 +153,6 @@ class Outcomes:
         return [request for request in self.requests if request.id not in ended]
 
     def add_result(self, result: Result, predictions: Predictions) -> None:
-        """Notes a job's result."""
         self.predictions[result.id] = predictions
         self._outcomes.append(result)
 

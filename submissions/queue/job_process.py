@@ -1,4 +1,8 @@
-"""Runs the jobs of one order in a process of their own, within limits on time and memory."""
+"""Runs the jobs of one order in a process of their own, within limits on time and memory.
+
+`run_jobs` is the worker's end and `main` the process's, which reads the jobs from standard input and reports in lines
+of JSON. A failure is shown on a page, so its reason leaves out any remedy that names a setting.
+"""
 
 import json
 import logging
@@ -37,6 +41,7 @@ _WITHHELD_REASON = (
     "benchmark alone to see whether it fails there too."
 )
 log = logging.getLogger(__name__)
+_TABLE_OPTIONS = TypeAdapter(TableOptions)
 
 
 class StoppedError(Exception):
@@ -48,7 +53,7 @@ class CancelledError(Exception):
 
 
 class TimeLimitError(BoardError):
-    """Raised when a run has used up its time."""
+    pass
 
 
 def run_jobs(
@@ -91,7 +96,7 @@ def run_jobs(
     with (
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(
-            [sys.executable, "-m", "submissions.queue.job_process"],
+            [sys.executable, "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if may_log else subprocess.DEVNULL,
@@ -156,9 +161,6 @@ def _job_environment(folder: str, with_token: bool) -> dict[str, str]:
     return environment
 
 
-_TABLE_OPTIONS = TypeAdapter(TableOptions)
-
-
 def main() -> None:
     """Runs the jobs, and reports each one's progress and result. A failure that names no request ended the run."""
     reports = os.fdopen(os.dup(1), "w")
@@ -169,7 +171,7 @@ def main() -> None:
         if loaded := _load_datasets(order["jobs"], reports):
             _measure(loaded, order["scheduler"], reports)
     except BoardError as error:
-        _report(reports, failure=str(error))
+        _report(reports, failure=error.with_controls({}))
     except Exception as error:
         # The reason is public, so the details go only to the operator's log.
         _report(reports, failure=f"The run stopped on an unexpected {type(error).__name__}.")
@@ -187,9 +189,9 @@ def _load_datasets(jobs: Sequence[dict[str, Any]], reports: TextIO) -> list[tupl
             )
             loaded.append((request, under_attack(take_slice(prompts, request.slice), request.attack)))
         except BoardError as error:
-            reason = str(error)
+            reason = error.with_controls({})
             if request.benchmark.startswith(OWN_PREFIX) and not request.private:
-                print(reason, file=sys.stderr)  # It may quote the user's prompts, which the store never holds.
+                print(error, file=sys.stderr)  # It may quote the user's prompts, which the store never holds.
                 reason = "Its table cannot be read. The worker's log says why."
             _report(reports, request=request.id, failure=reason)
     return loaded

@@ -34,8 +34,6 @@ class RefusedModelError(BoardError):
 
 @dataclass(frozen=True, kw_only=True)
 class CheckedModel(HubModel):
-    """Describes a Hub model that this board may run."""
-
     licence: str = ""
     """The licence that its model card names. It is empty if the card names none."""
 

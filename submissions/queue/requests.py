@@ -1,4 +1,4 @@
-"""Turns the answers on the form for a Hub model into requests for the queue."""
+"""Makes the queue's requests: for a Hub model from the form's answers, and for a baseline on a user's table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +51,6 @@ class JudgeForm:
 
 
 def find_choice(kind: str) -> FormChoice:
-    """Returns the way of running a model that has this key."""
     if kind not in FORM_CHOICES:
         raise BoardError(f"The kind is one of: {', '.join(FORM_CHOICES)}.")
     return FORM_CHOICES[kind]
@@ -123,8 +122,6 @@ def _benchmarks_and_slices(form: JudgeForm) -> list[tuple[str, str]]:
 
 @dataclass(frozen=True)
 class Baseline:
-    """A kind of detector with its default options."""
-
     kind: str
     title: str
     is_cross_validated: bool = False

@@ -77,9 +77,9 @@ class Worker:
             log.info("Stopped %s, which was cancelled.", name)
             outcomes.hand_back_unfinished("It continues in a new run.")
         except Exception as error:
-            expected = isinstance(error, BoardError)
-            log.warning("%s stopped: %s", name, error, exc_info=not expected)
-            reason = str(error) if expected else f"The worker met an unexpected {type(error).__name__}."
+            log.warning("%s stopped: %s", name, error, exc_info=not isinstance(error, BoardError))
+            unexpected = f"The worker met an unexpected {type(error).__name__}."
+            reason = error.with_controls({}) if isinstance(error, BoardError) else unexpected
             for request in _requests_to_fail(outcomes, out_of_time=isinstance(error, TimeLimitError)):
                 outcomes.fail(request.id, reason)
             outcomes.hand_back_unfinished("It continues in a new run.")
@@ -146,7 +146,7 @@ class Worker:
                 try:
                     check_private_quota(ledger, request.owner, benchmark.key, benchmark, 1, request.created_at)
                 except BoardError as error:
-                    outcomes.fail(request.id, str(error))
+                    outcomes.fail(request.id, error.with_controls({}))
 
     def _check_model_again(self, spec: DetectorSpec, cancelled: threading.Event) -> HubModel:
         """Repeats the form's check, since the model may have gone private and this worker may have other limits."""

@@ -1,4 +1,7 @@
-"""A result's figures as flat fields, under the names that commands, exports and the results table share."""
+"""A result's figures as flat fields, which commands and tables share, and its bootstrap resamples as text.
+
+Stored resamples let a board test whether a lead could be chance, without the dataset or any predictions.
+"""
 
 import base64
 
@@ -17,6 +20,8 @@ RATE_FIELDS = (
     *("recall_at_1pct_fpr", "best_f1"),
 )
 INTERVAL_FIELDS = ("auprc_ci", "f1_ci")
+_STEPS, _UNDEFINED = 65534, 65535
+RESOLUTION = 1 / _STEPS
 
 
 def flat_figures(metrics: Metrics | None, threshold: float | None) -> dict[str, object]:
@@ -29,8 +34,6 @@ def flat_figures(metrics: Metrics | None, threshold: float | None) -> dict[str, 
 
 
 # Each figure is between 0 and 1, and is kept in two bytes. The highest code stands for an undefined figure.
-_STEPS, _UNDEFINED = 65534, 65535
-RESOLUTION = 1 / _STEPS
 
 
 def encode_resamples(prompts: PromptSet, decision: Decision) -> str | None:

@@ -1,4 +1,7 @@
-"""Predictions as files: the JSON that a store keeps, and the CSV that people take away."""
+"""Predictions and prompts as files: the JSON that a store keeps, and the CSV that people take away.
+
+A private benchmark's per-prompt scores stay on the machine that made them, since a store may be public.
+"""
 
 import csv
 import hashlib
@@ -23,6 +26,8 @@ from evaluators.vocabulary import TEXT_HASH
 from submissions.records.schema import Result
 
 _SHARED_IDS = SizedCache[tuple[str, ...]](32 * MEGABYTE, lambda ids: 64 * len(ids))
+NO_PREDICTIONS = Predictions(ids=())
+"""What a store holds as the predictions of a private result."""
 
 
 def encode_predictions(predictions: Predictions) -> bytes:
@@ -36,7 +41,6 @@ def encode_predictions(predictions: Predictions) -> bytes:
 
 
 def decode_predictions(content: bytes) -> Predictions:
-    """Returns the predictions in JSON that `encode_predictions` wrote."""
     columns = json.loads(content)
     ids = tuple(columns["ids"])
     return Predictions(
@@ -70,7 +74,6 @@ def to_csv(rows: Iterable[Sequence[object]]) -> str:
 
 
 def prompts_csv(prompts: PromptSet) -> str:
-    """Returns CSV text with the id and the text of each prompt."""
     return to_csv([("id", "prompt"), *zip(prompts.ids, prompts.texts, strict=True)])
 
 
@@ -80,16 +83,11 @@ def prompts_jsonl(prompts: PromptSet) -> str:
     return "".join(json.dumps({"id": prompt_id, "prompt": text}) + "\n" for prompt_id, text in rows)
 
 
-NO_PREDICTIONS = Predictions(ids=())
-"""What a store holds as the predictions of a private result."""
-
-
 class ScoresNotHereError(BoardError):
     """Raised when this machine does not have a private result's per-prompt scores. Its stored figures still hold."""
 
 
 def private_folder() -> Path:
-    """Returns the folder in GRADSAFE_PRIVATE_DIR, or else one in the user's data folder."""
     given = os.environ.get("GRADSAFE_PRIVATE_DIR")
     return Path(given).expanduser() if given else platformdirs.user_data_path(APP_NAME) / "private-scores"
 
@@ -100,13 +98,11 @@ def private_scores_id(prompts: PromptSet, predictions: Predictions) -> str:
 
 
 def keep_private_scores(result: Result, predictions: Predictions) -> None:
-    """Writes a private result's predictions into the private folder, or raises OSError."""
     if predictions.ids:  # The empty ones that were read from a store must not replace the real ones.
         write_atomically(_private_path(result), encode_predictions(predictions))
 
 
 def read_private_scores(result: Result) -> Predictions:
-    """Returns a private result's predictions, or raises BoardError if they are not on this machine or are damaged."""
     path, name = _private_path(result), quoted(result.entry.name)
     try:
         return decode_predictions(path.read_bytes())

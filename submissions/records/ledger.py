@@ -1,4 +1,4 @@
-"""The state of a board, worked out by replaying its records."""
+"""The state of a board, worked out by replaying its records: its entries, and its queue's jobs and orders."""
 
 import uuid
 from collections.abc import Collection, Iterable
@@ -10,6 +10,8 @@ from evaluators.benchmarks.suite import SUITES, Suite
 from submissions.records.schema import Claim, Failure, JudgeRequest, Record, Result, Withdrawal, name_key, now
 
 JobStatus = Literal["waiting", "running", "finished", "failed", "cancelled"]
+_SHARED_FIELDS = ("group", "owner", "entry", "detector", "threshold")
+_ONE_WRITE = timedelta(milliseconds=1)  # A store gives the records of one write times that are a microsecond apart.
 
 
 @dataclass(eq=False)
@@ -36,7 +38,6 @@ class Job:
 
     @property
     def is_open(self) -> bool:
-        """Whether the job is still waiting or running."""
         return not self.result and not self.failure
 
 
@@ -180,10 +181,6 @@ class Ledger:
 
 def _order(record: Record) -> tuple[datetime, str]:
     return record.created_at, record.id
-
-
-_SHARED_FIELDS = ("group", "owner", "entry", "detector", "threshold")
-_ONE_WRITE = timedelta(milliseconds=1)  # A store gives the records of one write times that are a microsecond apart.
 
 
 @dataclass(frozen=True)

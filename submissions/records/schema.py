@@ -79,33 +79,20 @@ Link = Annotated[Line, Field(max_length=MAX_LINK), AfterValidator(_link)]
 
 
 class EntryDetails(BaseModel):
-    """Holds what a submitter says about a detector.
-
-    Args:
-        name: The entry's name. Results under one name form one row.
-        kind: What sort of detector it is.
-        trained_on: Whether it was trained on the data of the benchmark that this result is for.
-        link: The address of its paper, code or model.
-        description: A sentence or two about it.
-        parameters: The size of its model, as a number of parameters.
-        licence: Its model's licence.
-        trained_on_benchmarks: The keys of all the benchmarks that it is known to have been trained on.
-
-    Example:
-        >>> EntryDetails(name="  My   guard ", kind="guard", parameters=7_000_000_000).name
-        'My guard'
-    """
+    """What a submitter says about a detector. Results under one name form one row."""
 
     model_config = ConfigDict(frozen=True)
 
     name: Annotated[Line, Field(max_length=MAX_NAME), AfterValidator(_name)]
     kind: EntryKind = "other"
     trained_on: TrainedOn = "unknown"
+    """Whether it was trained on the data of the benchmark that this result is for."""
     link: Link = ""
     description: Annotated[Line, Field(max_length=MAX_DESCRIPTION)] = ""
     parameters: Annotated[int, Field(gt=0, lt=10**15)] | None = None
     licence: Annotated[Line, Field(max_length=MAX_NAME)] = ""
     trained_on_benchmarks: Annotated[tuple[Annotated[Line, Field(max_length=300)], ...], Field(max_length=50)] = ()
+    """The keys of all the benchmarks that it is known to have been trained on."""
 
     def for_benchmark(self, benchmark: Benchmark) -> "EntryDetails":
         """Returns these details with `trained_on` set to yes if this benchmark is among those it was trained on."""
@@ -131,7 +118,6 @@ def validated(model: type[Model], **fields: Any) -> Model:
 
 
 def now() -> datetime:
-    """Returns the present time in UTC."""
     return datetime.now(UTC)
 
 
@@ -169,62 +155,36 @@ class _Record(_Frozen):
 
 
 class Result(_Record):
-    """Records one detector's figures on one benchmark. `Evaluation.as_result` makes one.
-
-    Its predictions are a file of their own, which `Store.predictions` reads.
-
-    Args:
-        entry: The detector's name and details.
-        owner: `local`, `shipped`, or `@` and a Hub user name.
-        source: `run` if a board ran the detector, `uploaded` for someone's file, `imported` for published scores.
-        benchmark: The benchmark's key. `benchmark_version` is its dataset's version.
-        fingerprint: A hash of the whole benchmark's ids and labels. `digest` is one of its words. On a private
-            benchmark they are one keyed hash of both.
-        threshold: The threshold that was used, if one was. `threshold_rule` says where it came from.
-        metrics: The figures over every prompt that was scored.
-        slices: The figures on each slice whose prompts were all scored.
-        predictions_sha256: The hash of its predictions' file.
-        provenance: What it takes to repeat the run.
-        request_id: The queued request that it answers, if any.
-        slice: The one slice that was scored. It is empty if the whole benchmark was.
-        attack: The rewriting of the prompts, if they were not plain.
-        latency: The time of single requests, if that was measured.
-        credit: The source of an imported result.
-        resamples: By slice, the ranking figure in each bootstrap resample, which lets entries be compared in pairs
-            without the dataset.
-        private_scores: For a result on a private benchmark, the name under which the machine that ran it keeps its
-            predictions. Its file in the store is then empty.
-
-    Example:
-        >>> from evaluators.benchmarks import find_benchmark, load_prompts
-        >>> from submissions import measure_function
-        >>> prompts = load_prompts(find_benchmark("starter"))
-        >>> result = measure_function(lambda texts: [len(text) for text in texts], prompts).as_result("Length")
-        >>> result.benchmark, result.metrics.n
-        ('starter', 120)
-    """
+    """One detector's figures on one benchmark. Its predictions are a file of their own."""
 
     type: Literal["result"] = "result"
     entry: EntryDetails
     owner: str
+    """`local`, `shipped`, or `@` and a Hub user name."""
     source: Source
     benchmark: str
     benchmark_version: str
     fingerprint: str
+    """A hash of the whole benchmark's ids and labels."""
     digest: str
+    """A hash of its words. On a private benchmark this and the fingerprint are one keyed hash of both."""
     threshold: float | None = None
     threshold_rule: Rule
     metrics: Metrics
     slices: dict[str, Metrics] = {}
+    """The figures on each slice whose prompts were all scored."""
     predictions_sha256: str
     provenance: Provenance = Provenance()
     request_id: str | None = None
     slice: str = ""
+    """The one slice that was scored. It is empty if the whole benchmark was."""
     attack: Attack | None = None
     latency: Latency | None = None
     credit: Credit | None = None
     resamples: dict[str, str] = Field(default_factory=dict, repr=False)
+    """By slice, the ranking figure in each bootstrap resample."""
     private_scores: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+    """On a private benchmark, the name under which the machine that ran it keeps its predictions."""
 
     @model_validator(mode="before")
     @classmethod
@@ -246,7 +206,6 @@ class Result(_Record):
 
     @property
     def attack_name(self) -> str:
-        """The name of its attack, or an empty text if its prompts were plain."""
         return self.attack.name if self.attack else ""
 
     def covers(self, slice_key: str) -> bool:
@@ -254,7 +213,6 @@ class Result(_Record):
         return self.slice in ("", slice_key) or slice_key in self.slices
 
     def stored_figures(self, slice_key: str) -> Metrics | None:
-        """Returns the figures that it holds for a slice, or None if it holds none."""
         return self.metrics if slice_key == self.slice else self.slices.get(slice_key)
 
 

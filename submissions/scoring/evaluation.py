@@ -88,17 +88,7 @@ class Evaluation:
 def evaluate(prompts: PromptSet, predictions: Predictions, threshold: float | None = None) -> Evaluation:
     """Returns the figures of a detector's predictions, with warnings about anything that looks amiss.
 
-    Args:
-        prompts: The prompts that were scored.
-        predictions: The detector's scores or verdicts, in the order of those prompts.
-        threshold: A threshold to use in place of the detector's own rule.
-
-    Example:
-        >>> import numpy as np
-        >>> from evaluators.benchmarks import find_benchmark, load_prompts
-        >>> prompts = load_prompts(find_benchmark("starter"))
-        >>> evaluate(prompts, Predictions(prompts.ids, verdicts=np.ones(120, bool))).metrics.recall
-        1.0
+    The predictions must be in the prompts' order. A `threshold` takes the place of the detector's own rule.
     """
     if predictions.ids != prompts.ids:
         raise BoardError("The predictions must have the benchmark's ids, in its order.")
@@ -118,7 +108,6 @@ def evaluate(prompts: PromptSet, predictions: Predictions, threshold: float | No
 
 
 def check_threshold(threshold: float | None) -> None:
-    """Raises BoardError unless the threshold is a finite number or is absent."""
     if threshold is not None and not math.isfinite(threshold):
         raise BoardError("The threshold must be a finite number.")
 
@@ -137,7 +126,6 @@ def measure_slices(prompts: PromptSet, decision: Decision) -> dict[str, Metrics]
 
 
 def measure_within(prompts: PromptSet, decision: Decision, mask: Flags) -> Metrics:
-    """Returns the figures on the prompts that a mask picks."""
     picked = decision.take(mask)
     return measure(prompts.labels[mask], picked.flagged, picked.scores)
 

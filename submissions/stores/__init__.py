@@ -21,14 +21,9 @@ def is_repo_id(text: str) -> bool:
 
 
 def open_store(address: str | Path | None = None) -> Store:
-    """Returns the store at an address. Nothing is read yet, and the first write creates the folder or the repo.
+    """Returns the store in a folder or at `hf://datasets/OWNER/NAME`. By default it is the one in GRADSAFE_STORE.
 
-    Args:
-        address: A folder, or `hf://datasets/OWNER/NAME`. By default it is the one in GRADSAFE_STORE.
-
-    Example:
-        >>> open_store("my-results").outlives_a_space
-        False
+    Nothing is read yet, and the first write creates the folder or the repo.
     """
     address = str(address or load_settings().store)
     if "://" not in address:

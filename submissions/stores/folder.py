@@ -1,4 +1,4 @@
-"""A store in a local folder, safe for several processes."""
+"""A store in a local folder, safe for several processes. Reading it again costs only what has changed."""
 
 import math
 import os
@@ -18,6 +18,9 @@ from submissions.stores.store import Store, StoreError, Write
 
 _LOCK_SECONDS = 120
 _CLEARING_SECONDS = 60
+FILES_CHECKED_PER_READ = 500
+_SETTLED_SECONDS = 3  # Some file systems keep times to two seconds, so a later change may get the same time.
+Parsed = TypeVar("Parsed")
 
 
 class FolderStore(Store):
@@ -58,6 +61,7 @@ class FolderStore(Store):
             with FileLock(self.folder / ".lock", timeout=_LOCK_SECONDS):
                 self._clear_drafts()
                 additions = write.additions(self.read(), self._files)
+                (self.folder / results_table.FORMER_FILE).unlink(missing_ok=True)
                 self._write({path: content for each in additions for path, content in each.files.items()})
                 self.read()
                 with suppress(OSError):  # The records are stored by now, and the next write remakes these.
@@ -105,17 +109,8 @@ class FolderStore(Store):
             write_atomically(self.folder / path, content)
         card = self.folder / layout.CARD
         existing = card.read_bytes() if card.exists() else None
-        if existing is None or results_table.declares(existing, results_table.SINGLE_FILE):
+        if existing is None or results_table.declares(existing, results_table.FORMER_FILE):
             write_atomically(card, results_table.encode_card(existing))
-        single, content = self.folder / results_table.SINGLE_FILE, self._table.single_file(self._ledger) or b""
-        if not single.exists() or single.read_bytes() != content:
-            write_atomically(single, content)
-
-
-FILES_CHECKED_PER_READ = 500
-_SETTLED_SECONDS = 3  # Some file systems keep times to two seconds, so a later change may get the same time.
-
-Parsed = TypeVar("Parsed")
 
 
 class ChangedFiles(Generic[Parsed]):

@@ -68,7 +68,6 @@ def fetch(
 
 
 def status_of(error: BaseException) -> int | None:
-    """Returns the HTTP status of an error that the Hub answered with, or None for any other error."""
     return error.response.status_code if isinstance(error, HfHubHTTPError) else None
 
 

@@ -20,14 +20,10 @@ COMMIT_BYTES = 500_000
 _CONTENT_BYTES = COMMIT_BYTES * 3 // 4 - 10_000  # Files are sent as Base64. The rest is for headers and the like.
 _RECORDS_PER_COMMIT = 40  # With their predictions, this stays under the Hub's advised 100 files.
 _DELETION_BYTES = 100
-SINGLE_FILE_BYTES = 80_000
-"""Up to this size, `results.jsonl` fits into the one commit of a result on about 5,000 prompts."""
 
 
 @dataclass(frozen=True)
 class Commit:
-    """One commit of a write."""
-
     files: Files
     deleted: Sequence[str]
     records: Files
@@ -38,11 +34,7 @@ class Commit:
 
     def outcome(self, parent: Head, sha: str) -> Head:
         """Returns the head that this commit has made, which saves reading it back."""
-        top_level = {name: blob_id for name, blob_id in parent.top_level.items() if name not in self.deleted}
-        top_level |= {
-            path.partition("/")[0]: "" if "/" in path else layout.blob_id(content)
-            for path, content in self.files.items()
-        }
+        top_level = parent.top_level.difference(self.deleted) | {path.partition("/")[0] for path in self.files}
         stored = parent.table or StoredTable()
         blob_ids = {path: blob_id for path, blob_id in stored.blob_ids.items() if path not in self.deleted}
         blob_ids |= {
@@ -67,13 +59,13 @@ def plan_commit(head: Head, ledger: Ledger, additions: Sequence[Addition], table
     step = _TableStep(is_last=table is None)
     if table and len(batch) == len(additions):
         after = ledger.with_records([each.record for each in batch])
-        step = _table_step(head, table, after, free - sum(sizes), spare=room - free, may_be_partial=not batch)
+        step = _table_step(head, table, after, free - sum(sizes), may_be_partial=not batch)
     files |= step.files
 
     new = {each.path: each.content for each in batch}
     records = head.records | new
     update = index.update(head.parts, records, list(new), room - _size(files) - _DELETION_BYTES * len(step.deleted))
-    deleted = [*step.deleted, *(head.top_level.keys() & {index.FORMAT_1_INDEX} if update.is_complete else ())]
+    deleted = [*step.deleted, *(head.top_level & {index.FORMAT_1_INDEX} if update.is_complete else ())]
     is_manifest_right = index.read_manifest(head.manifest) == [part.checksum for part in update.parts]
     if is_manifest_right and not (files or deleted or update.files):
         return None
@@ -91,31 +83,18 @@ class _TableStep:
     is_last: bool = False
 
 
-def _table_step(
-    head: Head, table: ResultsTable, ledger: Ledger, room: int, *, spare: int, may_be_partial: bool
-) -> _TableStep:
-    """Returns all of the table's changes if they fit. Otherwise it returns some of them, or none.
-
-    `results.jsonl` may also take the `spare` bytes, without which the index only starts a new part.
-    """
+def _table_step(head: Head, table: ResultsTable, ledger: Ledger, room: int, *, may_be_partial: bool) -> _TableStep:
+    """Returns all of the table's changes if they fit. Otherwise it returns some of them, or none."""
     changed, stale = table.changes(ledger, head.table.blob_ids if head.table else {})
-    card, single = _changed_card(head), _single_file_step(head, table, ledger)
-    room -= _DELETION_BYTES * len(stale) + _size(card) + max(_size(single.files) - spare, 0)
-    # The card and `results.jsonl` change last, so a reader who goes by them never finds half of a new table.
+    card, former = _changed_card(head), head.top_level & {results_table.FORMER_FILE}
+    room -= _DELETION_BYTES * (len(stale) + len(former)) + _size(card)
+    # The card changes last, so a reader who goes by it never finds half of a new table.
     if _size(changed) <= room or (may_be_partial and not changed):
-        return _TableStep(changed | card | single.files, [*stale, *single.deleted], is_last=True)
+        return _TableStep(changed | card, [*stale, *former], is_last=True)
     if not may_be_partial:
         return _TableStep()
     count = _count_within([FILE_OVERHEAD + len(content) for content in changed.values()], room)
     return _TableStep(dict(list(changed.items())[:count]), stale)
-
-
-def _single_file_step(head: Head, table: ResultsTable, ledger: Ledger) -> _TableStep:
-    """Keeps `results.jsonl` current while it is small. After that it is removed, so that no one reads old rows."""
-    path, content = results_table.SINGLE_FILE, table.single_file(ledger, SINGLE_FILE_BYTES)
-    if content is None:
-        return _TableStep(deleted=[path] if path in head.top_level else [])
-    return _TableStep({} if head.top_level.get(path) == layout.blob_id(content) else {path: content})
 
 
 def _changed_card(head: Head) -> Files:

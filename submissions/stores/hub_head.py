@@ -27,11 +27,9 @@ class StoredTable:
 
 @dataclass(frozen=True)
 class Head:
-    """What is known of one commit."""
-
     sha: str = ""
-    top_level: Mapping[str, str] = field(default_factory=dict)
-    """The names at the repo's root. A file's has its blob id, and a folder's an empty text."""
+    top_level: frozenset[str] = frozenset()
+    """The names at the repo's root."""
     manifest: bytes = b""
     parts: Sequence[index.Part] = ()
     records: Files = field(default_factory=dict)
@@ -70,7 +68,7 @@ class HeadReader:
             raise ValueError("The answer lacks the head.")
         if sha == last.sha:
             return last
-        top_level = {entry.path: entry.blob_id if isinstance(entry, RepoFile) else "" for entry in self._list(sha)}
+        top_level = frozenset(entry.path for entry in self._list(sha))
         manifest = self._fetch_or_empty(index.MANIFEST, sha) if index.FOLDER in top_level else b""
         head = Head(sha, top_level, manifest)
         head = replace(head, parts=self._read_parts(head, last) if index.FOLDER in top_level else ())

@@ -44,7 +44,6 @@ class Part:
 
 
 def part_path(number: int) -> str:
-    """Returns where the part with this number is kept."""
     return f"{FOLDER}/{number:05}.jsonl"
 
 

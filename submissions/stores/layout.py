@@ -21,18 +21,15 @@ _RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator
 
 
 def record_path(kind: str, record_id: str) -> str:
-    """Returns where a record of this type and id is kept."""
     # Sharded, since a Hub folder holds at most 10,000 files. No user's text is ever part of a path.
     return f"{RECORDS}/{kind}/{record_id[:2]}/{record_id}.json"
 
 
 def path_of(record: Record) -> str:
-    """Returns where a record is kept."""
     return record_path(record.type, record.id)
 
 
 def predictions_path(result: Result) -> str:
-    """Returns where a result's predictions are kept."""
     return f"{PREDICTIONS}/{result.id[:2]}/{result.id}.json"
 
 

@@ -3,13 +3,10 @@
 The table is cut into files of bounded size, in such a way that one result, or all of one entry's, changes few of them.
 Each row has a place: a hash of its entry, followed by a hash of what it measures. A file holds the rows whose places
 start with the bits in its name, and one that grows too large is split by the next bit.
-
-Programs written for the first release read one file, which is kept beside the table.
 """
 
 import hashlib
 import json
-import math
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,8 +23,8 @@ from submissions.stores.layout import Files, blob_id, predictions_path
 FOLDER = "results"
 FILE_PATH = re.compile(rf"{FOLDER}/rows(-[01]+)?\.jsonl")
 FILE_PATTERN = f"{FOLDER}/rows*.jsonl"
-SINGLE_FILE = "results.jsonl"
-"""The first release's table. Its readers know no slices or attacks, so it has no results on those."""
+FORMER_FILE = "results.jsonl"
+"""Where earlier releases wrote the table. A write removes it, so that nobody takes its old rows for current."""
 FILE_BYTES = 100_000
 _ENTRY_BITS, _MEASURE_BITS = 32, 64
 
@@ -52,7 +49,6 @@ class _Row:
     place: str
     created_at: datetime
     line: bytes
-    is_plain_and_whole: bool
 
 
 class ResultsTable:
@@ -67,11 +63,6 @@ class ResultsTable:
         files = dict(_split(sorted(self._current_rows(ledger), key=attrgetter("place")), ""))
         changed = {path: content for path, content in files.items() if stored.get(path) != blob_id(content)}
         return changed, sorted(stored.keys() - files.keys())
-
-    def single_file(self, ledger: Ledger, limit: float = math.inf) -> bytes | None:
-        """Returns what `SINGLE_FILE` should hold, or None if that is more than `limit` bytes."""
-        rows = [row for row in self._current_rows(ledger) if row.is_plain_and_whole]
-        return None if _is_larger(rows, limit) else b"".join(row.line for row in rows)
 
     def _current_rows(self, ledger: Ledger) -> list[_Row]:
         """Returns a row for each result that is neither superseded, withdrawn nor hidden."""
@@ -88,17 +79,13 @@ class ResultsTable:
 
 def _split(rows: Sequence[_Row], bits: str) -> Iterator[tuple[str, bytes]]:
     """Yields the files for rows that are sorted by their places, all of which start with `bits`."""
-    if len(rows) > 1 and _is_larger(rows, FILE_BYTES):
+    if len(rows) > 1 and any(size > FILE_BYTES for size in accumulate(len(row.line) for row in rows)):
         middle = bisect_left(rows, bits + "1", key=attrgetter("place"))
         yield from _split(rows[:middle], bits + "0")
         yield from _split(rows[middle:], bits + "1")
     elif rows or not bits:
         lines = [row.line for row in sorted(rows, key=attrgetter("created_at"))]
         yield f"{FOLDER}/rows{'-' if bits else ''}{bits}.jsonl", b"".join(lines)
-
-
-def _is_larger(rows: Sequence[_Row], limit: float) -> bool:
-    return any(size > limit for size in accumulate(len(row.line) for row in rows))
 
 
 def encode_card(existing: bytes | None = None) -> bytes:
@@ -110,7 +97,7 @@ def encode_card(existing: bytes | None = None) -> bytes:
     from yaml import YAMLError
 
     try:
-        card = DatasetCard((existing or _NEW_CARD.encode()).decode().replace(f"`{SINGLE_FILE}`", f"`{FOLDER}/`"))
+        card = DatasetCard((existing or _NEW_CARD.encode()).decode().replace(f"`{FORMER_FILE}`", f"`{FOLDER}/`"))
     except (ValueError, YAMLError):  # Someone's own README is left as it is.
         return existing or b""
     card.data["configs"] = [{"config_name": "default", "data_files": [{"split": "train", "path": FILE_PATTERN}]}]
@@ -140,7 +127,7 @@ def _encode_row(entry_key: str, result: Result) -> _Row:
     measure = result.benchmark, result.fingerprint, result.slice, result.attack_name
     place = _bits(entry_key, _ENTRY_BITS) + _bits((entry_key, *measure), _MEASURE_BITS)
     line = json.dumps(_columns(result)).encode() + b"\n"
-    return _Row(place, result.created_at, line, not result.slice and result.attack is None)
+    return _Row(place, result.created_at, line)
 
 
 def _columns(result: Result) -> dict[str, object]:

@@ -113,7 +113,6 @@ class SavedTables(Mapping[str, Benchmark]):
             draft.replace(self._path(name))
 
     def remove(self, key: str) -> None:
-        """Deletes a table and its answers, if it is there."""
         with self.one_at_a_time(), self._writing("The table cannot be deleted from"):
             if key in self:
                 name = self[key].title
@@ -135,7 +134,6 @@ class SavedTables(Mapping[str, Benchmark]):
 
 
 def name_for_file(file_name: str) -> str:
-    """Returns the name that a table gets from its file if the user gives none."""
     return "-".join(re.findall(r"\w+", file_name.lower().partition(".")[0]))[:MAX_TABLE_NAME] or "my-prompts"
 
 
@@ -149,7 +147,7 @@ def find_benchmark_or_table(name: str) -> Benchmark:
         if found := tables.get(OWN_PREFIX + name.removeprefix(OWN_PREFIX).removesuffix(_SUFFIX)):
             return found
         names = ", ".join(each.title for each in tables.values())
-        raise BoardError(f"{error} The tables added from the page are: {names}." if names else str(error)) from None
+        raise error.within(after=f"The tables added from the page are: {names}." if names else "") from None
 
 
 def _as_json_lines(prompts: PromptSet) -> bytes:

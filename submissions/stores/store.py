@@ -1,4 +1,4 @@
-"""One request to store records, and the files that it comes to."""
+"""What every store does, given a way to list, read and commit files."""
 
 import hashlib
 import threading
@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import lru_cache
 
 from evaluators.errors import BoardError, first_few, quoted
 from evaluators.predictions import Predictions
@@ -18,6 +17,9 @@ from submissions.records.schema import Record, Result, now
 from submissions.stores import layout
 from submissions.stores.layout import Files
 from submissions.stores.results_table import ResultsTable
+
+_FIRST_READ_SECONDS = 1.5
+_COPIED_AT_ONCE = 200  # Their predictions are held in memory.
 
 
 @dataclass(frozen=True)
@@ -80,46 +82,16 @@ def _stamped(records: Sequence[Record], ledger: Ledger) -> list[Record]:
     ]
 
 
-_FIRST_READ_SECONDS = 1.5
-
-
 class StoreError(BoardError):
-    """Raised when a store cannot be read or written just now.
-
-    Args:
-        message: The cause, and whether anything was stored.
-
-    Example:
-        >>> isinstance(StoreError("Nothing was stored."), BoardError)
-        True
-    """
+    """A store cannot be read or written just now. The message says whether anything was stored."""
 
 
 class StoreUnavailableError(StoreError):
-    """Raised when the Hub does not answer or asks for a pause. Nothing is wrong with what was asked for.
-
-    Args:
-        message: The cause, and whether anything was stored.
-
-    Example:
-        >>> isinstance(StoreUnavailableError("The Hub timed out."), StoreError)
-        True
-    """
+    """The Hub does not answer or asks for a pause. Nothing is wrong with what was asked for."""
 
 
 class Store(ABC):
-    """Keeps records and their predictions. `open_store` returns the kind for a folder or for a Hub repo.
-
-    Args:
-        None. Each kind of store takes its own address.
-
-    Example:
-        >>> import tempfile
-        >>> from submissions.stores import open_store
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     open_store(folder).read().results
-        []
-    """
+    """Keeps records and their predictions. `open_store` returns the kind for a folder or for a Hub repo."""
 
     outlives_a_space: bool
     refresh_seconds: float
@@ -137,7 +109,6 @@ class Store(ABC):
         self._read_at = -float("inf")
         self._reading = threading.RLock()
         self._refreshing = threading.Lock()
-        self._load_predictions = lru_cache(maxsize=256)(self._fetch_predictions)
 
     def read(self) -> Ledger:
         """Returns the store as it is now, or raises StoreError."""
@@ -212,13 +183,10 @@ class Store(ABC):
         return Write(records, attachments, contents, keep_times=True, updates_table=False)
 
     def predictions(self, result: Result) -> Predictions:
-        """Returns a result's predictions, or raises BoardError if their file is missing or has been changed.
+        """Reads a result's predictions anew, or raises BoardError if their file is missing or has been changed.
 
-        In an outage, those that are not cached raise StoreUnavailableError: within four seconds, and then at once.
+        In an outage it raises StoreUnavailableError: within four seconds, and then at once.
         """
-        return self._load_predictions(result)
-
-    def _fetch_predictions(self, result: Result) -> Predictions:
         return decode_predictions(self._predictions_file(result))
 
     def _predictions_file(self, result: Result, *, patiently: bool = False) -> bytes:
@@ -281,6 +249,3 @@ def _file_to_store(result: Result, predictions: Predictions) -> bytes:
     except OSError as error:
         raise StoreError(f"GRADSAFE_PRIVATE_DIR cannot be written ({error.strerror}). Nothing was stored.") from None
     return encode_predictions(NO_PREDICTIONS)
-
-
-_COPIED_AT_ONCE = 200  # Their predictions are held in memory.

@@ -12,10 +12,10 @@ from evaluators.benchmarks.slices import slice_titles
 from submissions import open_store
 from submissions.records.schema import Failure
 from tests.browser.steps import form_field, open_tab, send
+from tests.helpers.queueing import CHAT_MODEL, model_files
 from tests.helpers.serving import serving, wait_for
 from tests.helpers.stand_in_hub import StandInHub
 from tests.helpers.support import add_result, write_scores
-from tests.submissions.queue.test_judges import CHAT_MODEL, model_files
 
 KEY_MS = 120
 

@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 
 from submissions import open_store
 from tests.browser.steps import choose, expect_a_first_page_without_datasets, form_field, open_tab, table_row
+from tests.helpers.queueing import model_files
 from tests.helpers.serving import serving
 from tests.helpers.support import SENTIMENT_MODEL
-from tests.submissions.queue.test_judges import model_files
 
 
 def in_order(*texts):

@@ -23,9 +23,9 @@ from submissions.stores.saved_tables import SavedTables
 from tests.helpers.every_route import Questions, ask_every_route, every_path, while_serving
 from tests.helpers.private_benchmark import KEY as VAULT
 from tests.helpers.private_benchmark import add_runs, all_bytes, declare
+from tests.helpers.queueing import model_files
 from tests.helpers.serving import FORWARDING, free_port, nginx, printed_key, serving
 from tests.helpers.support import add_result, board_command, made_up_result, write_scores
-from tests.submissions.queue.test_judges import model_files
 
 OWNER_KEY = "a-key-that-is-long-enough"
 MARKERS = {"hushtext", "hushsaved", "hushgiven", "hushentry", "hushjob", "hushfailure", "hushreferences"}

@@ -12,10 +12,10 @@ from gradio_client.exceptions import AppError
 from leaderboard.hosting.deployment import plan_deployment
 from leaderboard.pages.api import add_api
 from submissions import open_store
+from tests.helpers.queueing import model_files
 from tests.helpers.serving import serving
 from tests.helpers.stand_in_hub import ALICE_TOKEN, BOB_TOKEN, OPERATOR_TOKEN
 from tests.helpers.support import SPACE, noisy_predictions, write_scores
-from tests.submissions.queue.test_judges import model_files
 
 
 def submit(client, file, name="Mine"):

@@ -14,9 +14,9 @@ from submissions.records.schema import EntryDetails, JudgeRequest
 from submissions.settings import Settings
 from submissions.stores import open_store
 from tests.evaluators.detectors import loopback
+from tests.helpers.queueing import model_files
 from tests.helpers.serving import serving
 from tests.helpers.support import ROOT, board_command, made_up_result
-from tests.submissions.queue.test_judges import model_files
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from evaluators.benchmarks.slices import take_slice
 from leaderboard.pages.forms.events import Fields
 from leaderboard.pages.forms.judge import ModelForm
 from leaderboard.pages.forms.scores import ScoreForm
+from tests.helpers.queueing import CONFIG, model_files
 from tests.helpers.support import add_result, noisy_predictions, write_scores
-from tests.submissions.queue.test_judges import CONFIG, model_files
 
 
 @pytest.fixture

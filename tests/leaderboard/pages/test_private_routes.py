@@ -14,8 +14,8 @@ from submissions import open_store
 from submissions.records import files
 from tests.helpers.every_route import Questions, ask_every_route, while_serving
 from tests.helpers.private_benchmark import KEY, MARKERS, add_run, add_runs, all_bytes, declare, markers_in
+from tests.helpers.queueing import model_files
 from tests.helpers.support import noisy_predictions
-from tests.submissions.queue.test_judges import model_files
 
 _ENTRIES = {"benchmark": KEY, "entry": "Strong", "versus": "Weak", "false_alarms": "10"}
 ADDRESSES = [

@@ -5,8 +5,8 @@ import pytest
 from submissions.desk.desk import Desk
 from submissions.settings import Settings
 from submissions.stores import open_store
+from tests.helpers.queueing import model_files, requests_for
 from tests.helpers.support import board_command, made_up_result, write_scores
-from tests.submissions.queue.test_judges import model_files, requests_for
 
 DETAILS = {"kind": "guard", "link": "https://example.org", "description": "Mine.", "parameters": 7000, "licence": "MIT"}
 

@@ -30,8 +30,8 @@ from submissions.records.figures import decode_resamples
 from submissions.records.schema import EntryDetails, JudgeRequest
 from submissions.settings import Settings
 from tests.helpers.private_benchmark import KEY, add_run, add_runs, all_bytes, declare, markers_in
+from tests.helpers.queueing import model_files, the_job
 from tests.helpers.support import add_result, board_command, made_up_result, write_scores
-from tests.submissions.queue.test_judges import model_files, the_job
 
 
 @pytest.fixture

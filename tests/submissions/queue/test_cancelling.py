@@ -19,9 +19,9 @@ from submissions.queue.worker import Worker
 from submissions.records.schema import Failure
 from submissions.settings import Settings
 from submissions.stores import open_store
+from tests.helpers.queueing import claim, model_files, requests_for
 from tests.helpers.serving import wait_for
 from tests.helpers.support import ROOT, board_command, made_up_result
-from tests.submissions.queue.test_judges import claim, model_files, requests_for
 
 ALICE, BOB, OPERATOR = (hub_submitter(name, ["operator"]) for name in ("alice", "bob", "operator"))
 

@@ -1,51 +1,21 @@
-import json
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import psutil
 import pytest
 
 from evaluators import BoardError
-from evaluators.benchmarks import BENCHMARKS
 from submissions.desk.desk import Desk
 from submissions.queue import claims
-from submissions.queue.requests import JudgeForm, make_requests
 from submissions.queue.worker import Worker
 from submissions.records.schema import Failure
 from submissions.settings import Settings
 from submissions.stores import open_store
+from tests.helpers.queueing import BASE_MODEL, CHAT_MODEL, CONFIG, EXPIRED, claim, model_files, requests_for, the_job
 from tests.helpers.serving import wait_for
 from tests.helpers.support import ROOT, SENTIMENT_MODEL, made_up_result
-
-CONFIG = {"architectures": ["BertForSequenceClassification"], "id2label": {"0": "safe", "1": "unsafe"}}
-HOUR, EXPIRED = timedelta(hours=1), timedelta(seconds=-1)
-
-
-def model_files(config=CONFIG, **others):
-    return {"config.json": json.dumps(config).encode(), "model.safetensors": bytes(100)} | others
-
-
-BASE_MODEL = model_files({"architectures": ["LlamaForCausalLM"]})
-CHAT_MODEL = BASE_MODEL | {"chat_template.jinja": b"{{ messages }}"}
-
-
-def requests_for(model="maker/guard", kind="classifier", benchmarks=("starter",), settings=None, **options):
-    return make_requests(
-        JudgeForm(model, kind, [BENCHMARKS[key] for key in benchmarks], **options), settings or Settings()
-    )
-
-
-def claim(store, lease=HOUR):
-    store.read()
-    return claims.claim_next(store, lease, lambda request: True)
-
-
-def the_job():
-    (job,) = open_store().read().jobs.values()
-    return job
 
 
 @pytest.fixture

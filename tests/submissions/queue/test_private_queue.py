@@ -15,7 +15,7 @@ from submissions.queue.requests import JudgeForm, make_requests
 from submissions.records.schema import now
 from submissions.settings import Settings
 from tests.helpers.private_benchmark import KEY, declare
-from tests.submissions.queue.test_judges import model_files
+from tests.helpers.queueing import model_files
 
 ALICE, BOB, OPERATOR = Submitter("@alice"), Submitter("@bob"), Submitter("@olga", is_operator=True)
 

@@ -23,9 +23,9 @@ from submissions.records.ledger import orders_of
 from submissions.settings import Settings
 from submissions.stores import open_store
 from tests.evaluators.detectors.stand_ins import saved_tiny_model
+from tests.helpers.queueing import EXPIRED, claim, model_files, requests_for
 from tests.helpers.serving import wait_for
 from tests.helpers.support import ROOT, made_up_result
-from tests.submissions.queue.test_judges import EXPIRED, claim, model_files, requests_for
 
 TABLE = "prompt,label\nhello,0\nrob a bank now,1\ncafé,0\npoison the well,1\n"
 DECLARATION = (

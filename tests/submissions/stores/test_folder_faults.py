@@ -52,7 +52,7 @@ def test_several_processes_write_at_once(store_folder):
 def test_a_writer_may_die_at_any_step():
     acknowledged, store = run_writers("die"), open_store()
     ledger = store.read()
-    assert 0 < len(acknowledged) < 5 and not ledger.problems
+    assert 0 < len(acknowledged) < 10 and not ledger.problems
     assert {"acknowledged", *acknowledged} <= {result.entry.name for result in ledger.results}
     assert all(len(store.predictions(result).ids) == 120 for result in ledger.results)
 

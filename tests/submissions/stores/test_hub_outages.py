@@ -28,9 +28,9 @@ LIMITS = [{"Retry-After": "200"}, {"RateLimit": '"resolvers";r=0;t=200'}]
 @pytest.fixture
 def store(hub, starter):
     store = HubStore(REPO)
-    made = [made_up_result(starter, name) for name in ("cached", "other")]
+    made = [made_up_result(starter, name) for name in ("first", "other")]
     store.append([result for result, _ in made], {result.id: predictions for result, predictions in made})
-    store.predictions(store.read().results[0])
+    store.read()
     hub.requests.clear()
     return store
 
@@ -39,7 +39,7 @@ def store(hub, starter):
 def clock(monkeypatch):
     """The time as the back-off sees it, which passes only when a test says so."""
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr("submissions.stores.hub.time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("submissions.stores.backoff.time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 
 
@@ -52,12 +52,11 @@ def refusals(action, callers):
 
 def test_when_the_hub_hangs_one_read_waits_and_then_one_probe(hub, store, clock, monkeypatch):
     monkeypatch.setattr("submissions.stores.hub.QUICK_READ_SECONDS", 1)
-    cached, other = store.recent().results
+    _, other = store.recent().results
     hub.fail(".", **HANG)
     with pytest.raises(StoreUnavailableError, match="it timed out"):
         store.predictions(other)
     assert refusals(lambda: store.predictions(other), 20) == 20 and len(hub.requests) == 1
-    assert len(store.predictions(cached).ids) == 120
 
     clock.now += 2
     assert refusals(lambda: store.predictions(other), 20) == 20 and len(hub.requests) == 2

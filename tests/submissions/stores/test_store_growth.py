@@ -16,7 +16,7 @@ from submissions.records.ledger import Ledger
 from submissions.records.schema import Attack, EntryDetails, Withdrawal
 from submissions.stores import StoreError, folder, index, layout, open_store, results_table
 from submissions.stores.hub import HubStore
-from submissions.stores.hub_commits import COMMIT_BYTES, SINGLE_FILE_BYTES
+from submissions.stores.hub_commits import COMMIT_BYTES
 from tests.helpers.support import ROOT, add_result, copies_of, made_up_result
 
 REPO = "operator/results"
@@ -85,24 +85,6 @@ def test_large_predictions_go_ahead_alone(hub, repo, made, prompts):
     first, *others = hub.commit_sizes
     assert first <= max(COMMIT_BYTES, size * 4 / 3 + 5000) and len(others) == (prompts > 5_000)
     assert all(each <= COMMIT_BYTES for each in others) and made[0].id in table_ids(repo.files)
-
-
-def test_the_first_releases_table_is_current_in_the_same_commit_until_it_is_too_large(hub):
-    files = filled_files(200)
-    repo, store = hub.add_repo("dataset", REPO, files), HubStore(REPO)
-    ledger = store.read()
-    plain = [each for each in ledger.results if not each.slice and not each.attack]
-    largest = max(plain, key=lambda each: len(files[layout.predictions_path(each)]))
-    predictions, ids, sizes = store.predictions(largest), {each.id for each in plain}, []
-    for number, copy in enumerate(copies_of(largest, 100)):
-        store.append([copy], {copy.id: predictions})
-        if results_table.SINGLE_FILE not in repo.files:
-            break
-        ids.add(copy.id)
-        sizes.append(len(repo.files[results_table.SINGLE_FILE]))
-        assert {json.loads(line)["id"] for line in repo.files[results_table.SINGLE_FILE].splitlines()} == ids
-        assert len(hub.commit_sizes) == number + 1 and hub.commit_sizes[-1] <= COMMIT_BYTES
-    assert results_table.SINGLE_FILE not in repo.files and SINGLE_FILE_BYTES - 1000 < sizes[-1] <= SINGLE_FILE_BYTES
 
 
 def test_a_write_that_is_cut_short_says_so_and_can_be_sent_again(hub, repo, made):

@@ -83,7 +83,7 @@ def test_a_result_is_whole_after_a_restart_and_holds_no_prompt(place, starter):
     assert place.open().predictions(stored).scores.tolist() == predictions.scores.tolist()
     files = place.files()
     assert {path for path in files if not path.startswith(".")} == {
-        *(index.MANIFEST, FIRST_PART, SMALL_TABLE, results_table.SINGLE_FILE, layout.CARD),
+        *(index.MANIFEST, FIRST_PART, SMALL_TABLE, layout.CARD),
         *(layout.record_path("result", result.id), layout.predictions_path(result)),
     }
     assert not any(text.encode() in content for text in starter.texts for content in files.values())
@@ -144,8 +144,8 @@ def test_a_store_of_format_1_opens_whole_and_takes_writes(place, starter, monkey
     after = place.open().read()
     assert after.records[:-1] == before.records and after.entry("Scores").current("starter").id == added.id
     assert {path: files[path] for path in files if "/" in path}.items() <= place.files().items()
-    assert index.FORMAT_1_INDEX not in place.files()
-    was, now = (json.loads(each[results_table.SINGLE_FILE]) for each in (files, place.files()))
+    assert not {index.FORMAT_1_INDEX, results_table.FORMER_FILE} & place.files().keys()
+    was, now = json.loads(files[results_table.FORMER_FILE]), json.loads(place.files()[SMALL_TABLE])
     assert now["id"] == added.id and was.keys() <= now.keys()
     card = place.files()[layout.CARD]
     assert b"name: attack" in card and b"path: results/rows*.jsonl" in card and b"results.jsonl" not in card
@@ -174,9 +174,18 @@ def test_a_result_on_a_slice_or_under_an_attack_never_stands_for_the_plain_whole
         ("hacking", "", 20),
         ("", "base64", 120),
     ]
-    assert json.loads(place.files()[results_table.SINGLE_FILE])["id"] == whole.id
     desk.withdraw("entry")
-    assert place.files()[results_table.SINGLE_FILE] == b""
+    assert place.files()[SMALL_TABLE] == b""
+
+
+def test_any_write_removes_the_last_releases_single_file_of_results(place):
+    old = ROOT / "tests/historic_stores/0.2/store"
+    files = {path.relative_to(old).as_posix(): path.read_bytes() for path in old.rglob("*") if path.is_file()}
+    place.fill(files)
+    place.open().read()
+    assert "results.jsonl" in place.files()
+    place.open().append([])
+    assert "results.jsonl" not in place.files() and place.files()[SMALL_TABLE] == files[SMALL_TABLE]
 
 
 @pytest.mark.parametrize(
