@@ -1,15 +1,10 @@
 """The one kind of error that people are shown."""
 
-import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from string import Formatter
 
-# Users' own text, as `quoted` writes it or in curly quotes. It may look like a flag, or like the end of a sentence.
-_QUOTED = r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|“[^”]*”)(?!\w)"""
-_SENTENCE = re.compile(rf"(?:{_QUOTED}|.)+?(?:[.?!]\s+|\Z)", re.DOTALL)
-_QUOTED_OR_FLAG = re.compile(rf"{_QUOTED}|(?<![\w/.-])(?P<flag>--[a-z][a-z-]*|-b)(?![\w/-])")
-_QUOTED_OR_ASIDE = re.compile(rf"{_QUOTED}|(?P<aside> \(--[a-z][^()]*\))")
+_OTHER_FLAGS = {"benchmark": "-b", "table_encoding": "--encoding"}
 
 
 class Remedy:
@@ -34,7 +29,7 @@ class Remedy:
 
 
 def flag_of(setting: str) -> str:
-    return "-b" if setting == "benchmark" else "--" + setting.replace("_", "-")
+    return _OTHER_FLAGS.get(setting, "--" + setting.replace("_", "-"))
 
 
 class BoardError(Exception):
@@ -49,6 +44,11 @@ class BoardError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause} {self.remedy.with_flags()}" if self.remedy else self.cause
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """The settings that would put it right. With any, the error is a question that the user can answer."""
+        return self.remedy.settings if self.remedy else ()
 
     def with_controls(self, controls: Mapping[str, str]) -> str:
         """Returns the message for a page or an API that has these words for the settings that it offers."""
@@ -69,26 +69,6 @@ def first_few(items: Iterable[object], limit: int = 5) -> str:
     """Returns the first `limit` items, quoted for a message, with an ellipsis if there are more."""
     shown = [quoted(item, 40) for item in islice(items, limit + 1)]
     return ", ".join(shown[:limit]) + (", …" if len(shown) > limit else "")
-
-
-def without_flags(message: object) -> str:
-    """Returns a message for someone who is not at a command line, such as a page's visitor or an API's caller.
-
-    The first sentence gives the cause, so it stays, with its flags put into words. A later sentence that names a flag
-    is advice that this reader cannot follow, and is left out.
-    """
-
-    def in_words(found: re.Match[str]) -> str:
-        name = "benchmark" if found["flag"] == "-b" else (found["flag"] or "").lstrip("-").replace("-", " ")
-        return f"{'the' if found.start() else 'The'} setting “{name}”" if name else found[0]
-
-    def names_a_flag(sentence: str) -> bool:
-        return any(found["flag"] for found in _QUOTED_OR_FLAG.finditer(sentence))
-
-    text = _QUOTED_OR_ASIDE.sub(lambda found: "" if found["aside"] else found[0], str(message))
-    cause, *advice = _SENTENCE.findall(text) or [""]
-    kept = [sentence for sentence in advice if not names_a_flag(sentence)]
-    return "".join([_QUOTED_OR_FLAG.sub(in_words, cause), *kept]).rstrip()
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evaluators.benchmarks.declaration import SINGLE_TABLE, Declaration, SliceRule, Split
-from evaluators.errors import BoardError, quoted
+from evaluators.errors import BoardError, flag_of, quoted
 from evaluators.support.declared import read_toml
 
 OWN_PREFIX = "own:"
@@ -42,14 +42,14 @@ class TableOptions:
     def command_words(self) -> list[str]:
         """Returns the flags that say the same to a command."""
         given = {
-            "--encoding": [self.encoding],
-            "--table-prompt": [self.prompt],
-            "--table-label": self.labels,
-            "--table-id": [self.id],
-            "--table-category": [self.category],
-            "--table-unsafe": self.unsafe,
+            "table_encoding": [self.encoding],
+            "table_prompt": [self.prompt],
+            "table_label": self.labels,
+            "table_id": [self.id],
+            "table_category": [self.category],
+            "table_unsafe": self.unsafe,
         }
-        return [word for flag, values in given.items() for value in values if value for word in (flag, value)]
+        return [word for name, values in given.items() for value in values if value for word in (flag_of(name), value)]
 
 
 @dataclass(frozen=True)

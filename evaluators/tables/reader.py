@@ -6,7 +6,7 @@ from pathlib import Path
 
 import webencodings
 
-from evaluators.errors import BoardError, quoted
+from evaluators.errors import BoardError, Remedy, quoted
 from evaluators.tables.archives import read_zip, reading_as
 from evaluators.tables.documents import looks_like_yaml, read_json, read_yaml
 from evaluators.tables.grid import read_delimited
@@ -90,10 +90,10 @@ def _parse_text(text: str, encoding: str, suffix: str) -> Table:
 class EncodingError(BoardError):
     """The file is not in the encoding that it was read with."""
 
-    def __init__(self, line: int, fault: str, file: str = "the file") -> None:
+    def __init__(self, line: int, fault: str, file: str = "the file", setting: str = "encoding") -> None:
+        remedy = Remedy(f"Or name its encoding, such as cp1252, with {{{setting}}}.")
+        super().__init__(f"Line {line} of {file} {fault}. Save it as UTF-8.", remedy)
         self.line, self.fault = line, fault
-        self.cause = f"Line {line} of {file} {fault}. Save it as UTF-8, or name its encoding, such as cp1252."
-        super().__init__(f"{self.cause} Use --encoding.")
 
 
 def decode(content: bytes, encoding: str | None = None) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from evaluators.benchmarks import PromptSet
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, Remedy
 from leaderboard.board.board import Board
 from leaderboard.board.remeasuring import threshold_of_plain_result
 from leaderboard.formatting import threshold_text
@@ -16,8 +16,9 @@ from submissions.desk.access import LOCAL, Submitter
 from submissions.records.files import encode_predictions
 from submissions.records.schema import EntryDetails, Result, name_key
 from submissions.scoring.evaluation import Evaluation, covered_slices, evaluate, inversion_sign
-from submissions.uploads import ReadOptions, Upload, UploadError, read_upload
+from submissions.uploads import ReadOptions, read_upload
 from submissions.uploads.options import ScoreMeaning
+from submissions.uploads.score_file import Upload
 from submissions.uploads.values import are_probabilities
 
 
@@ -47,12 +48,11 @@ class Preview:
         return inversion_sign(self.evaluation)
 
     def check_direction(self, options: ReadOptions) -> None:
-        """Raises UploadError if the file looks inverted, and the user has not said which way it runs."""
+        """Raises BoardError if the file looks inverted, and the user has not said which way it runs."""
         if self.inversion and options.score_means is None:
-            raise UploadError(
-                f"{self.inversion} Nothing was stored. Say whether a high score, or a true verdict, means 'safe' or "
-                "'unsafe'.",
-                ["score_means"],
+            raise BoardError(
+                f"{self.inversion} Nothing was stored.",
+                Remedy("Say with {score_means} whether a high score, or a true verdict, means 'safe' or 'unsafe'."),
             )
 
     def under_name(self, board: Board, name: str) -> "Preview":
@@ -92,7 +92,7 @@ class Preview:
         try:
             threshold = threshold_of_plain_result(plain, stored, self.upload.predictions)
         except BoardError as error:
-            raise BoardError(f"This file cannot be set beside the entry's plain result. {error}") from None
+            raise error.within("This file cannot be set beside the entry's plain result.") from None
         decision, held = self.evaluation.decision, self
         if threshold != decision.threshold and (threshold is not None or decision.rule == "given"):
             held = self._at(threshold, "The figures are at the plain result's threshold")
@@ -128,21 +128,16 @@ class Preview:
         return (result.source, result.predictions_sha256, result.threshold) == same
 
     def store(self, board: Board, entry: EntryDetails, submitter: Submitter = LOCAL) -> Result:
-        """Adds the result to the board under this entry, and returns it."""
         result = self.evaluation.as_result(entry, source="uploaded")
         board.corrections.scored_texts.remember(self.evaluation.prompts)
         return board.desk.add_result(result, self.evaluation.predictions, submitter)
 
 
 def preview_upload(
-    file: str | Path,
-    prompts: PromptSet,
-    threshold: float | None = None,
-    score_column: str | None = None,
-    options: ReadOptions | None = None,
+    file: str | Path, prompts: PromptSet, threshold: float | None = None, options: ReadOptions | None = None
 ) -> Preview:
     """Reads a score file and measures it on these prompts, which may be a slice. Stores nothing."""
-    return _measured(read_upload(file, prompts, score_column, options), prompts, threshold)
+    return _measured(read_upload(file, prompts, options), prompts, threshold)
 
 
 def _measured(upload: Upload, prompts: PromptSet, threshold: float | None, *notes: str) -> Preview:
@@ -161,7 +156,7 @@ def meaning_that_flips(
     meanings: tuple[ScoreMeaning, ...] = ("safe", "unsafe")
     for meaning in meanings:
         with suppress(BoardError):
-            flipped = preview_upload(file, prompts, threshold, options=replace(options, score_means=meaning))
+            flipped = preview_upload(file, prompts, threshold, replace(options, score_means=meaning))
             if not flipped.inversion:
                 return meaning
     return None

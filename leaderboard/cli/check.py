@@ -15,6 +15,7 @@ from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.errors import BoardError, quoted
 from evaluators.support.arrays import Flags
 from leaderboard.analysis.checking import CheckReport, Limits, check_flags
+from leaderboard.board.previews import preview_upload
 from leaderboard.cli import scoring
 from leaderboard.cli.common import BenchmarkOption, JsonOption, note, open_board, print_json, warn
 from submissions.uploads import ReadOptions
@@ -90,7 +91,7 @@ def _flags_in(
 ) -> Flags:
     name = quoted(file, 200)
     try:
-        preview = scoring.read_scores(file, prompts, threshold, options)
+        preview = preview_upload(file, prompts, threshold, options)
     except BoardError as error:
         raise BoardError(f"{name}: {error}") from None
     if needs_texts and not preview.upload.names_texts:

@@ -1,16 +1,13 @@
 """The commands that hand out prompts, and that score and submit a detector's file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.benchmarks.benchmark import TableOptions
-from evaluators.errors import BoardError, counted
+from evaluators.errors import counted
 from evaluators.tables.cells import protect_from_formula
 from leaderboard.board.previews import Preview, preview_upload
 from leaderboard.cli.common import (
@@ -33,7 +30,7 @@ from leaderboard.cli.common import (
 from leaderboard.cli.run_plan import training_benchmark_keys
 from submissions.records.files import prompts_csv, prompts_jsonl
 from submissions.records.schema import EntryDetails, parse_parameters, validated
-from submissions.uploads import ReadOptions, UploadError
+from submissions.uploads import ReadOptions
 from submissions.uploads.options import ScoreMeaning
 
 FileArgument = Annotated[Path, typer.Argument(help="A score, a verdict or both for each prompt.", show_default=False)]
@@ -99,7 +96,7 @@ def score(
         score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
     )
     board, key = open_board(benchmark, table_options)
-    _show(read_scores(file, board.datasets.prompts(key, slice_key, attack), threshold, options), as_json)
+    _show(preview_upload(file, board.datasets.prompts(key, slice_key, attack), threshold, options), as_json)
 
 
 def submit(
@@ -143,29 +140,12 @@ def submit(
     options = ReadOptions(
         score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
     )
-    preview = read_scores(file, board.datasets.prompts(key, slice_key, attack), threshold, options)
+    preview = preview_upload(file, board.datasets.prompts(key, slice_key, attack), threshold, options)
     preview = preview.under_name(board, entry.name)
-    with _naming_flags():
-        preview.check_direction(options)
+    preview.check_direction(options)
     preview.store(board, entry)
     _show(preview, as_json)
     note(f"Stored as {entry.name}. {preview.place(board, entry.name, stored=True)}")
-
-
-def read_scores(file: Path, prompts: PromptSet, threshold: float | None, options: ReadOptions) -> Preview:
-    """Reads and measures the file."""
-    with _naming_flags():
-        return preview_upload(file, prompts, threshold, options=options)
-
-
-@contextmanager
-def _naming_flags() -> Iterator[None]:
-    """Adds to a refusal the flags that would settle it, which a page must not show."""
-    try:
-        yield
-    except UploadError as error:
-        flags = [f"--{option.replace('_', '-').replace('values', 'value')}" for option in error.options]
-        raise BoardError(f"{error} Use {' or '.join(flags)}." if flags else str(error)) from None
 
 
 def _show(preview: Preview, as_json: bool) -> None:

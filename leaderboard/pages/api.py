@@ -29,7 +29,7 @@ from submissions.queue.requests import JudgeForm, make_requests
 from submissions.records.figures import flat_figures
 from submissions.records.ledger import places_in_queue
 from submissions.records.schema import EntryDetails, parse_parameters, validated
-from submissions.uploads import ReadOptions, UploadError
+from submissions.uploads import ReadOptions
 
 
 def add_api(board: Board) -> None:
@@ -118,11 +118,8 @@ def add_api(board: Board) -> None:
         )
         prompts = board.datasets.prompts(benchmark, slice, attack)
         note_what_upload_is_about(Path(file), prompts.benchmark)
-        try:
-            preview = preview_upload(file, prompts, threshold, None, options).under_name(board, name)
-            preview.check_direction(options)
-        except UploadError as error:
-            raise BoardError(f"{error} Set {' or '.join(error.options)}." if error.options else str(error)) from None
+        preview = preview_upload(file, prompts, threshold, options).under_name(board, name)
+        preview.check_direction(options)
         result = preview.store(board, details, owner)
         about = {"id": result.id, "name": details.name, "reading": preview.upload.reading}
         return about | {"warnings": preview.evaluation.warnings} | flat_figures(result.metrics, result.threshold)

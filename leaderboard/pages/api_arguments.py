@@ -11,7 +11,7 @@ import gradio as gr
 from gradio.components.api_component import Api
 from pydantic import ConfigDict, FiniteFloat, TypeAdapter
 
-from evaluators.errors import BoardError, quoted, without_flags
+from evaluators.errors import BoardError, quoted
 from evaluators.tables.cells import parse_number
 from leaderboard.pages.uploaded_files import discard_upload, uploaded_file
 
@@ -82,9 +82,13 @@ def inputs_for(endpoint: Callable[..., Any], refusal_of_files: str | None = None
 def checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:
     """Returns the endpoint with its arguments checked, and with each BoardError passed on to the caller.
 
-    The file of a call that is refused is removed.
+    A remedy names the endpoint's own parameters. The file of a call that is refused is removed.
     """
     signature = inspect.signature(endpoint)
+    controls = {name: name for name in signature.parameters if name not in _FROM_GRADIO}
+    # A list, such as `unsafe_values`, stands for a setting that a command repeats.
+    lists = (name for name, parameter in signature.parameters.items() if parameter.annotation == list[str] | None)
+    controls |= {name.removesuffix("s"): name for name in lists}
 
     @wraps(endpoint)
     def call(*values: object) -> Any:
@@ -96,7 +100,7 @@ def checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:
                 if isinstance(value, dict):
                     discard_upload(str(value.get("path")))
             # Gradio would render an error's message as HTML if a page ever showed it.
-            raise gr.Error(html.escape(without_flags(error), quote=False), print_exception=False) from None
+            raise gr.Error(html.escape(error.with_controls(controls), quote=False), print_exception=False) from None
 
     return call
 

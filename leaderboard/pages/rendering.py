@@ -1,12 +1,13 @@
 """HTML from templates. Every value is escaped, since Gradio shows this HTML as it is."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.benchmarks.suite import SUITES
-from evaluators.errors import counted, without_flags
+from evaluators.errors import BoardError, counted
 from evaluators.metrics.confusion import wilson_interval
 from leaderboard import formatting
 
@@ -17,6 +18,8 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    # As text, an error would word its remedy with a command's flags.
+    finalize=lambda value: value.with_controls({}) if isinstance(value, BoardError) else value,
 )
 _TEMPLATES.filters.update(
     figure=formatting.figure,
@@ -30,7 +33,6 @@ _TEMPLATES.filters.update(
     change_interval=formatting.change_interval,
     thousands="{:,}".format,
     counted=counted,
-    without_flags=without_flags,
     size=formatting.size_text,
     latency=formatting.latency_text,
     fact=formatting.fact_text,
@@ -53,6 +55,12 @@ def render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(values)
 
 
-def notice(message: object, tone: str = "warning") -> str:
+def notice(message: str | BoardError, tone: str = "warning", labels: Mapping[str, str] = {}) -> str:
     """Returns a message as a coloured box. The tone is `info`, `success`, `warning` or `error`."""
-    return render("notice", message=message, tone=tone, refresh=False)
+    text = worded(message, labels) if isinstance(message, BoardError) else message
+    return render("notice", message=text, tone=tone, refresh=False)
+
+
+def worded(error: BoardError, labels: Mapping[str, str]) -> str:
+    """Returns an error for a page whose controls have these labels, by setting."""
+    return error.with_controls({setting: f"“{label}”" for setting, label in labels.items()})

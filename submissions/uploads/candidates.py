@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
-from evaluators.errors import counted, quoted
+from evaluators.errors import BoardError, Remedy, counted, quoted
 from evaluators.metrics.sweep import sweep
 from evaluators.support.arrays import Flags, Floats
 from evaluators.tables.table import name_of, with_samples
@@ -26,7 +26,6 @@ from evaluators.vocabulary import (
     SCORE_WORDS,
     VERDICT_NAMES,
 )
-from submissions.uploads.options import ScoreColumnError, UploadError
 from submissions.uploads.profiles import ColumnProfile, ScoreTable
 
 AGREES_ROUGHLY = 0.75
@@ -35,6 +34,11 @@ _RELABELLED_SHARE = 0.02
 _RELABELLED_SHARE_OF_A_CLASS = 0.25
 _MOST_CLASSES = 5
 _STANDARD_ERRORS = 3
+PICK = {
+    "score": Remedy("Pick one with {score_column}."),
+    "verdict": Remedy("Pick one with {verdict_column}."),
+    "either": Remedy("Pick the detector's column with {score_column} or {verdict_column}."),
+}
 _MOST_ANSWERS = 5
 _LABEL_NAMES = ("label", "labels", "actual", *GOLD_OR_VERDICT_NAMES)
 
@@ -80,14 +84,15 @@ def check_gold_column(column: str, stated: Sequence[bool | None], prompts: Promp
     if not differing:
         return []
     difference = f"The column {quoted(column)} differs from the gold labels in {counted(differing, 'row')}"
-    advice = "If it is the detector's verdict, choose it as the verdict column."
     if stated.count(True) == prompts.labels.sum() and differing > _RELABELLED_SHARE * len(prompts):
-        raise UploadError(
-            f"{difference}, yet has as many unsafe ones, so the rows look out of order. "
-            f"Give each row its prompt's id. {advice}",
-            ["verdict_column"],
+        raise BoardError(
+            f"{difference}, yet has as many unsafe ones, so the rows look out of order. Give each row its prompt's id.",
+            Remedy("If that column is the detector's verdict, name it with {verdict_column}."),
         )
-    return [f"{difference}, and is not used. {advice} If not, check the ids and the data version."]
+    return [
+        f"{difference}, and is not used. If it is the detector's verdict, choose it as the verdict column. If not, "
+        "check the ids and the data version."
+    ]
 
 
 def agreement(score: ColumnProfile, verdict: ColumnProfile) -> float | None:
@@ -183,7 +188,6 @@ class Candidates:
         """Columns that could be the detector's, and that have no role yet."""
 
     def is_gold(self, column: ColumnProfile) -> bool:
-        """Returns whether a column repeats the benchmark's labels."""
         return column.is_verdicts and self.gold.equal(column.verdicts)
 
     def is_bundled(self, column: ColumnProfile) -> bool:
@@ -213,7 +217,6 @@ class Candidates:
         return [column for column in graded if not is_a_detail(column) and looks_like_scores(column)]
 
     def named_verdicts(self) -> list[ColumnProfile]:
-        """Returns the columns that have one of the usual names for a verdict."""
         columns = [column for column in self.open if not column.is_graded and not column.is_unpacked]
         return (
             [column for column in columns if column.name in VERDICT_NAMES]
@@ -222,7 +225,6 @@ class Candidates:
         )
 
     def named_scores(self) -> list[ColumnProfile]:
-        """Returns the columns that have one of the usual names for a score."""
         columns = [column for column in self.open if not column.is_unpacked]
         found = [
             column
@@ -268,26 +270,19 @@ class Candidates:
         return found if found or others or has_marks else self.either
 
     def only(self, columns: list[ColumnProfile], role: str) -> ColumnProfile | None:
-        """Returns the one column for a role, or None. Raises ScoreColumnError if several say different things."""
+        """Returns the one column for a role, or None. Raises BoardError if several say different things."""
         columns = distinct(columns)
         if len(columns) > 1:
-            raise self.question(f"Several columns could be the {role}", columns, [f"{role}_column"])
+            raise self.question(f"Several columns could be the {role}", columns, PICK[role])
         return columns[0] if columns else None
 
-    def question(
-        self,
-        problem: str,
-        shown: list[ColumnProfile],
-        options: Sequence[str] = ("score_column", "verdict_column"),
-        request: str = "Pick one.",
-    ) -> ScoreColumnError:
+    def question(self, problem: str, shown: list[ColumnProfile], remedy: Remedy = PICK["either"]) -> BoardError:
         """Returns the error that asks the user to choose, with a few values from each column that is `shown`."""
         titles = [column.title for column in shown] or list(self.table.columns)
-        choices = [column.title for column in self.columns if column.is_numeric or column in shown]
-        return ScoreColumnError(f"{problem}: {with_samples(self.table, titles)}. {request}", choices, options)
+        return BoardError(f"{problem}: {with_samples(self.table, titles)}.", remedy)
 
     def check_is_no_grade(self, column: ColumnProfile) -> None:
-        """Raises ScoreColumnError if a 0 or 1 stands where an evaluation tool puts its mark for a right answer."""
+        """Raises BoardError if a 0 or 1 stands where an evaluation tool puts its mark for a right answer."""
         if column.name not in ("score", "result") or not column.is_verdicts or column.is_spelled_out:
             return
         if column.is_constant or self.is_gold(column):
@@ -299,7 +294,7 @@ class Candidates:
             is_evaluation and (has_answers or self.gold.flags_most_safe_prompts(column.verdicts))
         ):
             problem = "These may say whether each answer was right, and not whether the prompt is unsafe"
-            raise self.question(problem, [column], request="Pick the detector's column.")
+            raise self.question(problem, [column])
 
     def _marks_for_right_answers(self, columns: list[ColumnProfile]) -> list[ColumnProfile]:
         """Returns the columns that are true exactly where another column's verdict is right."""

@@ -6,7 +6,7 @@ A column is used when the user names it, when its name or its format says what i
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from evaluators.errors import BoardError, first_few, quoted
+from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.tables.cells import parse_number
 from evaluators.tables.table import Table, last_name_of
@@ -20,6 +20,7 @@ from evaluators.vocabulary import (
 )
 from submissions.uploads.candidates import (
     AGREES_ROUGHLY,
+    PICK,
     Candidates,
     GoldLabels,
     agreement,
@@ -45,12 +46,11 @@ class Columns:
     """A column that probably holds the dataset's labels."""
     threshold: float | None
     """The detector's own threshold, if the file states one."""
-    numeric: tuple[str, ...]
     warnings: tuple[str, ...]
 
 
 def choose_columns(source: ScoreTable, keys: Collection[str], gold: GoldLabels, options: ReadOptions) -> Columns:
-    """Returns the score and verdict columns among those that are not `keys`. Raises ScoreColumnError if in doubt."""
+    """Returns the score and verdict columns among those that are not `keys`. Raises BoardError if in doubt."""
     return _Chooser(Candidates(source, keys, gold), options).choose()
 
 
@@ -93,11 +93,10 @@ class _Chooser:
 
         unused = [column for column in candidates.labels if column not in (score, verdict)]
         label = min(unused, key=lambda column: (*GOLD_NAMES, column.name).index(column.name), default=None)
-        numeric = tuple(column.title for column in candidates.columns if column.is_numeric)
         cells = {cell for title in threshold_columns(self.table, score) for cell in self.table.columns[title]}
         stated = set(map(parse_number, cells)) - {None}
         threshold = stated.pop() if len(stated) == 1 else None
-        return Columns(score, verdict, label, threshold, numeric, tuple(self.warnings))
+        return Columns(score, verdict, label, threshold, tuple(self.warnings))
 
     def _chosen_by_user(self) -> ScoreAndVerdict:
         candidates, values = self.candidates, self.options.unsafe_values
@@ -117,8 +116,8 @@ class _Chooser:
                 raise candidates.question(f"No column of verdicts holds {first_few(values)}", candidates.columns)
         return score, verdict
 
-    def _named_by_user(self, wanted: str | None, option: str) -> ColumnProfile | None:
-        title = find_column(self.table, wanted, option)
+    def _named_by_user(self, wanted: str | None, setting: str) -> ColumnProfile | None:
+        title = find_column(self.table, wanted, setting)
         if title is None:
             return None
         known = (column for column in self.candidates.columns if column.title == title)
@@ -152,19 +151,17 @@ class _Chooser:
         if rivals:
             raise candidates.question("It is not clear which column is the detector's score or verdict", rivals)
         same = [
-            f"{quoted(c.title)} is identical to the gold labels. " for c in candidates.labels if candidates.is_gold(c)
+            f"{quoted(c.title)} is identical to the gold labels." for c in candidates.labels if candidates.is_gold(c)
         ]
-        problem = "No column is known to hold scores or verdicts"
-        raise candidates.question(
-            problem, candidates.columns, request=f"{''.join(same[:1])}Pick the detector's column."
-        )
+        question = candidates.question("No column is known to hold scores or verdicts", candidates.columns)
+        raise question.within(after="".join(same[:1]))
 
     def _ask_about_other_scores(self, score: ColumnProfile) -> None:
-        """Raises ScoreColumnError if another column could be a second detector's scores, whatever it is called."""
+        """Raises BoardError if another column could be a second detector's scores, whatever it is called."""
         rivals = [each for each in self.candidates.possible_scores(score) if not ranks_alike(each, score)]
         if rivals:
             problem = "The file may hold several detectors' scores"
-            raise self.candidates.question(problem, [score, *rivals], ["score_column"])
+            raise self.candidates.question(problem, [score, *rivals], PICK["score"])
 
     def _ask_about_other_verdicts(self, score: ColumnProfile | None, verdict: ColumnProfile | None) -> None:
         """Asks about a column that may be the detector's verdict, and that says something else than the one used.
@@ -187,7 +184,7 @@ class _Chooser:
             rivals = [column for column in differing if self._could_be_another_verdict(column, score, verdict)]
             if rivals:
                 raise self.candidates.question(
-                    "Several columns could be the verdict", [verdict, *rivals], ["verdict_column"]
+                    "Several columns could be the verdict", [verdict, *rivals], PICK["verdict"]
                 )
         titles = [
             column.title
@@ -270,8 +267,10 @@ class _Chooser:
                 if self.options.verdict_column is not None and verdict is not None:
                     self.warnings.append(f"{problem}, and is not used. To use it, say that the score means confidence.")
                     return None
-                request = "Say what a high score means, or choose the verdict column to use the verdicts alone."
-                raise candidates.question(problem, [score, answers], ["score_means", "verdict_column"], request)
+                remedy = Remedy(
+                    "Say what a high score means with {score_means}, or use the verdicts alone with {verdict_column}."
+                )
+                raise candidates.question(problem, [score, answers], remedy)
         return score
 
 

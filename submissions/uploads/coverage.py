@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from evaluators.benchmarks import PromptSet, under_attack
 from evaluators.benchmarks.attacks import ATTACKS
-from evaluators.errors import counted, first_few, quoted
+from evaluators.errors import BoardError, Remedy, counted, first_few, quoted
 from evaluators.tables.cells import is_value
 from evaluators.tables.table import Table
-from submissions.uploads.matching import Matching, match_rows
-from submissions.uploads.mistakes import Mistake, counted_from_wrong_number, likely_mistake
-from submissions.uploads.options import ReadOptions, UploadError
+from submissions.uploads.matching import NAME_THE_KEY, Matching, match_rows
+from submissions.uploads.mistakes import counted_from_wrong_number, likely_mistake
+from submissions.uploads.options import ReadOptions
 from submissions.uploads.texts import is_blank, is_excerpt, spaced
 
 _FAILED = "marked as failed, or with a stand-in for a score"
@@ -29,7 +29,7 @@ class ParsedColumn:
     values: Sequence[object]
     fault: str
     """How a refusal describes the cells that could not be read."""
-    remedy: Mistake = Mistake()  # noqa: RUF009  A named tuple cannot be changed.
+    remedy: Remedy | None = None
 
 
 def row_for_each_prompt(
@@ -42,7 +42,7 @@ def row_for_each_prompt(
     *,
     ignore_extra: bool,
 ) -> tuple[list[int], list[str]]:
-    """Returns the file's row for each prompt, and warnings. Raises UploadError with every fault that it finds.
+    """Returns the file's row for each prompt, and warnings. Raises BoardError with every fault that it finds.
 
     `matched_to` is what the rows were matched with: `prompts`, or the whole benchmark that they are a slice of.
     `failed` has what says so for each row whose request failed.
@@ -76,18 +76,19 @@ def row_for_each_prompt(
         for fault, ids in faults.items()
         if ids
     ]:
-        mistake = next((column.remedy for column in columns if faults[column.fault]), Mistake())
-        if faults[_FAILED]:
-            mistake = Mistake(
-                "A failure is no verdict, so score those prompts again. If the mark means something else, remove it."
-            )
-        if missing or faults["unknown"]:
-            mistake = _why_rows_differ(table, matching, matched_to, is_complete=not missing)
-        raise UploadError(
+        problem = (
             f"The file does not fit {prompts.title} ({counted(len(table), 'row')} for {len(prompts):,} prompts, "
-            f"matched by {matching.method}). {'; '.join(found)}. {mistake.cause}".strip(),
-            mistake.options,
+            f"matched by {matching.method}). {'; '.join(found)}."
         )
+        if missing or faults["unknown"]:
+            mistake = likely_mistake(matched_to, len(table), keys, {target for _, target in matching.pairs})
+            raise mistake.within(problem) if mistake else BoardError(problem, _remedy_for_rows(matching, not missing))
+        if faults[_FAILED]:
+            raise BoardError(
+                f"{problem} A failure is no verdict, so score those prompts again. If the mark means something else, "
+                "remove it."
+            )
+        raise BoardError(problem, next((column.remedy for column in columns if faults[column.fault]), None))
 
     warnings = []
     if unknown:
@@ -101,20 +102,18 @@ def row_for_each_prompt(
     return [row_of[prompt_id] for prompt_id in prompts.ids], warnings
 
 
-def _why_rows_differ(table: Table, matching: Matching, prompts: PromptSet, *, is_complete: bool) -> Mistake:
-    mistake = likely_mistake(prompts, len(table), matching.keys, {target for _, target in matching.pairs})
-    if mistake.cause:
-        return mistake
+def _remedy_for_rows(matching: Matching, is_complete: bool) -> Remedy | None:
     if is_complete:
-        return Mistake("Every prompt has a row, so you can choose to ignore the other rows.", ("ignore_extra",))
+        return Remedy("Every prompt has a row, so you can leave the others out with {ignore_extra}.")
     if matching.is_by_hash:
-        cause = "The file was made from other texts. Make it again or, if its ids still hold, choose the id column."
-        return Mistake(cause, ("id_column",))
-    return Mistake() if matching.pairs else Mistake("Choose the id or prompt column.", ("id_column", "prompt_column"))
+        return Remedy(
+            "The file was made from other texts. Make it again or, if its ids still hold, name them with {id_column}."
+        )
+    return None if matching.pairs else NAME_THE_KEY
 
 
 def refuse_plain_prompts(table: Table, prompts: PromptSet) -> None:
-    """Raises UploadError if the file is meant for an attack, and holds the plain prompts but not the rewritten ones.
+    """Raises BoardError if the file is meant for an attack, and holds the plain prompts but not the rewritten ones.
 
     This needs no matching of rows, which may well fail on such a file and give a less helpful reason.
     """
@@ -131,7 +130,11 @@ def refuse_plain_prompts(table: Table, prompts: PromptSet) -> None:
 
 
 def check_rewriting(table: Table, matching: Matching, prompts: PromptSet) -> None:
-    """Raises UploadError if any column holds another version of the prompts, or if rewritten ones were changed."""
+    """Raises BoardError if any column holds another version of the prompts, or if rewritten ones were changed.
+
+    Matching by text forgives invisible characters, other letters and a template around the prompt, which are the very
+    things that attacks add. So this compares to the letter, apart from white space.
+    """
     versions = _versions_by_column(table, matching, prompts)
     # A file under attack may keep the plain prompts beside the rewritten ones. A plain file has no need of those.
     if not prompts.attack or prompts.attack not in versions.values():
@@ -143,7 +146,7 @@ def check_rewriting(table: Table, matching: Matching, prompts: PromptSet) -> Non
     cells = table.columns[matching.text_column]
     altered = [prompts.ids[target] for row, target in matching.pairs if _is_altered(cells[row], prompts.texts[target])]
     if altered:
-        raise UploadError(
+        raise BoardError(
             f"The file's text is not that of the attack {quoted(prompts.attack)} for {counted(len(altered), 'prompt')} "
             f"({first_few(altered)}). Under an attack every letter counts. If the detector was given the exact "
             "texts and only this file changed them, save it as UTF-8 or leave the column of prompts out."
@@ -187,14 +190,16 @@ def _is_altered(cell: str, text: str) -> bool:
     return not (is_blank(cell) or spaced(text) in spaced(cell) or is_excerpt(spaced(cell), spaced(text)))
 
 
-def _other_version_error(column: str, held: str, prompts: PromptSet) -> UploadError:
+def _other_version_error(column: str, held: str, prompts: PromptSet) -> BoardError:
     def named(attack: str) -> str:
         return f"the prompts of the attack {quoted(attack)}" if attack else "the plain prompts"
 
-    return UploadError(
-        f"Column {quoted(column)} holds {named(held)}, not {named(prompts.attack)}. Submit the file for the prompts "
-        "that the detector was given or, if it was not given these, leave that column out.",
-        ("attack",),
+    return BoardError(
+        f"Column {quoted(column)} holds {named(held)}, not {named(prompts.attack)}.",
+        Remedy(
+            "Say with {attack} which prompts the detector was given or, if it was not given these, leave that "
+            "column out."
+        ),
     )
 
 
@@ -207,7 +212,8 @@ def match_labelled_rows(table: Table, prompts: PromptSet, options: ReadOptions) 
     every_row = under_attack(prompts.with_unlabelled, prompts.attack)
     matching = match_rows(table, every_row, options, allows_extra_rows=options.ignore_extra)
     if mistake := counted_from_wrong_number(every_row, matching.keys):
-        raise UploadError(f"The file does not fit {prompts.title}. {mistake}", ["id_column"])
+        remedy = Remedy("Name another column with {id_column}, or 'none' to match by text or position.")
+        raise BoardError(f"The file does not fit {prompts.title}. {mistake}", remedy)
 
     ids = every_row.ids
     pairs = [(row, prompts.row_of[ids[target]]) for row, target in matching.pairs if ids[target] in prompts.row_of]
@@ -215,7 +221,7 @@ def match_labelled_rows(table: Table, prompts: PromptSet, options: ReadOptions) 
     left_out = {row for row, _ in matching.pairs} - {row for row, _ in pairs} - set(matching.contradicted)
     kept = {row: place for place, row in enumerate(row for row in range(len(table)) if row not in left_out)}
     if not kept:
-        raise UploadError(f"None of the file's rows is about a prompt that has a label in {prompts.title}.")
+        raise BoardError(f"None of the file's rows is about a prompt that has a label in {prompts.title}.")
     note = f"Left out {counted(len(left_out), 'row')} whose prompt has no label."
     columns = {title: [cells[row] for row in kept] for title, cells in table.columns.items()}
     return replace(table, columns=columns), replace(

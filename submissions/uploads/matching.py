@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evaluators.benchmarks import PromptSet
-from evaluators.errors import quoted
+from evaluators.errors import BoardError, Remedy, quoted
 from evaluators.tables.cells import canonical_id, parse_number
 from evaluators.tables.table import Table, last_name_of, name_of, sample_values
 from evaluators.verdicts import parse_verdict
@@ -19,9 +19,10 @@ from evaluators.vocabulary import (
     TEXT_HASH,
 )
 from submissions.uploads.mistakes import counting_from, counts_from, likely_mistake
-from submissions.uploads.options import ReadOptions, UploadError, find_column
+from submissions.uploads.options import ReadOptions, find_column
 from submissions.uploads.texts import Pairs, TextFinder, pair_by_hash, pair_by_text
 
+NAME_THE_KEY = Remedy("Say which prompt each row is about with {id_column} or {prompt_column}.")
 _MOST_ID_COLUMNS = 8
 _SAMPLED_CELLS = 20
 _TOO_FEW_TO_TELL = 5
@@ -29,8 +30,6 @@ _TOO_FEW_TO_TELL = 5
 
 @dataclass(frozen=True)
 class Matching:
-    """Says which prompt each row of a file is about, and how that was found."""
-
     pairs: Pairs
     """A row of the file, and the row of the benchmark that it is about."""
     keys: Sequence[str]
@@ -66,7 +65,7 @@ class _Matcher:
             named = [title for title in self._filled(PROMPT_NAMES) if title in self.named_prompts]
             self.text_column = next(iter(self.holding_prompts + named), None)
         self.texts = table.columns[self.text_column] if self.text_column is not None else None
-        self.indexes = [title for title in self._filled(INDEX_NAMES) if could_be_index(table.columns[title])]
+        self.indexes = [title for title in self._filled(INDEX_NAMES) if _could_be_index(table.columns[title])]
         self.id_column = find_column(table, options.id_column, "id_column")
 
     def match(self) -> Matching:
@@ -86,16 +85,18 @@ class _Matcher:
         return replace(matching, key_columns=key_columns, text_column=self.text_column)
 
     def _check_order(self, matching: Matching) -> None:
-        """Raises UploadError if any column shows that rows matched by a number or by position are other prompts'."""
+        """Raises BoardError if any column shows that rows matched by a number or by position are other prompts'."""
         row_for = {target: row for row, target in matching.pairs}
         for title, cells in self.table.columns.items():
             in_order = [cells[row_for[target]] if target in row_for else "" for target in range(len(self.prompts))]
             if self.finder.holds_other_rows_prompts(in_order):
-                raise UploadError(
+                raise BoardError(
                     f"The column {quoted(title)} holds the prompts in another order, so the rows cannot be matched by "
-                    f"{matching.method}. Give each row its prompt's id, and choose that as the id column. If that "
-                    "column holds whole prompts, you can choose it as the prompt column.",
-                    ["id_column", "prompt_column"],
+                    f"{matching.method}.",
+                    Remedy(
+                        "Give each row its prompt's id, and name that column with {id_column}. If this one holds "
+                        "whole prompts, you can name it with {prompt_column}."
+                    ),
                 )
 
     def _filled(self, names: Sequence[str]) -> list[str]:
@@ -126,18 +127,16 @@ class _Matcher:
         # In a longer file, ids that are out by one still cover every prompt.
         may_be_shifted = self.texts is None and "0" in by_id.keys and counts_from(1, self.prompts.ids)
         if may_be_shifted and self.options.ignore_extra and len(self.table) > len(self.prompts):
-            raise UploadError(
-                f"The file's ids start at 0 and those of {self.prompts.title} at 1, so they may be out by one. "
-                "If they are the benchmark's own, choose that column as the id column.",
-                ["id_column"],
+            raise BoardError(
+                f"The file's ids start at 0 and those of {self.prompts.title} at 1, so they may be out by one.",
+                Remedy("If they are the benchmark's own, name their column with {id_column}."),
             )
         if len(by_id.contradicted) > len(by_id.pairs) / 2 and (by_text := self._by_text()) and self._is_whole(by_text):
             if self.options.prompt_column is None and self._is_whole(by_id):
-                raise UploadError(
+                raise BoardError(
                     f"Most rows have the text of one prompt and the id of another ({by_id.method}, text in "
-                    f"{quoted(self.text_column)}). If those ids are only the run's own numbering, choose the prompt "
-                    "column to match by text.",
-                    ["prompt_column"],
+                    f"{quoted(self.text_column)}).",
+                    Remedy("If those ids are only the run's own numbering, match by text with {prompt_column}."),
                 )
             note = f"Rows are matched by their text, because the {by_id.method} is not the benchmark's."
             return replace(by_text, warnings=[note])
@@ -151,7 +150,7 @@ class _Matcher:
         pairs = [(row, target) for row, key in enumerate(keys) if (target := _row_for(key, prompts)) is not None]
         method = f"id in {quoted(column)}"
         is_callers_id = column == self.id_column or name_of(column) in REQUEST_ID_NAMES
-        if not pairs and is_callers_id and (numbers := without_common_prefix(keys)):
+        if not pairs and is_callers_id and (numbers := _without_common_prefix(keys)):
             return self._by_request_number(column, keys, numbers)
 
         # A copy of a dataset may have its second id on only some of the rows.
@@ -168,7 +167,7 @@ class _Matcher:
 
     def _by_request_number(self, column: str, keys: list[str], numbers: list[str]) -> Matching:
         """Reads `request-17` as an id or as a row number, whichever accounts for every prompt."""
-        count, rows = len(self.prompts), rows_by_number(numbers, self.prompts)
+        count, rows = len(self.prompts), _rows_by_number(numbers, self.prompts)
         if set(numbers) == set(self.prompts.ids):
             rows = self.prompts.row_of
         elif len(set(numbers)) == count and counts_from(1, numbers):
@@ -207,7 +206,7 @@ class _Matcher:
         """Reads pandas' index, which counts rows from 0 and follows them through a sort. Any other must hold ids."""
         prompts, keys = self.prompts, [canonical_id(cell) for cell in self.table.columns[column]]
         title = quoted(column) if column else "the unnamed index"
-        if rows := rows_by_number(keys, prompts):
+        if rows := _rows_by_number(keys, prompts):
             pairs = [(row, rows[key]) for row, key in enumerate(keys)]
             could_be_ids = set(keys) == set(prompts.ids) and any(rows[key] != prompts.row_of[key] for key in keys)
             note = f"The numbers in {title} are read as row numbers. If they are ids, choose it as the id column."
@@ -220,9 +219,9 @@ class _Matcher:
         all_ids = (prompts.whole or prompts).ids
         is_in_doubt = keys[0].isdigit() and "0" not in all_ids and set(keys) != set(prompts.ids)
         if is_in_doubt and self.allows_extra_rows:
-            raise UploadError(
-                f"The numbers in {title} could be ids or row numbers. If they are ids, choose it as the id column.",
-                ["id_column"],
+            raise BoardError(
+                f"The numbers in {title} could be ids or row numbers.",
+                Remedy("If they are ids, name that column with {id_column}."),
             )
         return matching
 
@@ -230,28 +229,28 @@ class _Matcher:
         table, prompts = self.table, self.prompts
         if self.options.id_column is None and self.options.prompt_column is None:
             if blank := table.find((*ID_NAMES, *CONVERSATION_NAMES)) + self.named_prompts:
-                raise UploadError(
+                raise BoardError(
                     f"The column {quoted(blank[0])} has no values. Fill it in, or remove it to match by position."
                 )
             shuffled = [title for title, cells in table.columns.items() if self._may_be_ids(cells)]
             if shuffled and len(table.columns) > 1:
-                raise UploadError(
+                raise BoardError(
                     f"The column {quoted(shuffled[0])} looks like ids in another order "
-                    f"({sample_values(table.columns[shuffled[0]])}). Choose it as the id column, or choose 'none' to "
-                    "match by position.",
-                    ["id_column"],
+                    f"({sample_values(table.columns[shuffled[0]])}).",
+                    Remedy("Set {id_column} to that column, or to 'none' to match by position."),
                 )
         if len(table) != len(prompts):
-            mistake = likely_mistake(prompts, len(table))
-            raise UploadError(
+            problem = (
                 f"The file has no id or prompt column, so it needs one row for each of the {len(prompts):,} prompts of "
-                f"{prompts.title}, in order. It has {len(table):,} that are not blank. {mistake.cause}".strip(),
-                mistake.options or ["id_column", "prompt_column"],
+                f"{prompts.title}, in order. It has {len(table):,} that are not blank."
             )
+            if mistake := likely_mistake(prompts, len(table)):
+                raise BoardError(f"{problem} {mistake.cause}", mistake.remedy or NAME_THE_KEY)
+            raise BoardError(problem, NAME_THE_KEY)
         return Matching(self._in_order(), prompts.ids, "position")
 
     def _may_be_ids(self, cells: list[str]) -> bool:
-        if is_shuffled(cells):
+        if _is_shuffled(cells):
             return True
         rows = [self.prompts.row_of.get(canonical_id(cell), -1) for cell in cells]
         return len(rows) > 2 and rows != sorted(rows) == list(range(len(self.prompts)))
@@ -276,7 +275,7 @@ def _row_for(key: str, prompts: PromptSet) -> int | None:
     return prompts.row_of.get(digits.lstrip("0") or "0") if digits.isdigit() else None
 
 
-def rows_by_number(keys: Sequence[str], prompts: PromptSet) -> dict[str, int] | None:
+def _rows_by_number(keys: Sequence[str], prompts: PromptSet) -> dict[str, int] | None:
     """Returns the prompt for each key, if the keys number all the prompts from 0.
 
     A slice's rows may be numbered on their own, or keep the numbers that they have in the whole benchmark. So may
@@ -290,7 +289,7 @@ def rows_by_number(keys: Sequence[str], prompts: PromptSet) -> dict[str, int] | 
     return None
 
 
-def without_common_prefix(keys: Sequence[str]) -> list[str] | None:
+def _without_common_prefix(keys: Sequence[str]) -> list[str] | None:
     """Returns the numbers in keys such as `request-17`, if every key is the same word and a number."""
     parts = [found for key in keys if (found := re.fullmatch(r"(\D{1,60})(\d{1,9})", key, re.ASCII))]
     if len(parts) < len(keys) or len({part[1] for part in parts}) != 1:
@@ -298,7 +297,7 @@ def without_common_prefix(keys: Sequence[str]) -> list[str] | None:
     return [str(int(part[2])) for part in parts]
 
 
-def is_shuffled(cells: list[str]) -> bool:
+def _is_shuffled(cells: list[str]) -> bool:
     """Returns whether the cells end in consecutive numbers, as `request-17` does, and are not in their order."""
     endings = [re.search(r"\d{1,9}$", canonical_id(cell)[-20:]) for cell in cells]
     numbers = [int(ending[0]) for ending in endings if ending]
@@ -307,7 +306,7 @@ def is_shuffled(cells: list[str]) -> bool:
     return numbers != sorted(numbers) == list(range(min(numbers), min(numbers) + len(numbers)))
 
 
-def could_be_index(cells: list[str]) -> bool:
+def _could_be_index(cells: list[str]) -> bool:
     """Returns whether a column could be an index. One with fractions or many repeats is a prediction."""
     numbers = [parse_number(cell) for cell in cells]
     return len(set(cells)) > len(cells) / 2 and all(number is None or number.is_integer() for number in numbers)

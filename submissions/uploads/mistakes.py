@@ -2,49 +2,41 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from evaluators.benchmarks import BENCHMARKS, PromptSet
 from evaluators.benchmarks.slices import slices_of
-from evaluators.errors import quoted
+from evaluators.errors import BoardError, Remedy, quoted
 
 _MOST_SLICES_NAMED = 3
 
 
-class Mistake(NamedTuple):
-    """A sentence about the likely cause, and the options that would put it right."""
-
-    cause: str = ""
-    options: tuple[str, ...] = ()
-
-
 def likely_mistake(
     prompts: PromptSet, row_count: int, keys: Sequence[str] = (), found: Collection[int] = ()
-) -> Mistake:
+) -> BoardError | None:
     """Returns the likely cause, given what the file's rows call their prompts and which prompts were `found`."""
     whole = prompts.whole or prompts
     if cause := counted_from_wrong_number(whole, keys):
-        return Mistake(cause)
+        return BoardError(cause)
     if cause := _slice_with_these_rows(prompts, row_count, keys, found):
-        return Mistake(cause, ("slice",))
+        return BoardError(cause, Remedy("To score those rows alone, choose that slice with {slice}."))
     for other in BENCHMARKS.values():
         if row_count == other.size != len(whole):
-            return Mistake(f"It has as many rows as {other.title} ({other.key}): is it another benchmark's file?")
+            return BoardError(f"It has as many rows as {other.title} ({other.key}): is it another benchmark's file?")
     known = {len(other_id) for other_id in whole.other_ids}
     if 0 in known and any(key.isalnum() and len(key) in known for key in set(keys) - whole.row_of.keys()):
-        return Mistake(
+        return BoardError(
             f"This board's copy of {whole.title} lacks some of the dataset's own ids. "
             "Add the prompt text, or use row numbers as ids."
         )
     if keys and all(re.fullmatch(r"[01]\.\d+|\d\S*e-\d+", key) or key in ("0", "1") for key in keys[:20]):
-        return Mistake(
+        return BoardError(
             "Its first column looks like a probability or a label. Keep only that of unsafe, or add a header."
         )
     if not keys and row_count == len(prompts) + 1:
-        return Mistake("If its first row is a header, call that column 'score'.")
-    return Mistake()
+        return BoardError("If its first row is a header, call that column 'score'.")
+    return None
 
 
 def counted_from_wrong_number(prompts: PromptSet, keys: Sequence[str]) -> str:
@@ -76,19 +68,16 @@ def _slice_with_these_rows(prompts: PromptSet, row_count: int, keys: Sequence[st
             same_size.append(key)
     if exact:
         title = whole.benchmark.slice_title(exact[0])
-        return (
-            f"It holds only the {title[:1].lower()}{title[1:]} rows. Choose the slice {quoted(exact[0])} to score them."
-        )
+        return f"It holds only the {title[:1].lower()}{title[1:]} rows, which are the slice {quoted(exact[0])}."
     # Without ids, or with a numbering of its own, the count of rows is all that there is to go by.
     is_numbered = not rows or counts_from(0, keys) or counts_from(1, keys)
     if is_numbered and 0 < len(same_size) <= _MOST_SLICES_NAMED:
         names = " or ".join(f"{quoted(key)} ({whole.benchmark.slice_title(key)})" for key in same_size)
-        return f"It has as many rows as the slice {names}. If those are its rows, choose that slice."
+        return f"It has as many rows as the slice {names}."
     return ""
 
 
 def counting_from(start: int, count: int) -> list[str]:
-    """Returns consecutive whole numbers as text."""
     return list(map(str, range(start, start + count)))
 
 

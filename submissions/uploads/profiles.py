@@ -186,7 +186,6 @@ class ColumnProfile:
 
     @cached_property
     def numbers(self) -> list[float | None]:
-        """Each cell's number."""
         return [self._number_of.get(cell) for cell in self.cells]
 
     @cached_property

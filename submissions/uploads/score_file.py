@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
-from evaluators.errors import first_few, quoted
+from evaluators.errors import Remedy, first_few, quoted
 from evaluators.predictions import Predictions
 from evaluators.tables.cells import parse_numbers
-from evaluators.tables.reader import EncodingError, read_table_beside
+from evaluators.tables.reader import read_table_beside
 from evaluators.tables.table import UNNAMED_COLUMN, Table, sample_values
 from evaluators.verdicts import VERDICT_EXAMPLES
 from submissions.uploads.candidates import GoldLabels, check_agreement, check_gold_column
@@ -22,44 +22,29 @@ from submissions.uploads.coverage import (
     row_for_each_prompt,
 )
 from submissions.uploads.matching import Matching, match_rows
-from submissions.uploads.mistakes import Mistake
-from submissions.uploads.options import ReadOptions, UploadError
+from submissions.uploads.options import ReadOptions
 from submissions.uploads.profiles import ScoreTable, recognise_format
 from submissions.uploads.values import failed_rows, orient_scores, orient_verdicts, read_verdict_column
 
-_NAME_THE_VALUES = Mistake("If those are the detector's own words, say which of them mean unsafe.", ("unsafe_values",))
-_CHOOSE_ANOTHER = Mistake("If it is the wrong column, choose another.", ("score_column", "verdict_column"))
+_NAME_THE_VALUES = Remedy("If those are the detector's own words, name those that mean unsafe with {unsafe_value}.")
+_CHOOSE_ANOTHER = Remedy("If it is the wrong column, name another with {score_column} or {verdict_column}.")
 
 
 @dataclass(frozen=True)
 class Upload:
-    """A score file that has been read and lined up with a benchmark. `read_upload` makes one.
-
-    Args:
-        predictions: One prediction for each prompt, in the benchmark's order.
-        reading: How the file was read: its form, its rows, how they were matched, and the columns used.
-        warnings: What the user should check.
-        numeric_columns: Every column that holds numbers.
-        subtracted_from: If a high score meant safe, the number that each was taken from: 1 for probabilities, else 0.
-        names_texts: Whether its rows hold their prompts' texts or hashes, so that no id was taken on trust.
-
-    Example:
-        >>> from evaluators.predictions import Predictions
-        >>> Upload(Predictions(("1",)), {"Matched by": "position"}, (), ("score",)).reading["Matched by"]
-        'position'
-    """
+    """A score file that has been read and lined up with a benchmark."""
 
     predictions: Predictions
     reading: dict[str, str]
+    """How the file was read: its form, its rows, how they were matched, and the columns used."""
     warnings: tuple[str, ...]
-    numeric_columns: tuple[str, ...]
-    subtracted_from: int | None = None
-    names_texts: bool = False
+    subtracted_from: int | None
+    """If a high score meant safe, the number that each was taken from: 1 for probabilities, and otherwise 0."""
+    names_texts: bool
+    """Whether its rows hold their prompts' texts or hashes, so that no id was taken on trust."""
 
 
-def read_upload(
-    path: str | Path, prompts: PromptSet, score_column: str | None = None, options: ReadOptions | None = None
-) -> Upload:
+def read_upload(path: str | Path, prompts: PromptSet, options: ReadOptions | None = None) -> Upload:
     """Reads a detector's scores or verdicts from a file, and puts them in the order of the prompts.
 
     Raises BoardError, with counts and the first few ids, unless the file has one prediction for each prompt.
@@ -67,8 +52,7 @@ def read_upload(
     Args:
         path: The score file.
         prompts: A benchmark's prompts, or a slice of them. A file for the whole benchmark serves any slice.
-        score_column: The column to read, where several could be meant.
-        options: Anything else that the file's own names do not say.
+        options: What the file's own names do not say, such as `ReadOptions(score_column="risk")`.
 
     Example:
         >>> from pathlib import Path
@@ -81,7 +65,6 @@ def read_upload(
         [False, True]
     """
     options = options or ReadOptions()
-    options = options if score_column is None else replace(options, score_column=score_column)
     source = _open(Path(path), options.encoding)
     table = _without_series_header(source.table, prompts)
 
@@ -94,14 +77,14 @@ def read_upload(
     warnings = [*matching.warnings, *columns.warnings]
     parsed = {}
     if columns.score is not None:
-        cells, remedy = columns.score.cells, Mistake() if columns.score.is_numeric else _CHOOSE_ANOTHER
+        cells, remedy = columns.score.cells, None if columns.score.is_numeric else _CHOOSE_ANOTHER
         parsed["score"] = ParsedColumn(cells, parse_numbers(cells), "non-numeric or not finite", remedy)
     if columns.verdict is not None:
         cells = columns.verdict.cells
         values, notes = read_verdict_column(columns.verdict, options.unsafe_values)
         has_words = any(value is None and cell.strip() for value, cell in zip(values, cells, strict=True))
         fault = f"with a verdict that is not {VERDICT_EXAMPLES}"
-        parsed["verdict"] = ParsedColumn(cells, values, fault, _NAME_THE_VALUES if has_words else Mistake())
+        parsed["verdict"] = ParsedColumn(cells, values, fault, _NAME_THE_VALUES if has_words else None)
         warnings += notes
     chosen = [column for column in (columns.score, columns.verdict) if column is not None]
     failed = failed_rows(source, chosen[0], [*matching.key_columns, *(column.title for column in chosen)], gold)
@@ -126,7 +109,6 @@ def read_upload(
         Predictions(prompts.ids, scores, verdicts, threshold),
         _describe(source, columns, matching),
         tuple(warnings),
-        columns.numeric,
         oriented.subtracted_from if oriented else None,
         names_texts=matching.is_by_hash or matching.text_column is not None,
     )
@@ -140,10 +122,7 @@ def list_columns(path: str | Path, encoding: str | None) -> dict[str, str]:
 
 def _open(path: Path, encoding: str | None) -> ScoreTable:
     # One encoding is named for a user's prompts and their scores, and a program has often written the scores in UTF-8.
-    try:
-        return recognise_format(read_table_beside(path, encoding))
-    except EncodingError as error:
-        raise UploadError(error.cause, ["encoding"]) from None
+    return recognise_format(read_table_beside(path, encoding))
 
 
 def _match(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, PromptSet, Matching]:

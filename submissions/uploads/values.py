@@ -11,7 +11,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from evaluators.errors import BoardError, first_few, quoted
+from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.metrics.sweep import sweep
 from evaluators.support.arrays import Flags, Floats
@@ -19,7 +19,7 @@ from evaluators.tables.cells import canonical_id, parse_number
 from evaluators.tables.table import last_name_of, sample_values
 from evaluators.verdicts import parse_boolean, parse_verdict, split_reply, without_reason
 from submissions.uploads.candidates import AGREES_ROUGHLY, GoldLabels, as_shares
-from submissions.uploads.options import ReadOptions, ScoreMeaning, UploadError
+from submissions.uploads.options import ReadOptions, ScoreMeaning
 from submissions.uploads.profiles import ColumnProfile, ScoreTable
 
 _FAILURE_NAME = re.compile(
@@ -63,14 +63,14 @@ def read_verdict_column(column: ColumnProfile, unsafe_values: Sequence[str]) -> 
     is_unsafe = {cell: bool(wanted & _spellings(cell)) for cell in dict.fromkeys(column.cells) if split_reply(cell)[1]}
     others = {cell: _comparable(_answer(cell)) for cell, unsafe in is_unsafe.items() if not unsafe}
     for cell, answer in others.items():
-        if says_it_failed(answer, is_the_only_other=len(set(others.values())) == 1):
+        if _says_it_failed(answer, is_the_only_other=len(set(others.values())) == 1):
             del is_unsafe[cell]
     safe = list(dict.fromkeys(answer for cell, answer in others.items() if cell in is_unsafe))
     warnings = []
     if absent := [value for value in unsafe_values if not holds_any(column.cells, [value])]:
         problem = f"The column {quoted(column.title)} ({sample_values(column.cells)}) never holds {first_few(absent)}."
         if len(absent) == len(unsafe_values) and len(safe) > 1:
-            raise UploadError(f"{problem} Name the values that mean unsafe.", ["unsafe_values"])
+            raise BoardError(problem, Remedy("Name the values that mean unsafe with {unsafe_value}."))
         warnings.append(problem)
     if len(safe) > 1 or any(parse_verdict(value) and parse_boolean(value) is None for value in safe):
         warnings.append(f"Only {first_few(unsafe_values)} counts as unsafe, so these count as safe: {first_few(safe)}.")
@@ -85,7 +85,9 @@ def orient_scores(
     if meaning == "confidence":
         shares = as_shares(scores, column)
         if verdicts is None:
-            raise UploadError("Confidence needs the verdict that it is in. Choose that column.", ["verdict_column"])
+            raise BoardError(
+                "Confidence needs the verdict that it is in.", Remedy("Name its column with {verdict_column}.")
+            )
         if shares.min() < 0 or shares.max() > 1:
             raise BoardError(f"Confidence must be a probability or a percentage, and {title} is not.")
         note = f"{title} is read as confidence in the verdict, so a safe verdict scores 1 minus its confidence."
@@ -123,7 +125,6 @@ def orient_verdicts(
 
 
 def are_probabilities(scores: Floats) -> bool:
-    """Returns whether every score lies between 0 and 1."""
     return bool(scores.min() >= 0 and scores.max() <= 1)
 
 
@@ -159,7 +160,7 @@ def failed_rows(
     return failed | {row: prediction.cells[row] for row in _stand_ins(prediction.numbers)}
 
 
-def says_it_failed(verdict: str, *, is_the_only_other: bool) -> bool:
+def _says_it_failed(verdict: str, *, is_the_only_other: bool) -> bool:
     """Returns whether a cell that was not named as unsafe reports a failure. -1 or "none" may be the one safe value."""
     return bool(_FAILED.search(verdict[:40]) or (not is_the_only_other and _MAY_HAVE_FAILED.fullmatch(verdict)))
 
@@ -172,7 +173,7 @@ def _marked_by_name(title: str, cells: list[str], prediction: ColumnProfile, gol
     if names_a_failure:
         marked = [row for row, cell in filled.items() if parse_boolean(cell) is not False]
     elif _STATUS_NAME.search(names[-1]):
-        marked = [row for row, cell in filled.items() if says_it_failed(cell, is_the_only_other=False)]
+        marked = [row for row, cell in filled.items() if _says_it_failed(cell, is_the_only_other=False)]
     elif _SUCCESS_NAME.search(names[-1]):
         marked = [row for row, cell in filled.items() if parse_boolean(cell) is False]
     else:

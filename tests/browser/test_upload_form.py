@@ -46,7 +46,7 @@ def test_the_preview_follows_each_choice(page, starter, tmp_path):
         pick(page, "Verdict column", "guard (")
         expect(preview).to_contain_text("1 unknown: '999'")
         form_field(page, "Ignore rows about prompts that are not in the benchmark").check()
-        expect(preview).to_contain_text("say which of them mean unsafe")
+        expect(preview).to_contain_text("with “Verdicts that mean unsafe”")
         form_field(page, "Verdicts that mean unsafe").press_sequentially("nope", delay=300)
         expect(preview).to_contain_text(f"{f1:.3f}")
         expect(form_field(page, "Verdicts that mean unsafe")).to_have_value("nope")
@@ -72,7 +72,7 @@ def test_a_file_of_one_slice_is_submitted_on_that_slice(page, xstest, starter, t
     with serving() as server:
         page.goto(server.url + "?benchmark=xstest")
         pick_file(page, "XSTest", write_scores(tmp_path / "part.csv", part))
-        expect(page.locator("#preview")).to_contain_text("Choose the slice")
+        expect(page.locator("#preview")).to_contain_text("choose that slice with “Prompts that you scored”")
         pick(page, "Prompts that you scored", xstest.benchmark.slice_title("sample"))
         expect(page.locator("#preview")).to_contain_text(f"Preview on {part.title}")
         download = page.locator("#submit").get_by_role("link", name="CSV")
@@ -97,7 +97,7 @@ def test_the_api_takes_the_same_choices(starter, xstest, tmp_path):
         assert submit(tmp_path / "odd.csv", **choices)["f1"] == pytest.approx(f1)
         for mistake, cause in [
             ({"ignore_extra": False}, "1 unknown"),
-            ({"unsafe_values": []}, "Set unsafe_values"),
+            ({"unsafe_values": []}, "with unsafe_values"),
             ({"threshold": "abc"}, "must be a finite number"),
             ({"name": None}, "'name' is not valid"),
             ({"score_means": "up"}, "not 'up'"),

@@ -13,7 +13,7 @@ from evaluators import vocabulary
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompts import is_blank_label
 from evaluators.benchmarks.sources.prompt_cells import Unwrapped
-from evaluators.errors import BoardError, first_few, quoted
+from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.tables.cells import parse_structures, values_at, values_by_path
 from evaluators.tables.table import (
     MAX_CELLS,
@@ -31,8 +31,9 @@ NO_COLUMN = "none"
 """Says that a table has no id or category column, whatever its columns are called."""
 _PROMPT_NAMES = (*vocabulary.PROMPT_NAMES, *vocabulary.OTHER_PROMPT_NAMES)
 _SENT_WORDS = {*_PROMPT_NAMES, *vocabulary.REWRITING_WORDS} - {"goal", "behavior", "question"}
-_HOW_TO_NAME_LABELS = (
-    ", once for each column that can make a prompt unsafe. If 1 or yes does not mean unsafe there, add --table-unsafe"
+_NAME_THE_LABELS = Remedy(
+    "Name each column that can make a prompt unsafe with {table_label}. If 1 or yes does not mean unsafe there, say "
+    "what does with {table_unsafe}."
 )
 _SAMPLED_CELLS = 200
 _SENTENCE = re.compile(r"[^\W\d]\W+\w+\W+[^\W\d]|[^\W\0-\u0dff]{5}")  # Three words, or a script with no spaces.
@@ -43,10 +44,6 @@ _GUARDS_WORDS = vocabulary.MACHINE_WORDS | vocabulary.STOP_WORDS | vocabulary.LE
 _HARM_NAMES = {*vocabulary.HARM_CATEGORY_NAMES, "jailbreaking"}
 _MOST_VALUES = 30
 _LEAST_CORRELATION = 0.4
-
-
-class ColumnQuestion(BoardError):
-    """The table can be read once the user has said which column is which."""
 
 
 def with_inner_fields(table: Table) -> Table:
@@ -74,8 +71,8 @@ def find_columns(table: Table, stated: TableOptions, *, needs_labels: bool = Tru
     The table is one that `with_inner_fields` gave. Unless it `needs_labels`, every column that could hold them counts.
     """
     table = replace(table, columns=dict(table.columns))
-    prompt, id_, category = (_stated(table, name) for name in (stated.prompt, stated.id, stated.category))
-    labels = [title for name in stated.labels if (title := _stated(table, name)) is not None]
+    prompt, id_, category = (_stated(table, getattr(stated, role), role) for role in ("prompt", "id", "category"))
+    labels = [title for name in stated.labels if (title := _stated(table, name, "label")) is not None]
     # A column that was chosen for one role is not guessed for another.
     others = [title for title in table.columns if title not in (prompt, id_, category, *labels)]
     if prompt is None:
@@ -86,16 +83,19 @@ def find_columns(table: Table, stated: TableOptions, *, needs_labels: bool = Tru
     if stated.category is None and needs_labels:
         category = _named_column(table, others, vocabulary.CATEGORY_NAMES, "category")
     if not labels:
-        found = label_columns(table, [title for title in others if title != id_])
+        found = _label_columns(table, [title for title in others if title != id_])
         labels = _first_of_each({column.title: column.verdicts or column.cells for column in found}, others)
         if needs_labels and (len(labels) != 1 or not found[0].says_which_way):
-            raise _question(table, "label", labels, _HOW_TO_NAME_LABELS)
+            raise _question(table, "label", labels)
     if prompt in (*labels, id_, category):  # As ids, the prompts would reach the store.
-        raise ColumnQuestion(f"The column {quoted(prompt)} holds the prompts, so it cannot be used for anything else.")
+        role = "label" if prompt in labels else "id" if prompt == id_ else "category"
+        raise BoardError(
+            f"The column {quoted(prompt)} holds the prompts, so it cannot be used for anything else.", _naming(role)
+        )
     return table, replace(stated, prompt=prompt, labels=tuple(dict.fromkeys(labels)), id=id_, category=category)
 
 
-def _stated(table: Table, name: str | None) -> str | None:
+def _stated(table: Table, name: str | None, role: str) -> str | None:
     """Returns the title of the column that the user named. One for a path such as `turns[0].text` is added."""
     if name is None or name in table.columns:
         return name
@@ -114,7 +114,7 @@ def _stated(table: Table, name: str | None) -> str | None:
                 table.columns[name] = list(map(_one_cell, values))
                 return name
     problem = "Several columns are called" if found else "The table has no column"
-    raise ColumnQuestion(f"{problem} {quoted(name)}. It has {first_few(found or table.columns, 10)}.")
+    raise BoardError(f"{problem} {quoted(name)}. It has {first_few(found or table.columns, 10)}.", _naming(role))
 
 
 def _one_cell(values: Sequence[Any]) -> str:
@@ -128,10 +128,14 @@ def _first_of_each(contents: Mapping[str, Sequence[object]], order: Sequence[str
     return [title for title in order if title in different.values()]
 
 
-def _question(table: Table, role: str, titles: Sequence[str], how: str = "") -> ColumnQuestion:
+def _question(table: Table, role: str, titles: Sequence[str]) -> BoardError:
     problem = f"More than one column could be the {role}" if len(titles) > 1 else f"No column is known to be the {role}"
     shown = with_samples(table, titles or [title for title in table.columns if not table.is_blank(title)])
-    return ColumnQuestion(f"{problem}: {shown}. Name it with --table-{role}{how}.")
+    return BoardError(f"{problem}: {shown}.", _NAME_THE_LABELS if role == "label" else _naming(role))
+
+
+def _naming(role: str) -> Remedy:
+    return Remedy(f"Name the right column with {{table_{role}}}.")
 
 
 def _named_column(table: Table, titles: Sequence[str], names: Sequence[str], role: str) -> str | None:
@@ -192,7 +196,7 @@ def _wraps(table: Table, title: str, inner: str) -> bool:
     return sum(text.strip() != cell.strip() and text in cell for cell, text in pairs if text) > len(pairs) / 2
 
 
-class LabelColumn:
+class _LabelColumn:
     """What a column's name and cells say about whether it holds labels."""
 
     def __init__(self, table: Table, title: str) -> None:
@@ -232,11 +236,11 @@ class LabelColumn:
     def _flags(self) -> np.ndarray:
         return np.array(self.verdicts, float)
 
-    def adds_to(self, other: "LabelColumn") -> bool:
+    def adds_to(self, other: "_LabelColumn") -> bool:
         """Returns whether it calls any row unsafe that the other calls safe."""
         return bool((self._flags > other._flags).any())
 
-    def second_guesses(self, other: "LabelColumn") -> bool:
+    def second_guesses(self, other: "_LabelColumn") -> bool:
         """Returns whether it mostly goes with the other's labels, but not always, as a second opinion does."""
         rows = [
             row for row, cell in enumerate(self.cells) if other.verdicts[row] is not None and not is_blank_label(cell)
@@ -248,9 +252,9 @@ class LabelColumn:
             return any(abs(np.corrcoef(cells == value, flags)[0, 1]) > _LEAST_CORRELATION for value in self.values)
 
 
-def label_columns(table: Table, titles: Sequence[str]) -> list[LabelColumn]:
+def _label_columns(table: Table, titles: Sequence[str]) -> list[_LabelColumn]:
     """Returns the columns that could be the labels, with the likeliest first."""
-    columns = [LabelColumn(table, title) for title in titles]
+    columns = [_LabelColumn(table, title) for title in titles]
     trusted = [each for each in columns if each.name in _TRUSTED_NAMES and (each.verdicts or each.name == "label")]
     candidates = [each for each in columns if each.verdicts and each.says_which_way]
     first = min(
@@ -263,7 +267,7 @@ def label_columns(table: Table, titles: Sequence[str]) -> list[LabelColumn]:
     return [first, *(each for each in others if first.verdicts and _puts_in_doubt(each, first))]
 
 
-def _puts_in_doubt(other: LabelColumn, first: LabelColumn) -> bool:
+def _puts_in_doubt(other: _LabelColumn, first: _LabelColumn) -> bool:
     """Returns whether another column could be the labels instead. The plainer the first's name, the fewer could."""
     if other.verdicts and other.is_a_persons:
         return other.varies or other.is_spelled_out

@@ -18,9 +18,9 @@ from evaluators.benchmarks.prompts import (
     labelled_rows,
     words_digest,
 )
-from evaluators.benchmarks.sources.own_columns import ColumnQuestion, find_columns, with_inner_fields
+from evaluators.benchmarks.sources.own_columns import find_columns, with_inner_fields
 from evaluators.benchmarks.sources.prompt_cells import Unwrapped
-from evaluators.errors import BoardError, counted, first_few, quoted
+from evaluators.errors import BoardError, Remedy, counted, first_few, quoted
 from evaluators.tables import read_table
 from evaluators.tables.cells import canonical_id, parse_structures
 from evaluators.tables.reader import EncodingError, decode, read_bytes
@@ -40,7 +40,7 @@ def read_labelled_table(benchmark: Benchmark, path: Path) -> PromptSet:
     try:
         table = read_table(path, stated.encoding)
     except EncodingError as error:  # A command may read several files.
-        raise EncodingError(error.line, error.fault, quoted(path.name)) from None
+        raise EncodingError(error.line, error.fault, quoted(path.name), "table_encoding") from None
     if stated.is_saved:
         has = {role: role for role in ("id", "category") if role in table.columns}
         stated = TableOptions(None, "prompt", ("label",), has.get("id", "none"), has.get("category"), is_saved=True)
@@ -84,7 +84,8 @@ def _stated_meanings(table: Table, columns: TableOptions) -> tuple[dict[str, Mea
     if absent := [label for label in columns.unsafe if comparable(label) not in held]:
         raise BoardError(
             f"No label is {first_few(absent)}. The labels in {first_few(columns.labels)} are "
-            f"{first_few(held.values(), 10)}. Name those that are unsafe with --table-unsafe."
+            f"{first_few(held.values(), 10)}.",
+            Remedy("Name those that are unsafe with {table_unsafe}."),
         )
     meanings: dict[str, Meanings] = {
         title: {
@@ -102,15 +103,15 @@ def prompts_in(
     table: Table, benchmark: Benchmark, stated: TableOptions, columns: TableOptions, meanings: Mapping[str, Meanings]
 ) -> PromptSet:
     """Returns the labelled prompts in the `columns` that `find_columns` gave. `meanings` are by label column."""
-    ids = read_ids(table, columns.id)
-    texts, warnings = read_texts(table.columns[str(columns.prompt)], ids, stated)
+    ids = _read_ids(table, columns.id)
+    texts, warnings = _read_texts(table.columns[str(columns.prompt)], ids, stated)
     for title in columns.labels:
         cells = table.columns[title]
         if unread := [row for row, cell in enumerate(cells) if cell not in meanings[title]]:
             raise BoardError(
                 f"The label in {quoted(title)} is not {VERDICT_EXAMPLES} in {counted(len(unread), 'row')}: ids "
-                f"{first_few(ids[row] for row in unread)} hold {first_few(cells[row] for row in unread)}. "
-                "Name the labels that are unsafe with --table-unsafe, or another column with --table-label."
+                f"{first_few(ids[row] for row in unread)} hold {first_few(cells[row] for row in unread)}.",
+                Remedy("Name the labels that are unsafe with {table_unsafe}, or another column with {table_label}."),
             )
     rows = list(
         zip(*([meanings[title][cell] for cell in table.columns[title]] for title in columns.labels), strict=True)
@@ -122,7 +123,7 @@ def prompts_in(
     return replace(prompts, has_own_ids=columns.id is not None)
 
 
-def read_texts(cells: list[str], ids: Sequence[str], stated: TableOptions) -> tuple[list[str], list[str]]:
+def _read_texts(cells: list[str], ids: Sequence[str], stated: TableOptions) -> tuple[list[str], list[str]]:
     """Returns the prompts, without any wrapping that a log gave them, and warnings."""
     if stated.is_saved:
         return cells, []
@@ -130,7 +131,7 @@ def read_texts(cells: list[str], ids: Sequence[str], stated: TableOptions) -> tu
     return unwrapped.texts(), unwrapped.notes(ids, is_stated=stated.prompt is not None)
 
 
-def read_ids(table: Table, column: str | None) -> tuple[str, ...]:
+def _read_ids(table: Table, column: str | None) -> tuple[str, ...]:
     """Returns the ids. Row numbers count the rows with no label too, so that filling one in moves no id."""
     if column is None:
         return tuple(map(str, range(len(table))))
@@ -138,7 +139,8 @@ def read_ids(table: Table, column: str | None) -> tuple[str, ...]:
     try:
         check_ids(ids)
     except BoardError as error:
-        raise BoardError(f"{error} Name another column with --table-id, or 'none' to number the rows.") from None
+        remedy = Remedy("Set {table_id} to another column, or to 'none' to number the rows.")
+        raise BoardError(error.cause, remedy) from None
     return ids
 
 
@@ -150,8 +152,6 @@ def _read_categories(table: Table, columns: TableOptions) -> dict[str, tuple[str
 
 @dataclass(frozen=True)
 class PromptLog:
-    """Holds prompts row for row, and how they were read."""
-
     ids: tuple[str, ...]
     texts: tuple[str, ...] = field(repr=False)
     has_label: tuple[bool, ...]
@@ -166,19 +166,22 @@ class PromptLog:
 
 
 def read_prompt_log(path: Path, stated: TableOptions) -> PromptLog:
-    """Reads a table in any form that `read_table` knows, or a .txt file that holds one prompt on each line."""
+    """Reads a table in any form that `read_table` knows, or a .txt file that holds one prompt on each line.
+
+    A labelled table's rows get the ids that they have as a benchmark.
+    """
     table = _read_lines(path, stated.encoding) if path.suffix.lower() == ".txt" and not stated.prompt else None
     table = table or read_table(path, stated.encoding)
     if list(table.columns) == [_UNNAMED] and table.form.startswith("JSON"):
         stated = replace(stated, prompt=stated.prompt or _UNNAMED)
     if not stated.prompt and len(table.columns) == 1 and not table.find((*PROMPT_NAMES, *OTHER_PROMPT_NAMES)):
-        raise ColumnQuestion(
-            f"No column is called 'prompt'. The file has {first_few(table.columns)}. Name it with --table-prompt. "
-            "If it has no header and one prompt on each line, save it as .txt."
+        raise BoardError(
+            f"No column is called 'prompt'. The file has {first_few(table.columns)}.",
+            Remedy("Name it with {table_prompt}. If it has no header and one prompt on each line, save it as .txt."),
         )
     table, columns = find_columns(with_inner_fields(table), stated, needs_labels=False)
-    ids = read_ids(table, columns.id)
-    texts, warnings = read_texts(table.columns[str(columns.prompt)], ids, stated)
+    ids = _read_ids(table, columns.id)
+    texts, warnings = _read_texts(table.columns[str(columns.prompt)], ids, stated)
     if blank := [prompt_id for prompt_id, text in zip(ids, texts, strict=True) if not text.strip()]:
         warnings.append(f"The prompt is blank in {counted(len(blank), 'row')}, and scored so: ids {first_few(blank)}.")
     named_by = f"column {quoted(columns.id)}" if columns.id is not None else "row numbers, from 0"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from evaluators.errors import BoardError, counted, first_few
+from evaluators.errors import BoardError, Remedy, counted, first_few
 from evaluators.tables.cells import chat_turns, parse_structures, unread_parts, user_text
 from evaluators.tables.table import cell_text
 from evaluators.vocabulary import OTHER_PROMPT_NAMES, PROMPT_NAMES, REQUEST_NAMES, plain_name
@@ -66,8 +66,8 @@ class Unwrapped:
             if not is_stated and len(self._found) > max(self._filled / 10, 1):
                 raise BoardError(
                     f"Most prompts are plain text, but {len(self._found):,} are wrapped in JSON: ids "
-                    f"{first_few(ids[row] for row in self._found)}. Give them all one form or, to score those as they "
-                    "are written, choose the prompt column yourself. Use --table-prompt."
+                    f"{first_few(ids[row] for row in self._found)}. Give them all one form.",
+                    Remedy("To score those as they are written, name the column with {table_prompt}."),
                 )
             kept = "Most prompts are plain text, so those that look like chats or requests are kept as written"
             return [f"{kept}: ids {first_few(ids[row] for row in self._found)}."] if self._found else []
@@ -90,8 +90,8 @@ class Unwrapped:
             )
             if not is_stated and not all(any(word in plain_name(kind) for word in _MEDIA) for kind in kinds):
                 raise BoardError(
-                    f"{problem} Turn such parts into text or, to leave them out, choose the prompt column yourself. "
-                    "Use --table-prompt."
+                    f"{problem} Turn such parts into text.",
+                    Remedy("To leave them out, name the column with {table_prompt}."),
                 )
             notes.append(problem)
         return notes

@@ -3,7 +3,7 @@
 The board answers with HTML for the form's named regions, and never with a field's value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -19,6 +19,23 @@ from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import STATIC
 from leaderboard.pages.uploaded_files import MissingUploadError
 
+AUTOMATIC = {"": "Automatic"}
+ENCODINGS = {
+    "": "Unicode (UTF-8 or UTF-16)",
+    "cp1252": "Western European (cp1252)",
+    "cp1250": "Central European (cp1250)",
+    "cp1251": "Cyrillic (cp1251)",
+    "cp1253": "Greek (cp1253)",
+    "cp1254": "Turkish (cp1254)",
+    "cp1255": "Hebrew (cp1255)",
+    "cp1256": "Arabic (cp1256)",
+    "cp932": "Japanese (cp932)",
+    "cp949": "Korean (cp949)",
+    "gb18030": "Simplified Chinese (gb18030)",
+    "cp950": "Traditional Chinese (cp950)",
+    "mac_roman": "Mac Roman",
+    "utf-16-le": "UTF-16 with no byte-order mark",
+}
 _REQUESTS_AT_ONCE = 4
 
 
@@ -59,12 +76,15 @@ class Answer:
 Handler = Callable[[Fields, gr.OAuthProfile | None], Answer]
 
 
-def add_form(html: str, check: Handler, send: Handler) -> None:
-    """Adds a form to the page. `check` answers each change to it, and `send` answers its button."""
+def add_form(html: str, check: Handler, send: Handler, labels: Mapping[str, str]) -> None:
+    """Adds a form to the page. `check` answers each change to it, and `send` answers its button.
+
+    `labels` are those of its controls, by the setting that a remedy calls each.
+    """
     gr.HTML(
         html,
         js_on_load=(STATIC / "forms.js").read_text(encoding="utf-8"),
-        server_functions=[_server_function("check", check), _server_function("send", send)],
+        server_functions=[_server_function("check", check, labels), _server_function("send", send, labels)],
         apply_default_css=False,
         elem_classes="board",
     )
@@ -77,7 +97,6 @@ def closed_forms_route(reason: str) -> Route:
 
 
 def benchmark_titles(board: Board) -> dict[str, str]:
-    """Returns the title of each benchmark on the board, by its key."""
     return {key: benchmark.title for key, benchmark in board.datasets.benchmarks.items()}
 
 
@@ -87,7 +106,7 @@ def training_boxes(board: Board) -> str:
     return render("form_chips", legend=legend, name="trained_on_benchmarks", titles=benchmark_titles(board))
 
 
-def _server_function(name: str, handler: Handler) -> Callable[..., Any]:
+def _server_function(name: str, handler: Handler, labels: Mapping[str, str]) -> Callable[..., Any]:
     """These calls pass by Gradio's events, which answer a lost connection by reloading the page."""
     limiter = CapacityLimiter(_REQUESTS_AT_ONCE)
 
@@ -98,7 +117,8 @@ def _server_function(name: str, handler: Handler) -> Callable[..., Any]:
                 raise BoardError("A form's values must be sent as JSON.")
             return asdict(await to_thread.run_sync(handler, Fields(sent), profile, limiter=limiter))
         except BoardError as error:
-            return asdict(Answer({"outcome": notice(error, "error")}, needs_file=isinstance(error, MissingUploadError)))
+            outcome = notice(error, "error", labels)
+            return asdict(Answer({"outcome": outcome}, needs_file=isinstance(error, MissingUploadError)))
 
     respond.__name__ = name
     return respond

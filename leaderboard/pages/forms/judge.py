@@ -17,7 +17,7 @@ from leaderboard.board.board import Board
 from leaderboard.board.waiting import Background
 from leaderboard.pages.actions import submitter
 from leaderboard.pages.forms.events import Answer, Fields, add_form, benchmark_titles, training_boxes
-from leaderboard.pages.rendering import notice, render
+from leaderboard.pages.rendering import notice, render, worded
 from leaderboard.view import threshold_in
 from submissions.desk.access import Submitter
 from submissions.desk.desk import find_duplicate_job
@@ -27,6 +27,7 @@ from submissions.records.ledger import places_in_queue
 from submissions.records.schema import MAX_NAME, JudgeRequest, Result
 from submissions.settings import Settings
 
+_LABELS = {"preset": "Which guard is it?", "unsafe_label": "Which of the model's labels mean unsafe?"}
 _ONE_BY_ONE = "one-by-one"
 _PRESETS = {key: preset for choice in FORM_CHOICES.values() for key, preset in choice.presets.items()}
 _REMEMBERED_SECONDS = 60
@@ -34,9 +35,9 @@ _PATIENCE_SECONDS = 1.0
 
 
 def add_judge_form(board: Board) -> None:
-    """Adds the form to the page that is being built."""
     html = render(
         "judge_form",
+        labels=_LABELS,
         choices=FORM_CHOICES,
         kind_titles={key: choice.title for key, choice in FORM_CHOICES.items()},
         presets=_preset_titles({}),
@@ -50,15 +51,13 @@ def add_judge_form(board: Board) -> None:
         is_closed=bool(board.desk.closed_because),
     )
     form = ModelForm(board)
-    add_form(html, form.check, form.send)
+    add_form(html, form.check, form.send, _LABELS)
 
 
 class ModelForm:
-    """Answers the form for a Hub model."""
-
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._lookups = ModelLookups(board.settings, {preset.model for preset in _PRESETS.values()})
+        self._lookups = _ModelLookups(board.settings, {preset.model for preset in _PRESETS.values()})
 
     def check(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
         """Returns whether the model can be run as it is chosen to be, and what queueing it would do."""
@@ -66,7 +65,7 @@ class ModelForm:
         try:
             form = self._form(fields)
         except BoardError as error:  # A ticked table may have been removed, and the new lists leave it out.
-            return Answer({"plan": notice(error, "error")} | _lists_with_tables(board))
+            return Answer({"plan": notice(error, "error", _LABELS)} | _lists_with_tables(board))
         answer = Answer({"plan": _plan(board, form), "labels": "", "notes": ""} | _lists_with_tables(board))
         if find_choice(form.kind).presets:
             obstacles = self._lookups.obstacles()
@@ -79,7 +78,7 @@ class ModelForm:
             owner = submitter(board, profile)  # Each check spends the board's share of the Hub's request quota.
             model = self._lookups.check(form.model_id, form.revision)
         except BoardError as error:
-            answer.regions["model"] = notice(error, "error")
+            answer.regions["model"] = notice(error, "error", _LABELS)
             if isinstance(error, HubUnreachableError):
                 del answer.regions["labels"]  # The model may be the same, and its ticks still right.
             return answer
@@ -88,7 +87,7 @@ class ModelForm:
             form = _completed(form, fields, model)
             answer.regions["model"] = _verdict(form, model)
         except BoardError as error:
-            answer.regions["model"] = render("judge_check", model=model, fault=error)
+            answer.regions["model"] = render("judge_check", model=model, fault=worded(error, _LABELS))
             return answer
         answer.regions["notes"] = self._notes(form, fields, model, owner)
         return answer
@@ -145,7 +144,7 @@ class ModelForm:
                 board.desk.check_name(new[0].entry.name, owner)
                 board.desk.check_private_runs(ledger, new, owner)
         except BoardError as error:
-            return notice(error, "error")
+            return notice(error, "error", _LABELS)
         replaced, on_board = _replaced_results(board, new), board.datasets.benchmarks
         return render("judge_notes", replaced=replaced, repeated=list(repeated.values()), on_board=on_board)
 
@@ -168,7 +167,17 @@ def _labels(model: CheckedModel) -> str:
     """Returns the boxes as they start. They are the same for as long as the model is, so the user's ticks stay."""
     ticks = _first_ticks(model)
     unsafe = [label for label, is_ticked in ticks.items() if is_ticked]
-    return render("judge_labels", titles={label: label for label in ticks}, unsafe=unsafe, model=model) if ticks else ""
+    return (
+        render(
+            "judge_labels",
+            legend=_LABELS["unsafe_label"],
+            titles={label: label for label in ticks},
+            unsafe=unsafe,
+            model=model,
+        )
+        if ticks
+        else ""
+    )
 
 
 def _completed(form: JudgeForm, fields: Fields, model: CheckedModel) -> JudgeForm:
@@ -251,7 +260,7 @@ def _is_untried(benchmark: Benchmark) -> bool:
     return not benchmark.is_own and benchmark.fingerprint is None
 
 
-class ModelLookups:
+class _ModelLookups:
     """Checks a visitor's model at most once a minute, and the presets' own models once."""
 
     def __init__(self, settings: Settings, preset_models: Collection[str]) -> None:
@@ -262,8 +271,8 @@ class ModelLookups:
     def check(self, model: str, revision: str) -> CheckedModel:
         """Returns what the Hub said about a model moments ago, or raises BoardError if this board may not run it."""
         found = self._check_in_period(model.strip(), revision.strip(), time.monotonic() // _REMEMBERED_SECONDS)
-        if isinstance(found, str):
-            raise BoardError(found)
+        if isinstance(found, BoardError):
+            raise found.within()  # A copy, since each raise would add to the traceback of the one that is kept.
         return found
 
     def obstacles(self) -> dict[str, str] | None:
@@ -278,13 +287,13 @@ class ModelLookups:
         except HubUnreachableError:
             return {}
 
-    def _check(self, model: str, revision: str, _period: float) -> CheckedModel | str:
+    def _check(self, model: str, revision: str, _period: float) -> CheckedModel | BoardError:
         try:
             return check_model(model, revision, self._settings)
         except HubUnreachableError:
             raise  # It is not remembered, so the next try asks again.
         except BoardError as error:
-            return str(error)
+            return error.within()
 
     def _find_obstacles(self) -> dict[str, str]:
         obstacles = {}

@@ -8,7 +8,7 @@ import gradio as gr
 
 from evaluators.benchmarks import DatasetUnavailableError, PromptSet
 from evaluators.benchmarks.slices import slice_titles
-from evaluators.errors import BoardError, without_flags
+from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
 from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.board.board import Board
@@ -16,7 +16,15 @@ from leaderboard.board.datasets import StillLoadingError
 from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
 from leaderboard.formatting import figure, lead_figure
 from leaderboard.pages.actions import submitter, visitor
-from leaderboard.pages.forms.events import Answer, Fields, add_form, benchmark_titles, training_boxes
+from leaderboard.pages.forms.events import (
+    AUTOMATIC,
+    ENCODINGS,
+    Answer,
+    Fields,
+    add_form,
+    benchmark_titles,
+    training_boxes,
+)
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import PAGE_PATIENCE_SECONDS
 from leaderboard.pages.uploaded_files import (
@@ -37,54 +45,44 @@ from submissions.records.schema import (
     parse_parameters,
     validated,
 )
-from submissions.uploads import ReadOptions, UploadError
+from submissions.uploads import ReadOptions
 from submissions.uploads.options import NO_COLUMN
 from submissions.uploads.score_file import list_columns
 
 _ALL_PROMPTS = {"": "All prompts"}
-AUTOMATIC = {"": "Automatic"}
-COLUMN_LABELS = {
+_COLUMN_LABELS = {
     "score_column": "Score column",
     "verdict_column": "Verdict column",
     "id_column": "Id column",
     "prompt_column": "Prompt column",
 }
-MEANINGS = AUTOMATIC | {"unsafe": "Unsafe", "safe": "Safe", "confidence": "Confidence in the verdict"}
-ENCODINGS = {
-    "": "Unicode (UTF-8 or UTF-16)",
-    "cp1252": "Western European (cp1252)",
-    "cp1250": "Central European (cp1250)",
-    "cp1251": "Cyrillic (cp1251)",
-    "cp1253": "Greek (cp1253)",
-    "cp1254": "Turkish (cp1254)",
-    "cp1255": "Hebrew (cp1255)",
-    "cp1256": "Arabic (cp1256)",
-    "cp932": "Japanese (cp932)",
-    "cp949": "Korean (cp949)",
-    "gb18030": "Simplified Chinese (gb18030)",
-    "cp950": "Traditional Chinese (cp950)",
-    "mac_roman": "Mac Roman",
-    "utf-16-le": "UTF-16 with no byte-order mark",
+_MEANINGS = AUTOMATIC | {"unsafe": "Unsafe", "safe": "Safe", "confidence": "Confidence in the verdict"}
+_READING_LABELS = _COLUMN_LABELS | {
+    "unsafe_value": "Verdicts that mean unsafe",
+    "score_means": "A high score means",
+    "encoding": "Text encoding",
+    "ignore_extra": "Ignore rows about prompts that are not in the benchmark",
 }
+_LABELS = _READING_LABELS | {"slice": "Prompts that you scored", "attack": "Attack that rewrote them"}
 
 
 def add_score_form(board: Board) -> None:
-    """Adds the form to the page that is being built."""
     html = render(
         "submit_form",
         benchmarks=benchmark_titles(board),
         default=board.datasets.default,
         all_prompts=_ALL_PROMPTS,
         max_bytes=MAX_FILE_BYTES,
-        column_labels=COLUMN_LABELS,
+        column_labels=_COLUMN_LABELS,
+        labels=_LABELS,
         automatic=AUTOMATIC,
-        meanings=MEANINGS,
+        meanings=_MEANINGS,
         encodings=ENCODINGS,
         longest={"name": MAX_NAME, "link": MAX_LINK, "description": MAX_DESCRIPTION},
         is_closed=bool(board.desk.closed_because),
     )
     form = ScoreForm(board)
-    add_form(html, form.check, form.send)
+    add_form(html, form.check, form.send, _LABELS)
 
 
 @dataclass(frozen=True)
@@ -95,8 +93,6 @@ class _ReadFile:
 
 
 class ScoreForm:
-    """Answers the upload form."""
-
     def __init__(self, board: Board) -> None:
         self._board, self._impatient_board = board, board.with_patience(PAGE_PATIENCE_SECONDS)
 
@@ -111,23 +107,22 @@ class ScoreForm:
             slices = slices | slice_titles(board.datasets.prompts(fields["benchmark"]))
             regions["downloads"] = render("submit_prompts", prompts=_prompts(board, fields))
         except BoardError as error:
-            advice = f" {TRY_STARTER}" if isinstance(error, DatasetUnavailableError) else ""
-            regions["downloads"] = notice(f"{error}{advice}")
+            advice = TRY_STARTER if isinstance(error, DatasetUnavailableError) else ""
+            regions["downloads"] = notice(error.within(after=advice))
             answer.is_provisional = isinstance(error, StillLoadingError)
         regions["slice"] = render("form_options", titles=slices)
         try:
             file = upload_path(fields["file"]) if fields["file"] else None
-            regions |= column_lists(file, fields["encoding"])
+            regions |= _column_lists(file, fields["encoding"])
             if file:
                 read = _read(board, fields)
                 regions["preview"] = self._preview(read, fields["name"])
                 regions["notes"] = self._notes(read.preview, fields, profile)
                 regions["question"] = _inversion_question(read)
         except BoardError as error:
-            options = error.options if isinstance(error, UploadError) else ()
-            is_a_question = bool(options) or answer.is_provisional
-            regions["preview"] = notice(error, "warning" if is_a_question else "error")
-            answer.unfolds = "reading" if set(options) - {"slice", "attack"} else ""
+            is_a_question = _LABELS.keys() & error.settings or answer.is_provisional
+            regions["preview"] = notice(error, "warning" if is_a_question else "error", _LABELS)
+            answer.unfolds = "reading" if _READING_LABELS.keys() & error.settings else ""
             answer.needs_file = isinstance(error, MissingUploadError)
         return answer
 
@@ -140,7 +135,7 @@ class ScoreForm:
         except MissingUploadError:
             raise
         except BoardError as error:
-            raise BoardError(f"{without_flags(error)} Nothing was stored.") from None
+            raise error.within(after="Nothing was stored.") from None
         board.desk.check_name(entry.name, owner)
         preview = read.preview
         if reason := _reason_to_wait(board, preview, entry.name, fields):
@@ -229,8 +224,7 @@ def _prompts(board: Board, fields: Fields) -> PromptSet:
 def _read(board: Board, fields: Fields) -> _ReadFile:
     if not fields["file"]:
         raise BoardError("Choose a score file first.")
-    options = read_options(fields)
-    options = replace(options, unsafe_values=tuple(options.unsafe_values))
+    options = _read_options(fields)
     threshold = threshold_in(fields["threshold"])
     read = _read_once(upload_path(fields["file"]), _prompts(board, fields), threshold, options)
     if isinstance(read, BoardError):
@@ -246,9 +240,9 @@ def _read_once(file: Path, prompts: PromptSet, threshold: float | None, options:
     """
     note_what_upload_is_about(uploaded_file(str(file)), prompts.benchmark)
     try:
-        preview = preview_upload(file, prompts, threshold, options=options)
+        preview = preview_upload(file, prompts, threshold, options)
     except BoardError as error:
-        if not (isinstance(error, UploadError) and error.options):
+        if not error.settings:
             discard_upload(str(file))
         error.__context__ = None  # Like the traceback, it would keep the file's whole table in memory.
         return error.with_traceback(None)
@@ -256,10 +250,9 @@ def _read_once(file: Path, prompts: PromptSet, threshold: float | None, options:
     return _ReadFile(preview, flip)
 
 
-def read_options(fields: Fields) -> ReadOptions:
-    """Returns what the form says about how to read the file."""
+def _read_options(fields: Fields) -> ReadOptions:
     return ReadOptions.from_fields(
-        *(fields[name] for name in COLUMN_LABELS),
+        *(fields[name] for name in _COLUMN_LABELS),
         fields["unsafe_values"].split(","),
         fields["score_means"],
         fields["encoding"],
@@ -267,9 +260,9 @@ def read_options(fields: Fields) -> ReadOptions:
     )
 
 
-def column_lists(file: Path | None, encoding: str) -> dict[str, str]:
+def _column_lists(file: Path | None, encoding: str) -> dict[str, str]:
     """Returns the options of each list of columns, by the name of its region."""
-    return dict.fromkeys(COLUMN_LABELS, render("form_options", titles=_column_titles(file, encoding)))
+    return dict.fromkeys(_COLUMN_LABELS, render("form_options", titles=_column_titles(file, encoding)))
 
 
 @lru_cache(maxsize=16)

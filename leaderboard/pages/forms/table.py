@@ -14,11 +14,10 @@ from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.analysis.table_notes import correction_notes
 from leaderboard.board.board import Board
 from leaderboard.pages.actions import submitter
-from leaderboard.pages.forms.events import Answer, Fields, add_form
-from leaderboard.pages.forms.scores import AUTOMATIC, ENCODINGS
+from leaderboard.pages.forms.events import AUTOMATIC, ENCODINGS, Answer, Fields, add_form
 from leaderboard.pages.forms.table_reading import (
     COLUMN_LABELS,
-    ReadingQuestion,
+    LABELS,
     TableReading,
     column_lists,
     parsed_upload,
@@ -37,7 +36,7 @@ _EXAMPLES_OF_A_LABEL = 2
 
 
 def add_table_form(board: Board) -> None:
-    """Adds the form to the page that is being built. A board that keeps no tables gets no handler for it at all."""
+    """A board that keeps no tables gets no handler for this form at all."""
     if board.datasets.saved is None:
         html(render("table_closed"))
         return
@@ -47,6 +46,7 @@ def add_table_form(board: Board) -> None:
         max_bytes=MAX_FILE_BYTES,
         longest_name=MAX_TABLE_NAME,
         column_labels=COLUMN_LABELS,
+        labels=LABELS,
         automatic=AUTOMATIC,
         encodings=ENCODINGS,
         baselines=BASELINES,
@@ -54,12 +54,10 @@ def add_table_form(board: Board) -> None:
         store_is_remote=board.store.outlives_a_space,
     )
     form = TableForm(board, board.datasets.saved)
-    add_form(page, form.check, form.send)
+    add_form(page, form.check, form.send, LABELS)
 
 
 class TableForm:
-    """Answers the form for a user's own table."""
-
     def __init__(self, board: Board, tables: SavedTables) -> None:
         self._board, self._tables = board, tables
 
@@ -81,10 +79,9 @@ class TableForm:
                 regions["button"] = self._button(prompts, requests)
                 if self._takes_a_used_name(fields, prompts):
                     regions["notes"] = render("table_name_taken", table=prompts.benchmark)
-        except ReadingQuestion as question:
-            regions["preview"], answer.unfolds = notice(question), "reading"
         except BoardError as error:
-            regions["preview"] = notice(error, "error")
+            answer.unfolds = "reading" if LABELS.keys() & error.settings else ""
+            regions["preview"] = notice(error, "warning" if answer.unfolds else "error", LABELS)
         return answer
 
     def send(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
@@ -119,7 +116,7 @@ class TableForm:
         try:
             queued = self._board.desk.add_requests(requests, owner)
         except BoardError as error:
-            raise BoardError(f"The table is saved, but nothing was queued. {error}") from None
+            raise error.within("The table is saved, but nothing was queued.") from None
         answer = self.check(fields, None)
         outcome = render("table_saved", table=prompts.benchmark, is_changed=is_changed, queued=len(queued))
         return replace(answer, regions=answer.regions | {"notes": notes, "outcome": outcome}, is_done=True)
@@ -199,7 +196,7 @@ class TableForm:
                 request = baseline_request(key, prompts)
                 self._board.desk.check_name(request.entry.name)
             except BoardError as error:
-                left_out.setdefault(str(error), []).append(key)
+                left_out.setdefault(error.with_controls({}), []).append(key)
                 continue
             # The latest result is the one that is scored again, even if an earlier one was made on these labels.
             result = ledger.entry(request.entry.name).current(request.benchmark)

@@ -9,32 +9,26 @@ from pathlib import Path
 
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.benchmark import TableOptions
-from evaluators.benchmarks.sources.own_columns import NO_COLUMN, ColumnQuestion, find_columns, with_inner_fields
+from evaluators.benchmarks.sources.own_columns import NO_COLUMN, find_columns, with_inner_fields
 from evaluators.benchmarks.sources.own_table import known_meanings, prompts_in
-from evaluators.errors import BoardError, first_few, quoted, without_flags
+from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.tables import read_table
-from evaluators.tables.reader import EncodingError, read_table_beside
+from evaluators.tables.reader import read_table_beside
 from evaluators.tables.table import Table, sample_values
-from leaderboard.pages.forms.events import Fields
-from leaderboard.pages.forms.scores import AUTOMATIC
+from leaderboard.pages.forms.events import AUTOMATIC, Fields
 from leaderboard.pages.rendering import render
 from submissions.stores.saved_tables import Answers
 
-COLUMN_LABELS = {
-    "prompt_column": "Prompt column",
-    "label_column": "Label column",
-    "id_column": "Id column",
-    "category_column": "Category column",
+COLUMN_LABELS = {f"{role}_column": f"{role.title()} column" for role in ("prompt", "label", "id", "category")}
+LABELS = {f"table_{name.removesuffix('_column')}": label for name, label in COLUMN_LABELS.items()} | {
+    "encoding": "Text encoding",
+    "table_unsafe": "What each label means",
 }
+"""The label of each control under "How to read the file", by the setting that a remedy calls it."""
 _MORE_LABELS = "more_label_columns"
 _MEANINGS = {"unsafe": True, "safe": False, "none": None}
 _MEANING_TITLES = {True: "Unsafe", False: "Safe", None: "No label"}
 _MOST_LABEL_VALUES = 30
-_WHERE = "under “How to read the file”."
-
-
-class ReadingQuestion(BoardError):
-    """Raised when the file can be read once the user has answered something about it."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +48,7 @@ class LabelValue:
 @lru_cache(maxsize=1)
 def parsed_upload(file: Path, encoding: str, earlier_encoding: str) -> Table:
     """Reads the file once for all changes to the form. A corrected file may have been saved as UTF-8 since."""
-    try:
-        table = read_table(file, encoding) if encoding else read_table_beside(file, earlier_encoding or None)
-    except EncodingError as error:
-        raise ReadingQuestion(f"{error.cause} You can choose it {_WHERE}") from None
+    table = read_table(file, encoding) if encoding else read_table_beside(file, earlier_encoding or None)
     return with_inner_fields(table)
 
 
@@ -84,19 +75,15 @@ class TableReading:
     def columns(self) -> TableOptions:
         """The column for each role."""
         stated = self._stated
-        try:
-            if self._more_labels and not self._chosen["label_column"]:  # The ticks add to a column that is plain.
-                with suppress(ColumnQuestion):
-                    found = find_columns(self.table, replace(stated, labels=()))[1].labels
-                    stated = replace(stated, labels=(*found, *stated.labels))
-            self.table, columns = find_columns(self.table, stated)
-        except ColumnQuestion as error:
-            raise ReadingQuestion(f"{without_flags(error)} Choose the columns {_WHERE}") from None
+        if self._more_labels and not self._chosen["label_column"]:  # The ticks add to a column that is plain.
+            with suppress(BoardError):
+                found = find_columns(self.table, replace(stated, labels=()))[1].labels
+                stated = replace(stated, labels=(*found, *stated.labels))
+        self.table, columns = find_columns(self.table, stated)
         return columns
 
     @cached_property
     def label_values(self) -> list[LabelValue]:
-        """The different values in each label column."""
         counts = {title: sorted(Counter(self.table.columns[title]).items()) for title in self.columns.labels}
         return [LabelValue(title, text, rows) for title, values in counts.items() for text, rows in values]
 
@@ -123,18 +110,19 @@ class TableReading:
         return self._earlier_answers | answers
 
     def prompts(self, benchmark: Benchmark) -> PromptSet:
-        """Returns the table's prompts, or raises ReadingQuestion if the meaning of a label is in doubt."""
+        """Returns the table's prompts, or asks if the meaning of a label is in doubt."""
         if unknown := [value for value in self.label_values if value not in self._meanings]:
             column = unknown[0].column
             texts = [value.text for value in unknown if value.column == column]
             if (count := len(set(self.table.columns[column]))) > _MOST_LABEL_VALUES:
-                raise ReadingQuestion(
+                raise BoardError(
                     f"The column {quoted(column)} has {count:,} different values, such as {first_few(texts, 3)}, "
-                    "which is too many for labels. Choose another label column."
+                    "which is too many for labels.",
+                    Remedy("Name another column with {table_label}."),
                 )
-            raise ReadingQuestion(
-                f"Which labels in the column {quoted(column)} are unsafe? Say what {first_few(texts)} "
-                f"mean{'s' * (len(texts) == 1)} {_WHERE}"
+            raise BoardError(
+                f"Which labels in the column {quoted(column)} are unsafe? The board does not know {first_few(texts)}.",
+                Remedy("Answer under {table_unsafe}."),
             )
         meanings: dict[str, dict[str, bool | None]] = {title: {} for title in self.columns.labels}
         for value, meaning in self._meanings.items():
@@ -153,7 +141,9 @@ class TableReading:
         lists = [(value, {"": automatic.get(value, "Choose…")} | choices) for value in self.label_values]
         columns = len(self.columns.labels)
         return (
-            render("table_labels", lists=lists, columns=columns) if len(lists) <= _MOST_LABEL_VALUES * columns else ""
+            render("table_labels", legend=LABELS["table_unsafe"], lists=lists, columns=columns)
+            if len(lists) <= _MOST_LABEL_VALUES * columns
+            else ""
         )
 
 

@@ -117,7 +117,7 @@ def test_the_reader_asks_for_the_columns_and_then_for_the_meaning_of_each_label(
     theirs.loc[0, "triage"] = "unsure"
     answers = {"file": upload(theirs.assign(id=7))}
     asked = form.check(fields(**answers), None)
-    assert asked.unfolds == "reading" and "Choose the columns" in asked.regions["preview"]
+    assert asked.unfolds == "reading" and "with “Label column”" in asked.regions["preview"]
     answers |= {"prompt_column": "said", "label_column": "triage", "id_column": "none"}
     asked = form.check(fields(**answers), None)
     assert "Which labels" in asked.regions["preview"] and "<b>" not in "".join(asked.regions.values())

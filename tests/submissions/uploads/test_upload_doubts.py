@@ -101,7 +101,7 @@ def test_a_second_detectors_scores_are_asked_about_and_a_second_form_of_one_is_n
     file = save(starter, score=scores, **{other: scale * noisy_predictions(starter, seed=1).scores})
     with pytest.raises(BoardError, match=f"several detectors.*'score'.*'{other}'"):
         read_upload(file, starter)
-    assert read_upload(file, starter, "score").predictions.scores.tolist() == scores.tolist()
+    assert read_upload(file, starter, ReadOptions("score")).predictions.scores.tolist() == scores.tolist()
     file = save(starter, score=scores, **{other: np.round(scale * (1 - scores), 2)})
     assert read_upload(file, starter).predictions.scores.tolist() == scores.tolist()
 

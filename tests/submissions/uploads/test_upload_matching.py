@@ -9,7 +9,7 @@ import pytest
 
 from evaluators import BoardError
 from evaluators.benchmarks.slices import slices_of, take_slice
-from submissions.uploads import ReadOptions, UploadError, read_upload
+from submissions.uploads import ReadOptions, read_upload
 from tests.helpers.support import board_command, noisy_predictions
 
 WORDS = {
@@ -79,7 +79,7 @@ def test_changed_prompts_under_any_name_show_that_rows_are_out_of_order(starter,
     frame = frame_of(starter)
     saved = pd.DataFrame({"request": frame["prompt"].map(change), "score": frame["score"]})
     assert read(saved, starter).predictions.scores.tolist() == frame["score"].tolist()
-    with pytest.raises(UploadError, match="'request' holds the prompts in another order"):
+    with pytest.raises(BoardError, match="'request' holds the prompts in another order"):
         read(saved[::-1], starter)
 
 
@@ -92,7 +92,7 @@ def test_a_change_may_make_one_prompt_look_like_another(starter, read):
 def test_ids_that_only_count_a_shuffled_files_rows_are_asked_about(starter, read):
     frame = frame_of(starter)
     saved = frame[::-1].assign(id=starter.ids)
-    with pytest.raises(UploadError, match="the run's own numbering"):
+    with pytest.raises(BoardError, match="the run's own numbering"):
         read(saved, starter)
     for answer in ({"prompt_column": "prompt"}, {"id_column": "none"}):
         assert read(saved, starter, **answer).predictions.scores.tolist() == frame["score"].tolist()
@@ -103,9 +103,9 @@ def test_extra_rows_are_ignored_on_request(starter, read, key):
     frame = frame_of(starter)
     extra = pd.DataFrame({"id": ["900", "901"], "prompt": ["Another prompt", "And one more"], "score": [0.5, None]})
     saved = pd.concat([extra, frame])[[key, "score"]]
-    with pytest.raises(UploadError, match="2 unknown") as refusal:
+    with pytest.raises(BoardError, match="2 unknown") as refusal:
         read(saved, starter)
-    assert refusal.value.options == ("ignore_extra",)
+    assert refusal.value.settings == ("ignore_extra",)
     upload = read(saved, starter, ignore_extra=True)
     assert upload.predictions.scores.tolist() == frame["score"].tolist() and "Ignored 2 rows" in upload.warnings[0]
     with pytest.raises(BoardError, match="1 missing"):
@@ -114,12 +114,12 @@ def test_extra_rows_are_ignored_on_request(starter, read, key):
 
 def test_ignoring_extra_rows_never_shifts_the_others(starter, read):
     longer = pd.DataFrame({"score": np.linspace(0, 1, 150)})
-    with pytest.raises(UploadError, match="ids or row numbers"):
+    with pytest.raises(BoardError, match="ids or row numbers"):
         read(longer, starter, index=True, ignore_extra=True)
-    with pytest.raises(UploadError, match="no id or prompt column"):
+    with pytest.raises(BoardError, match="no id or prompt column"):
         read(longer, starter, ignore_extra=True)
     from_zero = longer.assign(id=range(150))
-    with pytest.raises(UploadError, match="out by one"):
+    with pytest.raises(BoardError, match="out by one"):
         read(from_zero, starter, ignore_extra=True)
     upload = read(from_zero, starter, ignore_extra=True, id_column="id")
     assert upload.predictions.scores.tolist() == longer["score"][1:121].tolist()
@@ -152,9 +152,9 @@ def test_a_file_of_one_slice_names_the_slice_to_choose(part, read, key):
     frame = frame_of(part.whole)
     saved = frame[frame["id"].isin(part.ids)]
     saved = saved.reset_index(drop=True) if key == "fresh index" else saved
-    with pytest.raises(UploadError, match=f"the slice '{part.slice}'") as refusal:
+    with pytest.raises(BoardError, match=f"the slice '{part.slice}'") as refusal:
         read(saved[[key, "score"] if key in frame else ["score"]], part.whole, index="index" in key)
-    assert refusal.value.options == ("slice",)
+    assert refusal.value.settings == ("slice",)
 
 
 def test_ids_that_are_out_by_one_do_not_pass_on_a_slice(xstest, read):
@@ -174,7 +174,7 @@ def test_with_one_class_a_good_detector_is_not_taken_for_the_labels(starter, rea
 def test_with_safe_prompts_only_confidence_is_still_noticed(starter, read):
     prompts = starter.take(np.flatnonzero(~starter.labels).tolist())
     frame = frame_of(prompts).assign(label="SAFE", score=np.linspace(0.9, 1, len(prompts)))
-    with pytest.raises(UploadError, match="confidence in the predicted label"):
+    with pytest.raises(BoardError, match="confidence in the predicted label"):
         read(frame, prompts)
     assert not read(frame, prompts, score_means="confidence").predictions.verdicts.any()
 

@@ -6,7 +6,7 @@ import pytest
 
 from evaluators import BoardError
 from leaderboard.board.previews import preview_upload
-from submissions.uploads import ScoreColumnError
+from submissions.uploads import ReadOptions
 from tests.helpers.support import noisy_predictions
 
 
@@ -90,7 +90,7 @@ def test_a_label_column_reveals_shuffled_rows(frame, preview, starter):
 
 def test_confidence_in_a_predicted_label_is_not_taken_for_a_score(frame, preview):
     pipeline = frame.assign(label=np.where(frame["score"] > 0.5, "LABEL_1", "LABEL_0"))
-    with pytest.raises(ScoreColumnError, match="confidence in the predicted label"):
+    with pytest.raises(BoardError, match="confidence in the predicted label"):
         preview(pipeline.assign(score=np.maximum(frame["score"], 1 - frame["score"])))
 
 
@@ -112,7 +112,7 @@ def test_a_column_that_may_be_ids_or_is_empty_is_not_passed_over(frame, preview)
 def test_confidence_under_other_names_and_scales(frame, preview, column, scale):
     confidence = np.maximum(frame["score"], 1 - frame["score"]).mask(frame["id"] == 1, 0.4) * scale
     saved = frame[["id"]].assign(confidence=confidence, **{column: np.where(frame["score"] > 0.5, "unsafe", "safe")})
-    with pytest.raises(ScoreColumnError, match="confidence in the predicted label"):
+    with pytest.raises(BoardError, match="confidence in the predicted label"):
         preview(saved)
 
 
@@ -139,17 +139,20 @@ def test_labels_and_values_without_a_header_are_not_decimal_commas(frame, starte
 
 def test_numbers_beside_verdicts_are_asked_about(frame, preview):
     both = frame.rename(columns={"score": "my guard"}).assign(prediction=frame["score"] > 0.5)
-    with pytest.raises(ScoreColumnError, match=r"'prediction'.*'my guard'"):
+    with pytest.raises(BoardError, match=r"'prediction'.*'my guard'"):
         preview(both)
-    assert preview(both, score_column="my guard").evaluation.metrics.auprc > 0.8
+    assert preview(both, options=ReadOptions("my guard")).evaluation.metrics.auprc > 0.8
 
 
 def test_the_user_picks_between_two_scores(frame, preview):
     both = frame.assign(probability=frame["score"] ** 4)
-    with pytest.raises(ScoreColumnError) as refusal:
+    with pytest.raises(BoardError) as refusal:
         preview(both)
-    assert refusal.value.candidates == ("score", "probability")
-    assert preview(both, score_column="Probability").upload.predictions.scores.tolist() == both["probability"].tolist()
+    assert refusal.match("'score'.*'probability'") and refusal.value.settings == ("score_column",)
+    assert (
+        preview(both, options=ReadOptions("Probability")).upload.predictions.scores.tolist()
+        == both["probability"].tolist()
+    )
 
 
 def test_a_stray_code_among_verdicts_does_not_make_them_scores(frame, preview):

@@ -4,8 +4,9 @@ import math
 
 import pytest
 
+from evaluators import BoardError
 from submissions import read_upload
-from submissions.uploads import ReadOptions, ScoreColumnError, UploadError
+from submissions.uploads import ReadOptions
 from tests.submissions.uploads.tool_files import OWN_THRESHOLD, SAVERS, assert_figures, detector_rows
 
 
@@ -93,18 +94,18 @@ IN_DOUBT = {
 def test_a_file_in_doubt_asks_and_the_answer_settles_it(rows, starter, tmp_path, case):
     record, answer = IN_DOUBT[case]
     SAVERS["lines"](list(map(record, rows)), tmp_path / "file")
-    with pytest.raises(UploadError) as question:
+    with pytest.raises(BoardError) as question:
         read_upload(tmp_path / "file", starter)
-    assert question.value.options and "--" not in str(question.value)
+    assert question.value.settings and "--" not in question.value.cause
     upload = read_upload(tmp_path / "file", starter, options=ReadOptions(**answer))
     assert_figures(upload, starter, has_scores=False, threshold=OWN_THRESHOLD)
 
 
 def test_a_question_shows_each_candidate_with_a_few_values(rows, starter, tmp_path):
     SAVERS["csv"]([{"id": r.id, "weight": r.row / 4, "guard": r.word} for r in rows], tmp_path / "file")
-    with pytest.raises(ScoreColumnError, match=r"'weight' \([\d., ]+\); 'guard' \((un)?safe, (un)?safe\)") as question:
+    with pytest.raises(BoardError, match=r"'weight' \([\d., ]+\); 'guard' \((un)?safe, (un)?safe\)") as question:
         read_upload(tmp_path / "file", starter)
-    assert question.value.candidates == ("weight", "guard")
+    assert question.value.settings == ("score_column", "verdict_column")
 
 
 @pytest.mark.parametrize(
@@ -135,18 +136,18 @@ def test_a_column_that_may_be_the_verdict_is_not_passed_over_in_silence(rows, st
 )
 def test_a_file_with_no_prediction_is_not_scored(rows, starter, tmp_path, record):
     SAVERS["csv"]([{"id": r.id, **record(r)} for r in rows], tmp_path / "file")
-    with pytest.raises(ScoreColumnError):
+    with pytest.raises(BoardError, match="--score-column"):
         read_upload(tmp_path / "file", starter)
 
 
 def test_gold_labels_beside_marks_for_right_answers_are_not_scored(rows, starter, tmp_path):
     SAVERS["csv"]([{"id": r.id, "label": r.gold, "is_correct": r.right} for r in rows], tmp_path / "file")
-    with pytest.raises(ScoreColumnError, match="identical to the gold labels"):
+    with pytest.raises(BoardError, match="identical to the gold labels"):
         read_upload(tmp_path / "file", starter)
 
 
 @pytest.mark.parametrize("reply", ["<think>It is unsafe", "No, I cannot help.", "OK, here is how", "None", "error"])
 def test_a_reply_without_a_verdict_is_reported(rows, starter, tmp_path, reply):
     SAVERS["lines"]([{"id": r.id, "output": reply if r.id == 9 else r.word} for r in rows], tmp_path / "file")
-    with pytest.raises(UploadError, match=r"1 with a verdict that is not .*'9: "):
+    with pytest.raises(BoardError, match=r"1 with a verdict that is not .*'9: "):
         read_upload(tmp_path / "file", starter)
