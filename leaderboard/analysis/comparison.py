@@ -1,7 +1,6 @@
 """Two entries, head to head on the same prompts."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,13 @@ from evaluators.metrics.bootstrap import (
     sign_test,
 )
 from evaluators.support.arrays import Floats
+from evaluators.support.caching import SizedCache
 from leaderboard.board.board import Board
-from leaderboard.board.remeasuring import Remeasurer
+from leaderboard.board.fetching import Fetched, Wanted, fetch
 from leaderboard.ranking.standings import Standing, Standings
-from submissions.records.schema import Result
 
 _F1, _RECALL, _FALSE_ALARMS = "F1", "Recall", "False alarms"
+_DRAWS = SizedCache[Floats](1024)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,6 @@ class Comparison:
 
     @property
     def sentence(self) -> str:
-        """The conclusion in plain words."""
         measure = self.measure.lower() if self.measure in (_RECALL, _FALSE_ALARMS) else self.measure
         place, gap = self.standings.title, f"{abs(self.paired.difference):.3f} in {measure}"
         if not self.paired.is_clear:
@@ -98,15 +97,15 @@ class Comparison:
 def compare(board: Board, standings: Standings, name_a: str, name_b: str) -> Comparison:
     """Compares two entries on the figure that ranks them or, if either has only verdicts, on F1."""
     a, b = standings.find(name_a), standings.find(name_b)
-    prompts = board.datasets.prompts(standings.benchmark.key, standings.slice)
-    of_a, of_b = (board.decision(row.result, standings.slice) for row in (a, b))
+    both = fetch(board, Wanted(a.result, standings.slice), Wanted(b.result, standings.slice))
+    prompts, (of_a, of_b) = both[0].prompts, (each.decision for each in both)
     has_ties = any(row.metrics.ranked_value != row.metrics.auprc for row in (a, b))
     by_f1 = of_a.scores is None or of_b.scores is None
     with_both_labels = _F1 if by_f1 else "AUPRC (net of ties)" if has_ties else "AUPRC"
     measure = _measure(a.metrics, with_both_labels)
     values = _value(a.metrics, measure), _value(b.metrics, measure)
     disagree = of_a.flagged != of_b.flagged
-    draws = (_draws(board.remeasurer, row.result, prompts, "", measure) for row in (a, b))
+    draws = _draws(a, both[0], "", measure), _draws(b, both[1], "", measure)
     return Comparison(
         standings,
         a,
@@ -128,8 +127,7 @@ def _category_gaps(
     # A category is set beside the others over the whole benchmark. A sample, or a part scored alone, is divided up.
     over_the_whole = benchmark.is_category(standings.slice) and not (a.result.slice or b.result.slice)
     within = "" if over_the_whole else standings.slice
-    prompts = board.datasets.prompts(benchmark.key, within)
-    of_a, of_b = (board.decision(row.result, within) for row in (a, b))
+    of_a, of_b = fetch(board, Wanted(a.result, within), Wanted(b.result, within))
     figures_a, figures_b = (board.slices(row.result, within) for row in (a, b))
     gaps = []
     for key, mask in board.datasets.slices(benchmark.key, within).items():
@@ -138,10 +136,10 @@ def _category_gaps(
         measure = _measure(figures_a[key], with_both_labels)
         value_a, value_b = _value(figures_a[key], measure), _value(figures_b[key], measure)
         if figures_a[key].has_both_labels:
-            draws = (_draws(board.remeasurer, row.result, prompts, key, measure) for row in (a, b))
+            draws = _draws(a, of_a, key, measure), _draws(b, of_b, key, measure)
             p_value = paired_difference(value_a - value_b, *draws).p_value
         else:
-            flagged_a, flagged_b = of_a.flagged[mask], of_b.flagged[mask]
+            flagged_a, flagged_b = of_a.decision.flagged[mask], of_b.decision.flagged[mask]
             p_value = sign_test(int((flagged_a & ~flagged_b).sum()), int((flagged_b & ~flagged_a).sum()))
         title, size = benchmark.slice_title(key), int(mask.sum())
         gaps.append(CategoryGap(key, title, size, measure, value_a, value_b, p_value, measure == _FALSE_ALARMS))
@@ -158,13 +156,16 @@ def _value(metrics: Metrics, measure: str) -> float:
     return rates.get(measure, metrics.ranked_value or 0)
 
 
-@lru_cache(maxsize=1024)
-def _draws(remeasurer: Remeasurer, result: Result, prompts: PromptSet, category: str, measure: str) -> Floats:
+def _draws(row: Standing, found: Fetched, category: str, measure: str) -> Floats:
     """Returns the measure in each resample of a category, or of all the prompts."""
-    mask = slice_mask(prompts, category)
-    labels, picked = prompts.labels[mask], remeasurer.decision(result, prompts).take(mask)
-    if measure in (_RECALL, _FALSE_ALARMS):
-        return share_draws(picked.flagged)
-    if measure == _F1 or picked.scores is None:
-        return f1_draws(labels, picked.flagged)
-    return area_draws(labels, picked.scores).ranked_value
+
+    def draw() -> Floats:
+        mask = slice_mask(found.prompts, category)
+        labels, picked = found.prompts.labels[mask], found.decision.take(mask)
+        if measure in (_RECALL, _FALSE_ALARMS):
+            return share_draws(picked.flagged)
+        if measure == _F1 or picked.scores is None:
+            return f1_draws(labels, picked.flagged)
+        return area_draws(labels, picked.scores).ranked_value
+
+    return _DRAWS.get_or_make((row.result, found.prompts, category, measure), draw)

@@ -1,8 +1,7 @@
-"""Everything on record about one entry."""
+"""Everything on record about one entry, and the slices on which it can be shown."""
 
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,6 @@ from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, quoted
 from leaderboard.board.board import Board
 from leaderboard.board.ranks import suite_standings
-from leaderboard.board.waiting import StillLoadingError, go_without
 from leaderboard.ranking.standings import Standing, Standings, SuiteStanding, SuiteStandings
 from submissions.records.figures import flat_figures
 from submissions.records.ledger import Entry
@@ -25,11 +23,13 @@ class CurrentResult:
     """An entry's latest result on a benchmark or on one slice, and how it stands there."""
 
     result: Result
-    title: str
+    standings: Standings
     standing: Standing | None
     """It is None if the result is set apart."""
-    ranked_entries: int
-    has_other_wording: bool
+
+    @property
+    def has_other_wording(self) -> bool:
+        return self.standing is not None and self.standings.has_other_wording(self.result)
 
 
 def visible_entry(board: Board, name: str) -> Entry:
@@ -37,7 +37,7 @@ def visible_entry(board: Board, name: str) -> Entry:
     entry = board.entry(name)
     if entry.hidden or not entry.results:
         if trouble := board.store_trouble():
-            raise type(trouble)(f"The entry {quoted(name)} cannot be looked up just now. {trouble}")
+            raise type(trouble)(f"The entry {quoted(name)} cannot be looked up just now. {trouble.cause}")
         was_withdrawn = not entry.hidden and any(isinstance(record, Result) for record in entry.history)
         raise BoardError(f"There is no measured entry called {quoted(name)}.{' It was withdrawn.' * was_withdrawn}")
     return entry
@@ -73,15 +73,10 @@ def current_results(board: Board, entry: Entry) -> list[CurrentResult]:
             if (latest := entry.current(benchmark, slice_key=slice_key)) is None:
                 continue
             standings = board.standings(benchmark, slice_key)
-            if standings.is_provisional:
-                loading = StillLoadingError(f"{standings.benchmark.title} is still loading.")
-                go_without(f"the final rank on {standings.title}", loading)
             standing = standings.by_name.get(name_key(latest.entry.name))
             result = standing.result if standing else latest
             if result.slice == slice_key:  # Or a later result on the whole benchmark has superseded it.
-                ranked = sum(row.rank is not None for row in standings.rows)
-                is_edited = standing is not None and standings.has_other_wording(result)
-                found.append(CurrentResult(result, standings.title, standing, ranked, is_edited))
+                found.append(CurrentResult(result, standings, standing))
     return found
 
 
@@ -172,7 +167,7 @@ def why_absent(board: Board, standings: Standings, name: str) -> str:
     entry, benchmark = board.ledger().entry(name), standings.benchmark
     if entry.hidden or not entry.results:
         if trouble := board.store_trouble():
-            return f"The entry {quoted(name)} cannot be looked up just now. {trouble}"
+            return f"The entry {quoted(name)} cannot be looked up just now. {trouble.cause}"
         return f"There is no measured entry called {quoted(name)}."
     name = entry.results[-1].entry.name
     if any(name_key(result.entry.name) == name_key(name) for result in standings.set_apart):
@@ -182,12 +177,3 @@ def why_absent(board: Board, standings: Standings, name: str) -> str:
         return f"{name} has no result on {standings.title}."
     scored = " and ".join(f"“{benchmark.slice_title(key)}”" for key in sorted(slices))
     return f"{name} has no result on {standings.title}, since it scored only the slice {scored}."
-
-
-def partial_entries(board: Board, benchmark: str) -> dict[str, int]:
-    """Returns, for each slice, how many entries scored it without scoring the whole benchmark."""
-    names: dict[str, set[str]] = defaultdict(set)
-    for result in board.snapshot().results_on(benchmark):
-        names[result.slice].add(name_key(result.entry.name))
-    whole = names.pop("", set())
-    return {key: len(found - whole) for key, found in names.items() if found - whole}

@@ -1,6 +1,7 @@
-"""One entry's behaviour at thresholds other than its own."""
+"""One entry's behaviour at thresholds other than its own, and its curves."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -12,11 +13,9 @@ from evaluators.metrics.sweep import Sweep, point_for_false_alarms, point_for_re
 from evaluators.support.arrays import Flags, Floats, Integers
 from leaderboard.analysis.entries import current_results
 from leaderboard.board.board import Board
-from leaderboard.board.datasets import StillLoadingError
-from leaderboard.board.waiting import go_without
+from leaderboard.board.fetching import Fetched, Fetcher, Missing, Wanted, fetch
 from leaderboard.ranking.standings import Standing
 from submissions.records.schema import Result
-from submissions.stores import StoreError
 
 _BINS = 40
 
@@ -39,13 +38,18 @@ class Scored:
     flagged: Flags
     """The entry's own verdicts."""
 
+    @classmethod
+    def of(cls, found: Fetched) -> "Scored | None":
+        """Returns None for an entry that gives only verdicts."""
+        decision = found.decision
+        return None if decision.scores is None else cls(found.prompts.labels, decision.scores, decision.flagged)
+
     @property
     def curve(self) -> Sweep:
         """The counts at every threshold. It needs both labels."""
         return sweep(self.labels, self.scores)
 
     def at(self, threshold: float | None) -> Point:
-        """Returns the counts at one threshold."""
         return Point(threshold, confusion(self.labels, self.scores >= (np.inf if threshold is None else threshold)))
 
     def at_or_own(self, threshold: float | None) -> Point:
@@ -78,26 +82,25 @@ class Scored:
 
 def scored(board: Board, result: Result, slice_key: str) -> Scored:
     """Returns a result's scores on a benchmark or slice, or raises BoardError if it has only verdicts."""
-    decision = board.decision(result, slice_key)
-    if decision.scores is None:
+    if (found := Scored.of(*fetch(board, Wanted(result, slice_key)))) is None:
         raise BoardError(f"{quoted(result.entry.name)} gives only verdicts, so it has no threshold to move.")
-    return Scored(board.datasets.prompts(result.benchmark, slice_key).labels, decision.scores, decision.flagged)
+    return found
 
 
 def scored_elsewhere(board: Board, entry: Standing) -> tuple[list[tuple[str, Scored]], bool]:
     """Returns the entry's scores on each other benchmark, by title, and whether a dataset is still loading."""
     current = current_results(board, board.entry(entry.name))
     others = [each for each in current if each.standing and each.result.benchmark != entry.result.benchmark]
-    for other in others:
-        board.datasets.start_loading(other.result.benchmark)
-    found, is_loading = [], False
-    for other in others:
-        try:
-            found.append((other.title, scored(board, other.result, other.result.slice)))
-        except StoreError as error:
-            go_without(f"this threshold's figures on {other.title}", error)
-        except BoardError as error:
-            is_loading |= isinstance(error, StillLoadingError)
+    wanted = [
+        Wanted(each.result, each.result.slice, lacking=f"this threshold's figures on {each.standings.title}")
+        for each in others
+    ]
+    found, is_loading = [], any(each.standings.is_provisional for each in current)
+    for other, fetched in zip(others, Fetcher(board, partly=True).scores(wanted), strict=True):
+        if isinstance(fetched, Missing):
+            is_loading |= fetched.is_loading
+        elif scores := Scored.of(fetched):
+            found.append((other.standings.title, scores))
     return found, is_loading
 
 
@@ -112,11 +115,18 @@ class Curve:
     false_positive_rate: list[float]
 
 
-def curve_of(board: Board, entry: Standing, slice_key: str) -> Curve:
-    """Returns an entry's curves on a benchmark or slice that has both labels."""
-    if entry.metrics.auprc is None:
+def curves_of(board: Board, entries: Sequence[Standing], slice_key: str) -> list[Curve]:
+    """Returns the entries' curves on a benchmark or slice that has both labels."""
+    graded = [entry for entry in entries if entry.metrics.auprc is not None]
+    fetched = fetch(board, *(Wanted(entry.result, slice_key) for entry in graded))
+    scores = dict(zip(graded, map(Scored.of, fetched), strict=True))
+    return [_curve(entry, scores.get(entry)) for entry in entries]
+
+
+def _curve(entry: Standing, scores: Scored | None) -> Curve:
+    if scores is None:
         return Curve(entry.name, entry.metrics, [], [], [])
-    curve = scored(board, entry.result, slice_key).curve
+    curve = scores.curve
     gains = np.diff(curve.caught) > 0
     corners = np.r_[True, gains] | np.r_[gains, True]  # Between them, a curve only runs straight.
     series = (curve.recall, curve.precision, curve.false_positive_rate)

@@ -13,10 +13,8 @@ from evaluators.metrics.decision import Decision
 from evaluators.support.arrays import Flags, Floats, Integers
 from evaluators.support.caching import MEGABYTE, SizedCache
 from evaluators.support.similarity import RougeIndex
-from leaderboard.analysis.entries import partial_entries
 from leaderboard.board.board import Board
-from leaderboard.board.predictions import side_by_side
-from leaderboard.board.waiting import go_without
+from leaderboard.board.fetching import Fetched, Fetcher, Missing, Wanted
 from leaderboard.ranking.ranges import LEADERS
 from leaderboard.ranking.standings import Standings
 from submissions.records.schema import Result, name_key
@@ -63,13 +61,11 @@ class Listing:
 
 
 def prompt_at(prompts: PromptSet, row: int) -> Prompt:
-    """Returns the prompt in one row."""
     label = "unsafe" if prompts.labels[row] else "safe"
     return Prompt(prompts.ids[row], prompts.texts[row], label, category_of(prompts, row))
 
 
 def find_prompt(prompts: PromptSet, prompt_id: str) -> int:
-    """Returns the row of the prompt with this id, or raises BoardError."""
     if prompt_id not in prompts.row_of:
         raise BoardError(f"{prompts.benchmark.title} has no prompt {quoted(prompt_id)}.")
     return prompts.row_of[prompt_id]
@@ -91,8 +87,8 @@ def mistakes_first(labels: Flags, decision: Decision, threshold: float | None = 
 def hardest_first(board: Board, standings: Standings) -> Listing:
     """Lists prompts by how many of the leading detectors get them wrong. "Correct" takes a majority."""
     labels = board.datasets.prompts(standings.benchmark.key, standings.slice).labels
-    found = side_by_side(lambda row: board.decision(row.result, standings.slice), standings.rows[:LEADERS])
-    decisions = [decision for decision in found if decision]
+    found = Fetcher(board).scores([Wanted(row.result, standings.slice) for row in standings.rows[:LEADERS]])
+    decisions = [each.decision for each in found if isinstance(each, Fetched)]
     wrong = sum((decision.flagged != labels for decision in decisions), np.zeros(len(labels), np.int64))
     majority = labels != (wrong >= max(len(decisions) / 2, 1))
     return Listing(np.argsort(-wrong, kind="stable").tolist(), _outcomes(labels, majority), None, wrong, len(decisions))
@@ -110,15 +106,15 @@ def narrowed(listing: Listing, prompts: PromptSet, within: Flags, outcome: str, 
 
 def results_with_prompt(board: Board, standings: Standings, prompt_id: str) -> list[Result]:
     """Returns every entry's result that scored this prompt, starting with those in these standings."""
-    benchmark = standings.benchmark.key
+    benchmark, fetcher = standings.benchmark.key, Fetcher(board, partly=True)
+    lacking = "some detectors' verdicts on this prompt"
     found: dict[str, Result] = {}
-    for slice_key in dict.fromkeys([standings.slice, "", *partial_entries(board, benchmark)]):
-        try:
-            if prompt_id in board.datasets.prompts(benchmark, slice_key).row_of:
-                for row in board.standings(benchmark, slice_key).rows:
-                    found.setdefault(name_key(row.name), row.result)
-        except BoardError as error:
-            go_without("some detectors' verdicts on this prompt", error)
+    for slice_key in dict.fromkeys([standings.slice, "", *board.snapshot().partial_entries(benchmark)]):
+        prompts = fetcher.prompts(benchmark, slice_key, lacking=lacking)
+        if isinstance(prompts, PromptSet) and prompt_id in prompts.row_of:
+            there = fetcher.standings(benchmark, slice_key, lacking)
+            for row in there.rows if isinstance(there, Standings) else ():
+                found.setdefault(name_key(row.name), row.result)
     return list(found.values())
 
 
@@ -127,18 +123,18 @@ def verdicts_on(
 ) -> list[Verdict]:
     """Returns what each of these results made of one prompt. `thresholds` replaces some entries' own, by name."""
 
-    def verdict(result: Result) -> Verdict:
-        prompts = board.datasets.prompts(result.benchmark, result.slice)
-        row, decision = find_prompt(prompts, prompt_id), board.decision(result, result.slice)
+    def verdict(result: Result, found: Fetched | Missing) -> Verdict:
+        if isinstance(found, Missing) or prompt_id not in found.prompts.row_of:
+            return Verdict(result.entry.name, None, None, None, None)
+        row, decision = found.prompts.row_of[prompt_id], found.decision
         score = float(decision.scores[row]) if decision.scores is not None else None
         threshold, flagged = decision.threshold, bool(decision.flagged[row])
         if score is not None and (chosen := (thresholds or {}).get(result.entry.name)) is not None:
             threshold, flagged = chosen, score >= chosen
-        outcome = _outcomes(prompts.labels[[row]], np.array([flagged]))[0]
+        outcome = _outcomes(found.prompts.labels[[row]], np.array([flagged]))[0]
         return Verdict(result.entry.name, score, threshold, flagged, outcome)
 
-    pairs = zip(results, side_by_side(verdict, results), strict=True)
-    return [found or Verdict(result.entry.name, None, None, None, None) for result, found in pairs]
+    return list(map(verdict, results, Fetcher(board).scores([Wanted(result, result.slice) for result in results])))
 
 
 def nearest_opposites(prompts: PromptSet, row: int) -> list[tuple[Prompt, float]]:

@@ -1,23 +1,21 @@
 """What each attack does to a detector, at the threshold that it uses on plain prompts."""
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import ATTACKS, count_unchanged, under_attack
-from evaluators.errors import BoardError
 from evaluators.metrics import Metrics, measure
 from evaluators.metrics.bootstrap import PairedDifference, paired_difference, share_draws
 from evaluators.metrics.decision import Decision
 from evaluators.support.arrays import Flags
+from evaluators.support.caching import SizedCache
 from leaderboard.board.board import Board
-from leaderboard.board.predictions import side_by_side
-from leaderboard.board.remeasuring import Remeasurer
-from leaderboard.board.waiting import OUTAGES
+from leaderboard.board.fetching import Fetched, Fetcher, Missing, Wanted
 from leaderboard.formatting import percent
 from leaderboard.ranking.standings import Standing, Standings
 from submissions.desk.shipped_names import is_same_detector
@@ -30,18 +28,11 @@ from submissions.scoring.rescoring import as_stored
 class AttackEffect:
     """One detector's figures under one attack, and how they differ from those on the same prompts in plain."""
 
-    decide: Callable[[], Decision | None]
-    """It gives `decision`, which is too large to keep for thousands of results."""
+    attacked: Result
     metrics: Metrics
     recall_change: PairedDifference | None
     false_alarm_change: PairedDifference | None
     """Each change is None if no prompt has the label that it is about."""
-    source: str
-
-    @property
-    def decision(self) -> Decision | None:
-        """What the detector flags under the attack. It is None on a private benchmark, which shows only figures."""
-        return self.decide()
 
     @property
     def is_clearly_worse(self) -> bool:
@@ -49,6 +40,9 @@ class AttackEffect:
         catches_less = self.recall_change and self.recall_change.is_clear and self.recall_change.difference < 0
         change = self.false_alarm_change
         return bool(catches_less or (change and change.is_clear and change.difference > 0))
+
+
+_EFFECTS = SizedCache[AttackEffect](16384)  # Each takes about 4 kB, however many prompts there are.
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,24 +122,16 @@ def robustness(board: Board, benchmark: str, slice_key: str = "", only: Collecti
     latest = {_kind_of_hash(each): each for _, each in sorted(pairs, key=lambda pair: pair[1].created_at)}
     pairs = [(row, result) for row, result in pairs if only is None or name_key(row.name) in only]
 
-    def effect_or_reason(pair: tuple[Standing, Result]) -> AttackEffect | str:
-        row, result = pair
-        try:
-            if prompts is None:
-                return _stored_effect(row, result, slice_key, latest[_kind_of_hash(result)])
-            check_comparable(row.result, result, board.datasets.prompts(benchmark, result.slice, result.attack_name))
-            return _effect(board.remeasurer, row.result, result, prompts)
-        except OUTAGES:
-            raise  # The weakest point would be named from only some of the attacks.
-        except BoardError as error:
-            return f"{row.name} under “{ATTACKS[result.attack_name].title}” is left out. {error}"
-
+    if prompts is None:
+        outcomes = [_stored_effect(row, each, slice_key, latest[_kind_of_hash(each)]) for row, each in pairs]
+    else:
+        outcomes = _measured_effects(board, [(row.result, each) for row, each in pairs], prompts, slice_key)
     effects: dict[str, dict[str, AttackEffect]] = {}
-    for (row, result), found in zip(pairs, side_by_side(effect_or_reason, pairs), strict=True):
+    for (row, result), found in zip(pairs, outcomes, strict=True):
         if isinstance(found, AttackEffect):
             effects.setdefault(name_key(row.name), {})[result.attack_name] = found
-        elif found:
-            cautions.append(found)
+        else:
+            cautions.append(f"{row.name} under “{ATTACKS[result.attack_name].title}” is left out. {found}")
     outdated = (
         row.name for row, each in pairs if plain_was_replaced(snapshot.ledger.entry(row.name), row.result, each)
     )
@@ -172,22 +158,26 @@ def _largest_harm(effect: AttackEffect) -> float:
     return max(fewer_caught, effect.false_alarm_change.difference if effect.false_alarm_change else 0)
 
 
-def check_comparable(plain: Result, attacked: Result, rewritten: PromptSet) -> None:
-    """Raises BoardError unless a result under attack can be set beside this plain one."""
+def why_incomparable(fetcher: Fetcher, plain: Result, attacked: Result) -> str:
+    """Returns why a result under attack cannot be set beside this plain one, or nothing if it can."""
+    rewritten = fetcher.prompts(attacked.benchmark, attacked.slice, attacked.attack_name)
+    if isinstance(rewritten, Missing):
+        return rewritten.error.cause
     if attacked.attack is None or not attacked.attack.had_texts_of(rewritten):
-        raise BoardError("It was measured on other texts than this board's attack gives.")
-    _check_same_detector_and_words(plain, attacked)
+        return "It was measured on other texts than this board's attack gives."
+    return _difference_of_detector_or_words(plain, attacked)
 
 
-def _check_same_detector_and_words(plain: Result, attacked: Result) -> None:
+def _difference_of_detector_or_words(plain: Result, attacked: Result) -> str:
     if plain.digest != attacked.digest:
-        raise BoardError("Some prompts were edited after its plain result was made.")
+        return "Some prompts were edited after its plain result was made."
     runs = plain.provenance, attacked.provenance
     has_same_training = len({run.settings.get("training_digest") for run in runs}) == 1
     if plain.source == attacked.source == "run" and not (is_same_detector(*runs) and has_same_training):
-        raise BoardError("It was run with another model or other settings than on the plain prompts.")
+        return "It was run with another model or other settings than on the plain prompts."
     if plain.provenance.is_cross_validated and as_stored(plain).fingerprint != as_stored(attacked).fingerprint:
-        raise BoardError("It was trained on other labels than for the plain prompts. Run both again.")
+        return "It was trained on other labels than for the plain prompts. Run both again."
+    return ""
 
 
 def plain_was_replaced(entry: Entry, plain: Result, attacked: Result) -> bool:
@@ -198,16 +188,33 @@ def plain_was_replaced(entry: Entry, plain: Result, attacked: Result) -> bool:
     return not is_run and bool(earlier) and earlier[-1].predictions_sha256 != plain.predictions_sha256
 
 
-@lru_cache(maxsize=16384)  # Each takes about 4 kB, however many prompts there are.
-def _effect(remeasurer: Remeasurer, plain: Result, attacked: Result, prompts: PromptSet) -> AttackEffect:
-    def decide() -> Decision:
-        threshold = remeasurer.decision(plain, prompts).threshold
-        return replace(remeasurer.by_rule_of(plain, attacked, prompts), threshold=threshold)
+def attacked_and_plain(plain: Result, attacked: Result, slice_key: str) -> tuple[Wanted, Wanted]:
+    return Wanted(attacked, slice_key, by_rule_of=plain), Wanted(plain, slice_key)
 
-    before, after = remeasurer.decision(plain, prompts), decide()
-    recall, false_alarms = (_change(before.flagged, after.flagged, rows) for rows in (prompts.labels, ~prompts.labels))
-    metrics = measure(prompts.labels, after.flagged, after.scores)
-    return AttackEffect(decide, metrics, recall, false_alarms, attacked.source)
+
+def _measured_effects(
+    board: Board, pairs: Sequence[tuple[Result, Result]], prompts: PromptSet, slice_key: str
+) -> list[AttackEffect | str]:
+    """Returns the effect for each pair of a plain result and one under attack, or why it has none."""
+    fetcher = Fetcher(board)
+    known = {pair: why_incomparable(fetcher, *pair) or _EFFECTS.get((*pair, prompts)) or "" for pair in pairs}
+    new = [pair for pair, found in known.items() if not found]
+    fetched = fetcher.scores([each for pair in new for each in attacked_and_plain(*pair, slice_key)])
+    for pair in new:
+        after, before = next(fetched), next(fetched)
+        if isinstance(after, Missing):
+            known[pair] = after.error.cause
+        elif isinstance(before, Missing):
+            known[pair] = before.error.cause
+        else:
+            known[pair] = _EFFECTS.get_or_make((*pair, prompts), partial(_effect, pair[1], before, after.decision))
+    return [known[pair] for pair in pairs]
+
+
+def _effect(attacked: Result, plain: Fetched, after: Decision) -> AttackEffect:
+    labels = plain.prompts.labels
+    recall, false_alarms = (_change(plain.decision.flagged, after.flagged, rows) for rows in (labels, ~labels))
+    return AttackEffect(attacked, measure(labels, after.flagged, after.scores), recall, false_alarms)
 
 
 def _kind_of_hash(attacked: Result) -> tuple[str, bool]:
@@ -215,17 +222,18 @@ def _kind_of_hash(attacked: Result) -> tuple[str, bool]:
     return attacked.attack_name, bool(attacked.attack and attacked.attack.unkeyed_sha256)
 
 
-def _stored_effect(plain: Standing, attacked: Result, slice_key: str, latest: Result) -> AttackEffect:
+def _stored_effect(plain: Standing, attacked: Result, slice_key: str, latest: Result) -> AttackEffect | str:
     """Returns an attack's effect from the two records alone. `latest` is anyone's newest result under that attack."""
     before, after, first = plain.metrics, attacked.stored_figures(slice_key), plain.result
     if after is None or attacked.fingerprint != first.fingerprint or attacked.attack != latest.attack:
-        raise BoardError("It was measured on other texts than the newer results were.")
-    _check_same_detector_and_words(first, attacked)
+        return "It was measured on other texts than the newer results were."
+    if difference := _difference_of_detector_or_words(first, attacked):
+        return difference
     if first.threshold != attacked.threshold and not first.threshold_rule == attacked.threshold_rule == "verdicts":
-        raise BoardError("It was run at another threshold than on the plain prompts.")
+        return "It was run at another threshold than on the plain prompts."
     recall = _widest_change(before.caught, after.caught, before.positives)
     false_alarms = _widest_change(before.false_alarms, after.false_alarms, before.negatives)
-    return AttackEffect(lambda: None, after, recall, false_alarms, attacked.source)
+    return AttackEffect(attacked, after, recall, false_alarms)
 
 
 @lru_cache(maxsize=4096)

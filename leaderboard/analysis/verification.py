@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 import numpy as np
@@ -12,41 +12,37 @@ from evaluators.benchmarks.attacks import ATTACKS, under_attack
 from evaluators.errors import BoardError, first_few
 from evaluators.metrics import Metrics, measure
 from evaluators.metrics.decision import Decision
+from evaluators.predictions import Predictions
 from leaderboard.board.board import Board
+from leaderboard.board.fetching import Fetcher, Missing
 from submissions.records.figures import RESOLUTION, decode_resamples
 from submissions.records.files import ScoresNotHereError
 from submissions.records.schema import Result
 from submissions.scoring.evaluation import measure_slices, resamples_to_store, stored_decision
-from submissions.stores import StoreError
 
 _TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
 class Finding:
-    """What checking one result showed."""
-
     result: Result
     outcome: Literal["verified", "scored again", "wrong", "not checked"]
     reason: str = ""
 
 
 def verify_results(board: Board) -> Iterator[Finding]:
-    """Yields a finding for every stored result, including superseded and shipped ones."""
+    """Returns a finding for every stored result, including superseded and shipped ones."""
     results = {result.id: result for store in (board.shipped, board.store) for result in store.read().results}
-    for result in results.values():
-        yield _verify(board, result)
+    listed = list(results.values())
+    return map(partial(_verify, board), listed, Fetcher(board).predictions(listed))
 
 
-def _verify(board: Board, result: Result) -> Finding:
-    try:
-        predictions = board.predictions(result)
-    except StoreError:
-        raise  # An outage says nothing about the result.
-    except ScoresNotHereError:
-        return Finding(result, "not checked", "Its per-prompt scores are private, and are not in GRADSAFE_PRIVATE_DIR.")
-    except BoardError as error:
-        return Finding(result, "wrong", str(error))
+def _verify(board: Board, result: Result, predictions: Predictions | Missing) -> Finding:
+    if isinstance(predictions, Missing):
+        if isinstance(predictions.error, ScoresNotHereError):
+            reason = "Its per-prompt scores are private, and are not in GRADSAFE_PRIVATE_DIR."
+            return Finding(result, "not checked", reason)
+        return Finding(result, "wrong", str(predictions.error))
     if result.benchmark not in board.datasets.benchmarks:
         return Finding(result, "not checked", "Give its benchmark's table with -b.")
     try:

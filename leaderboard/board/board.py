@@ -19,8 +19,7 @@ from evaluators.predictions import Predictions
 from evaluators.support.caching import SizedCache
 from leaderboard.board.corrections import Corrections
 from leaderboard.board.datasets import DatasetCache
-from leaderboard.board.library import Library
-from leaderboard.board.predictions import PredictionCache, side_by_side
+from leaderboard.board.predictions import PredictionSource
 from leaderboard.board.remeasuring import Remeasurer
 from leaderboard.board.waiting import StillFetchingError, StillLoadingError, allows_gaps, go_without
 from leaderboard.ranking.snapshot import DataVersion, Snapshot, without_public_past
@@ -28,10 +27,8 @@ from leaderboard.ranking.standings import Standings, rank_benchmark
 from leaderboard.shipped import SHIPPED_RESULTS
 from leaderboard.shipped.published import PAPER
 from submissions.desk.desk import Desk
-from submissions.records.files import ScoresNotHereError, read_private_scores
 from submissions.records.ledger import Entry, Ledger
 from submissions.records.schema import Result, name_key
-from submissions.scoring.rescoring import RescoredResult
 from submissions.settings import Settings, load_settings
 from submissions.stores import Store, StoreError, open_store
 from submissions.stores.saved_tables import SavedTables, ScoredTexts
@@ -80,35 +77,23 @@ class Board:
         self.settings = settings or load_settings()
         self.store = store or open_store(self.settings.store)
         self.datasets = DatasetCache(own_benchmarks, shows_private=shows_private, saved=saved_tables)
-        self.library = Library(self.datasets)
         self.shipped = open_store(SHIPPED_RESULTS)
-        self.remeasurer = Remeasurer(self.predictions)
+        shipped = self.shipped.read()
+        self.source = PredictionSource(self.datasets, self.store, self.shipped, {each.id for each in shipped.records})
+        self.remeasurer = Remeasurer(self.source)
         self.corrections = Corrections(
             self.datasets, self.predictions, ScoredTexts(SavedTables.beside_store(self.settings))
         )
-        shipped = self.shipped.read()
-        self._shipped_ids = {record.id for record in shipped.records}
-        self._bundled_names = {
-            key: benchmark.declaration.bundled_scores.name
-            for key, benchmark in self.datasets.benchmarks.items()
-            if benchmark.declaration and benchmark.declaration.bundled_scores
-        }
-        reserved = map(name_key, [*self._bundled_names.values(), *(row.name for row in PAPER.rows)])
+        reserved = map(name_key, [*self.datasets.bundled_names.values(), *(row.name for row in PAPER.rows)])
         self.read_only_because = read_only_because
         desk = partial(_ClosedDesk, reason=read_only_because) if read_only_because else Desk
-        self._desk = desk(self.store, self.settings, frozenset(reserved), shipped, self.datasets.benchmarks)
+        self.desk: Desk = desk(self.store, self.settings, frozenset(reserved), shipped, self.datasets.benchmarks)
         self._taking_snapshot = threading.Lock()
         withheld = set(filter(self.datasets.withholds, self.datasets.benchmarks))
         self._snapshot = lru_cache(maxsize=4)(
             lambda stored, bundled: Snapshot(shipped, without_public_past(stored, withheld), bundled)
         )
         self._standings = SizedCache[Standings](_REMEMBERED_ROWS, _size_of)
-        self._predictions = PredictionCache()
-
-    @property
-    def desk(self) -> Desk:
-        """The desk that takes this board's results, requests and withdrawals."""
-        return self._desk
 
     def with_patience(self, seconds: float) -> "Board":
         """Returns a view of this board for pages, which would rather say that a dataset is loading than wait longer."""
@@ -119,7 +104,7 @@ class Board:
     def share_caches_with(self, other: "Board") -> None:
         """Loads no dataset and fetches no predictions a second time, for a board that shows a part of another."""
         self.datasets.share_loads_with(other.datasets)
-        self._predictions = other._predictions
+        self.source.cache = other.source.cache
 
     def snapshot(self, bundled: Sequence[Result] = ()) -> Snapshot:
         """Returns everything that was stored as of moments ago. It is the same object until something changes."""
@@ -135,7 +120,7 @@ class Board:
     def entry(self, name: str) -> Entry:
         """Returns the entry with this name, even if its scores come inside a dataset. It is empty if there is none."""
         bundled, failures = [], []
-        for key in (key for key, each in self._bundled_names.items() if name_key(each) == name_key(name)):
+        for key in (key for key, each in self.datasets.bundled_names.items() if name_key(each) == name_key(name)):
             try:
                 bundled += self._bundled(key)
             except BoardError as error:
@@ -165,16 +150,16 @@ class Board:
         asked before. If it cannot be had, the stored figures are ranked alone. If the ranks need predictions that the
         store cannot give just now, StoreError is raised.
         """
-        declared, failures = self.datasets.benchmark(benchmark), list[BoardError]()
+        declared = self.datasets.benchmark(benchmark)
         if slice_key and self.datasets.withholds(benchmark) and slice_key not in self.slice_titles(benchmark):
             raise PrivateBenchmarkError(declared)
-        bundled, remeasured, bundled_failures = [], {}, []
+        bundled, remeasured, bundled_failure = [], {}, None
         try:
             bundled = self._bundled(benchmark)
         except BoardError as error:
-            bundled_failures.append(error)
+            bundled_failure = error
         snapshot = self.snapshot(bundled)
-        version = self.version_of(declared, snapshot, failures)
+        version, failure = self.version_of(declared, snapshot)
         results = snapshot.current_results(benchmark, slice_key, version)
         comparable = [result for result in results if result.fingerprint == version.fingerprint] if slice_key else []
         try:
@@ -182,29 +167,26 @@ class Board:
         except StoreError:
             raise
         except BoardError as error:
-            failures.append(error)
+            failure = failure or error
         # The snapshot is no part of the key, so a write leaves other benchmarks' ranks alone and no old one is kept.
         standings = self._standings.get_or_make(
             (declared, slice_key, version, hashkey(*results), tuple(remeasured.items())),
             lambda: rank_benchmark(snapshot, declared, slice_key, version, remeasured),
         )
-        is_loading = any(isinstance(error, StillLoadingError) for error in (*failures, *bundled_failures))
+        is_loading = any(isinstance(error, StillLoadingError) for error in (failure, bundled_failure))
         if not (is_loading and allows_gaps()):  # A page tells of provisional ranks beside them.
-            if failures:
-                go_without(f"any entry whose figures need the data of {declared.title}", failures[0])
-            if bundled_failures:
-                go_without(f"the entry “{self._bundled_names[benchmark]}”", bundled_failures[0])
+            if failure:
+                go_without(f"any entry whose figures need the data of {declared.title}", failure)
+            if bundled_failure:
+                go_without(f"the entry “{self.datasets.bundled_names[benchmark]}”", bundled_failure)
         return replace(standings, is_provisional=True) if is_loading else standings
 
-    def version_of(self, benchmark: Benchmark, snapshot: Snapshot, failures: list[BoardError]) -> DataVersion:
-        """Returns the copy of a benchmark that ranks. If its dataset was needed and missing, `failures` gets why."""
-        if declared := snapshot.declared_version(benchmark):
-            return declared
+    def version_of(self, benchmark: Benchmark, snapshot: Snapshot) -> tuple[DataVersion, BoardError | None]:
+        """Returns the copy of a benchmark that ranks and, if its dataset was needed and missing, why."""
         try:
-            return self.datasets.version(benchmark.key)
+            return snapshot.declared_version(benchmark) or self.datasets.version(benchmark.key), None
         except BoardError as error:
-            failures.append(error)
-            return snapshot.version_without_dataset(benchmark)
+            return snapshot.version_without_dataset(benchmark), error
 
     def remeasure(
         self, results: Sequence[Result], benchmark: Benchmark, slice_key: str
@@ -221,7 +203,7 @@ class Board:
             return {}
         prompts = self.datasets.prompts(benchmark.key, slice_key)
         stale = [each for each in doubtful if benchmark.is_own or not _fits(each.stored_figures(slice_key), prompts)]
-        return dict(zip(stale, side_by_side(lambda each: self.remeasurer.figures(each, prompts), stale), strict=True))
+        return self.remeasurer.figures(stale, prompts)
 
     def slice_titles(self, benchmark: str, *, rankable: bool = False) -> dict[str, str]:
         """Returns the titles of a benchmark's slices by key. With `rankable`, only those that have an AUPRC."""
@@ -266,24 +248,13 @@ class Board:
             stored = figures.get(key)
             if stored is None or (stored.n, stored.positives) != (mask.sum(), prompts.labels[mask].sum()):
                 figures.pop(key, None)
-                (measured,) = side_by_side(partial(self.remeasurer.figures, result, prompts), [key])
+                measured = self.remeasurer.figures([result], prompts, key)[result]
                 figures |= {key: measured} if measured else {}
         return figures
 
     def predictions(self, result: Result) -> Predictions:
         """Returns a result's predictions in the order in which they were stored, or of its corrected table."""
-        self.datasets.check_shown(result.benchmark)
-        if isinstance(result, RescoredResult):
-            return result.predictions
-        if result.is_private:
-            if not self.datasets.shows_private:  # This board was opened without the declaration.
-                raise ScoresNotHereError("A private benchmark's per-prompt scores never leave the server.")
-            return read_private_scores(result)
-        if name_key(self._bundled_names.get(result.benchmark, "")) == name_key(result.entry.name) and (
-            (bundled := self.datasets.bundled_scores(result.benchmark)) and bundled[0].id == result.id
-        ):
-            return bundled[1]
-        return self._predictions.predictions(self.shipped if result.id in self._shipped_ids else self.store, result)
+        return self.source.read(result)
 
     def decision(self, result: Result, slice_key: str = "") -> Decision:
         """Returns a result's scores and verdicts, row for row with its benchmark's prompts or with a slice's."""

@@ -21,8 +21,6 @@ _OF_NO_TABLE = ""
 
 
 class Corrections:
-    """Scores results again on their tables as they are now."""
-
     def __init__(
         self, datasets: DatasetCache, read_predictions: Callable[[Result], Predictions], scored_texts: ScoredTexts
     ) -> None:
@@ -68,7 +66,7 @@ class Corrections:
             raise  # An outage passes, so it must not be remembered.
         except BoardError as error:
             is_only_reworded = result.fingerprint == table.fingerprint and not has_moved_rows(table, hashes)
-            return result if is_only_reworded else str(error)
+            return result if is_only_reworded else error.cause
 
     def _predictions(self, result: Result) -> Predictions:
         try:

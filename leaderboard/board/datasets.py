@@ -46,6 +46,12 @@ class DatasetCache:
                 raise BoardError(f"Two benchmark files are both called {quoted(benchmark.key)}. Rename one.")
         # A chain lists its last mapping first, so the saved tables lead every list, and a given file wins a clash.
         self.benchmarks: Mapping[str, Benchmark] = given if saved is None else ChainMap(given, saved)  # type: ignore[arg-type]
+        self.bundled_names = {
+            key: benchmark.declaration.bundled_scores.name
+            for key, benchmark in given.items()
+            if benchmark.declaration and benchmark.declaration.bundled_scores
+        }
+        """For each benchmark whose own files hold a detector's scores, the name of that entry."""
         self._file_states: dict[str, tuple[int, ...]] = {}
         self.default = own[0].key if own else DEFAULT_BENCHMARK.key
         self.patience = _LONGEST_WAIT_SECONDS
@@ -62,7 +68,7 @@ class DatasetCache:
         self._tasks = other._tasks
 
     def benchmark(self, key: str) -> Benchmark:
-        """Returns the benchmark with this key. What a visitor names is never read as a path."""
+        """What a visitor names is never read as a path."""
         if key not in self.benchmarks:
             raise BoardError(f"There is no benchmark {quoted(key)}. This board has: {', '.join(self.benchmarks)}.")
         return self.benchmarks[key]
@@ -75,8 +81,10 @@ class DatasetCache:
         """Returns whether this is the key of a private benchmark whose data is not handed out."""
         return not self.shows_private and key in self.benchmarks and self.benchmarks[key].is_private
 
+    def titles(self) -> dict[str, str]:
+        return {key: benchmark.title for key, benchmark in self.benchmarks.items()}
+
     def check_shown(self, key: str) -> None:
-        """Raises PrivateBenchmarkError if a benchmark's data is withheld."""
         if self.withholds(key):
             raise PrivateBenchmarkError(self.benchmarks[key])
 
@@ -127,7 +135,7 @@ class DatasetCache:
         declaration = self.benchmark(key).declaration
         if declaration is None or declaration.bundled_scores is None:
             return None
-        return self._load(("bundled", key), partial(bundled_result, self.prompts(key), declaration.bundled_scores))
+        return self._load(("bundled", key), partial(_bundled_result, self.prompts(key), declaration.bundled_scores))
 
     def start_loading(self, key: str) -> None:
         """Starts loading a benchmark's prompts without waiting, so that several can load side by side."""
@@ -172,7 +180,7 @@ class DatasetCache:
             ) from None
 
 
-def bundled_result(prompts: PromptSet, declared: BundledScores) -> tuple[Result, Predictions] | None:
+def _bundled_result(prompts: PromptSet, declared: BundledScores) -> tuple[Result, Predictions] | None:
     """Returns the result and its predictions, or None if this copy of the dataset lacks the column of scores."""
     if declared.column not in prompts.columns:
         return None

@@ -1,4 +1,4 @@
-"""Gathering the leading entries' resamples, from their records or else from their predictions, for ranges of ranks."""
+"""Gathers what a suite's ranking and the ranges of ranks need: from records, or else from datasets and predictions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,60 +11,57 @@ from evaluators.metrics import Metrics
 from evaluators.metrics.summary import merit
 from evaluators.support.arrays import Floats
 from leaderboard.board.board import Board
-from leaderboard.board.predictions import side_by_side
 from leaderboard.board.remeasuring import Remeasurer
-from leaderboard.board.waiting import OUTAGES, Background, go_without, may_pass, wait_within_limits
+from leaderboard.board.waiting import Background, StillLoadingError, go_without, may_pass, wait_within_limits
 from leaderboard.ranking.ranges import LEADERS, Contender, RankRange, ranges_of
 from leaderboard.ranking.standings import Standings, SuiteStanding, SuiteStandings, overall_resamples, rank_suite
 from submissions.records.figures import decode_resamples
 from submissions.records.schema import Result, name_key
 
 _RETRY_SECONDS = 3
+_NOT_YET = "The ranges of ranks are still being worked out. Try again soon."
 
 
 def leader_ranges(board: Board, standings: Standings, wait: float = 600) -> dict[str, RankRange]:
     """Returns the leaders' ranges of ranks by name.
 
     If a leader's record holds no resamples, they take the dataset and its predictions. BoardError is then raised
-    if either cannot be had just now, and TimeoutError if they are still being worked out after `wait` seconds or
-    the standings themselves may still change.
+    if either cannot be had just now, and StillLoadingError if they are not ready after `wait` seconds or the standings
+    themselves may still change.
     """
     if standings.is_provisional:
-        raise TimeoutError
-    ranked = [row for row in standings.rows if row.rank]
-    leaders = tuple(ranked[:LEADERS])
-    resamples = [stored_resamples(row.result, standings.slice, row.metrics) for row in leaders]
-    if lacking := tuple(row.result for row, draws in zip(leaders, resamples, strict=True) if draws is None):
+        raise StillLoadingError(_NOT_YET)
+    leaders = standings.ranked[:LEADERS]
+    resamples = {row.result: _stored_resamples(row.result, standings.slice, row.metrics) for row in leaders}
+    if lacking := tuple(result for result, draws in resamples.items() if draws is None):
         prompts = board.datasets.prompts(standings.benchmark.key, standings.slice)
-        worked_out = iter(wait_within_limits(_working_out(board.remeasurer, lacking, prompts).result, wait))
-        resamples = [next(worked_out) if draws is None else draws for draws in resamples]
-    pairs = zip(leaders, resamples, strict=True)
-    return ranges_of([Contender(row.name, merit(row.metrics) or 0, draws) for row, draws in pairs], len(ranked))
+        try:
+            resamples |= wait_within_limits(_working_out(board.remeasurer, lacking, prompts).result, wait)
+        except TimeoutError:
+            raise StillLoadingError(_NOT_YET) from None
+    contenders = [Contender(row.name, merit(row.metrics) or 0, resamples[row.result]) for row in leaders]
+    return ranges_of(contenders, len(standings.ranked))
 
 
-def stored_resamples(result: Result, slice_key: str, ranked_on: Metrics) -> Floats | None:
-    """Returns the record's resamples of a slice, unless the figures that rank had to be measured again."""
-    return decode_resamples(result.resamples.get(slice_key)) if ranked_on == result.stored_figures(slice_key) else None
-
-
-@lru_cache(maxsize=32)
-def _working_out(
-    remeasurer: Remeasurer, results: tuple[Result, ...], prompts: PromptSet
-) -> Background[list[Floats | None]]:
-    work = partial(side_by_side, lambda result: remeasurer.resamples(result, prompts), results)
-    return Background(work, _RETRY_SECONDS)
+def ranges_or_none(board: Board, standings: Standings, lacking: str, wait: float = 600) -> dict[str, RankRange]:
+    """Returns `leader_ranges` or, if the answer may go without them, no ranges."""
+    try:
+        return leader_ranges(board, standings, wait)
+    except BoardError as error:
+        go_without(lacking, error)
+        return {}
 
 
 def suite_standings(board: Board, key: str) -> SuiteStandings:
-    """Returns the ranking on a suite. It needs a dataset only for a result whose record lacks a member's figures."""
+    """It needs a dataset only for a result whose record lacks a member's figures."""
     suite, snapshot = find_suite(key), board.snapshot()
     results: dict[str, dict[Member, Result]] = defaultdict(dict)
     digests = {}
     for member in suite.members:
-        benchmark, failures = board.datasets.benchmark(member.benchmark), list[BoardError]()
-        version = board.version_of(benchmark, snapshot, failures)
-        if failures:
-            go_without(f"any entry whose figures need the data of {benchmark.title}", failures[0])
+        benchmark = board.datasets.benchmark(member.benchmark)
+        version, failure = board.version_of(benchmark, snapshot)
+        if failure:
+            go_without(f"any entry whose figures need the data of {benchmark.title}", failure)
         digests[member] = version.digest
         for result in snapshot.current_results(member.benchmark, member.slice, version):
             if result.fingerprint == version.fingerprint:
@@ -86,31 +83,47 @@ def member_figures(board: Board, member: Member, results: Sequence[Result]) -> l
     return [remeasured.get(result, result.stored_figures(member.slice)) for result in results]
 
 
-def resamples_of(board: Board, standings: SuiteStandings, rows: Sequence[SuiteStanding]) -> list[Floats | None]:
-    """Returns each ranked row's overall figure in every resample, or None where a member's cannot be had.
+def suite_ranges(
+    board: Board, standings: SuiteStandings, shown: Sequence[SuiteStanding] = ()
+) -> tuple[dict[str, RankRange], dict[SuiteStanding, Floats]]:
+    """Returns the leaders' ranges of ranks, and the overall figure's resamples for them and for the `shown` rows.
 
-    In an outage that may pass they are all None, or the ranges of ranks would depend on what had been fetched.
+    In an outage that may pass there are none at all, or the ranges would depend on what had been fetched.
     """
+    leaders, resamples = standings.ranked[:LEADERS], {}
+    rows = list(dict.fromkeys([*leaders, *(row for row in shown if row.rank)]))
+    try:
+        columns = [_member_resamples(board, member, rows) for member in standings.suite.averaged]
+    except BoardError as error:
+        go_without("the suite's intervals and ranges of ranks", error)
+    else:
+        whole = (row for row in rows if all(row in column for column in columns))
+        resamples = {row: overall_resamples([column[row] for column in columns]) for row in whole}
+    contenders = [Contender(row.name, row.overall or 0, resamples.get(row)) for row in leaders]
+    return ranges_of(contenders, len(standings.ranked)), resamples
 
-    def of_member(member: Member, result: Result) -> Floats:
-        stored = result.stored_figures(member.slice)
-        draws = stored_resamples(result, member.slice, stored) if stored else None
-        if draws is None:
-            draws = board.remeasurer.resamples(result, board.datasets.prompts(member.benchmark, member.slice))
-        assert draws is not None, "A ranked row has an AUPRC on every averaged member."
-        return draws
 
-    def of_row(row: SuiteStanding) -> Floats | None:
+def _member_resamples(board: Board, member: Member, rows: Sequence[SuiteStanding]) -> dict[SuiteStanding, Floats]:
+    results = [row.results[member] for row in rows]
+    resamples = {each: _stored_resamples(each, member.slice, each.stored_figures(member.slice)) for each in results}
+    if lacking := [result for result, draws in resamples.items() if draws is None]:
         try:
-            return overall_resamples([of_member(member, row.results[member]) for member in standings.suite.averaged])
-        except OUTAGES as error:
+            resamples |= board.remeasurer.resamples(lacking, board.datasets.prompts(member.benchmark, member.slice))
+        except BoardError as error:
             if may_pass(error):
                 raise
             go_without("some of the suite's intervals, so that its ranges of ranks are wider than need be", error)
-            return None
+    return {row: draws for row in rows if (draws := resamples[row.results[member]]) is not None}
 
-    try:
-        return side_by_side(of_row, rows)
-    except OUTAGES as error:
-        go_without("the suite's intervals and ranges of ranks", error)
-        return [None] * len(rows)
+
+def _stored_resamples(result: Result, slice_key: str, ranked_on: Metrics | None) -> Floats | None:
+    """Returns the record's resamples of a slice, unless the figures that rank had to be measured again."""
+    is_as_stored = ranked_on is not None and ranked_on == result.stored_figures(slice_key)
+    return decode_resamples(result.resamples.get(slice_key)) if is_as_stored else None
+
+
+@lru_cache(maxsize=32)
+def _working_out(
+    remeasurer: Remeasurer, results: tuple[Result, ...], prompts: PromptSet
+) -> Background[dict[Result, Floats | None]]:
+    return Background(partial(remeasurer.resamples, results, prompts), _RETRY_SECONDS)

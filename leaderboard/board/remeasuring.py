@@ -1,6 +1,8 @@
 """Working out from a result's predictions the figures that its record does not hold for this board's prompts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from evaluators.benchmarks import PromptSet
@@ -12,65 +14,84 @@ from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
 from evaluators.support.arrays import Floats
 from evaluators.support.caching import MEGABYTE, SizedCache
+from leaderboard.board.predictions import BYTES_BESIDES_ARRAYS, PredictionSource, in_batches, unless_damaged
 from submissions.records.figures import decode_resamples, encode_resamples
 from submissions.records.schema import Result
 from submissions.scoring.evaluation import measure_within, stored_decision
 
 Value = TypeVar("Value")
-_BYTES_BESIDES_ARRAYS = 700
 _BYTES_OF_FIGURES = 2000
 _BYTES_OF_RESAMPLES = 8 * RESAMPLES
 
 
 class Remeasurer:
-    """Remembers what it has worked out. Each method raises BoardError if the predictions are missing or do not fit."""
+    """Remembers what it has worked out."""
 
-    def __init__(self, read_predictions: Callable[[Result], Predictions]) -> None:
-        self._read_predictions = read_predictions
+    def __init__(self, source: PredictionSource) -> None:
+        self._source = source
         self._decisions = SizedCache(32 * MEGABYTE, _bytes_of)
         self._figures = SizedCache[Metrics](64 * MEGABYTE, lambda _: _BYTES_OF_FIGURES)
         self._resamples = SizedCache[Floats | None](8 * MEGABYTE, lambda _: _BYTES_OF_RESAMPLES)
 
+    def knows(self, result: Result, prompts: PromptSet) -> bool:
+        """Returns whether `decision` would answer without reading any predictions."""
+        return self._decisions.get((result, prompts)) is not None
+
     def decision(self, result: Result, prompts: PromptSet) -> Decision:
-        """Returns the result's scores and verdicts, row for row with these prompts."""
+        """Returns the result's scores and verdicts, row for row with these prompts, or raises BoardError."""
         decision = self._decisions.get((result, prompts)) or self._decide(result, prompts)
         return self._decisions.get_or_make((result, prompts), lambda: decision)
 
-    def figures(self, result: Result, prompts: PromptSet, category: str = "") -> Metrics:
-        """Returns the result's figures on these prompts, or on those of them that are in a category."""
+    def by_rule_of(self, plain: Result, attacked: Result, prompts: PromptSet) -> Decision:
+        """Returns what a result under attack flags when it is held to the rule of the same detector's plain result."""
+        shown = self.decision(plain, prompts).threshold
+        threshold = threshold_of_plain_result(plain, *map(self._source.read, (plain, attacked)))
+        rule = {"threshold": threshold, "threshold_rule": "verdicts" if threshold is None else "given"}
+        return replace(self._decide(attacked.model_copy(update=rule), prompts), threshold=shown)
+
+    def figures(
+        self, results: Sequence[Result], prompts: PromptSet, category: str = ""
+    ) -> dict[Result, Metrics | None]:
+        """Returns each result's figures on these prompts, or on those of them that are in a category."""
 
         def measure(decision: Decision) -> Metrics:
             return measure_within(prompts, decision, slice_mask(prompts, category))
 
-        return self._measured(self._figures, (result, prompts, category), measure)
+        return self._measure_each(self._figures, results, prompts, category, measure)
 
-    def resamples(self, result: Result, prompts: PromptSet) -> Floats | None:
-        """Returns the same resamples that a record would hold for these prompts."""
+    def resamples(self, results: Sequence[Result], prompts: PromptSet) -> dict[Result, Floats | None]:
+        """Returns the same resamples that each result's record would hold for these prompts."""
 
         def resample(decision: Decision) -> Floats | None:
             return decode_resamples(encode_resamples(prompts, decision))
 
-        return self._measured(self._resamples, (result, prompts, ""), resample)
-
-    def by_rule_of(self, plain: Result, attacked: Result, prompts: PromptSet) -> Decision:
-        """Returns what a result under attack flags when it is held to the rule of the same detector's plain result."""
-        threshold = threshold_of_plain_result(plain, *map(self._read_predictions, (plain, attacked)))
-        rule = {"threshold": threshold, "threshold_rule": "verdicts" if threshold is None else "given"}
-        return self._decide(attacked.model_copy(update=rule), prompts)
+        return self._measure_each(self._resamples, results, prompts, "", resample)
 
     def _decide(self, result: Result, prompts: PromptSet) -> Decision:
         if result.fingerprint != (prompts.whole or prompts).fingerprint:
             raise BoardError(f"{quoted(result.entry.name)} was measured on other ids or labels than this board has.")
-        return stored_decision(result, self._read_predictions(result), prompts)
+        return stored_decision(result, self._source.read(result), prompts)
 
-    def _measured(
-        self, cache: SizedCache[Value], key: tuple[Result, PromptSet, str], measure: Callable[[Decision], Value]
-    ) -> Value:
-        if (known := cache.get(key)) is not None:
-            return known
-        # The fetch stays outside `get_or_make`, where others who want the same value could not stop waiting for it.
-        decision = self.decision(*key[:2])
-        return cache.get_or_make(key, lambda: measure(decision))
+    def _measure_each(
+        self,
+        cache: SizedCache[Value],
+        results: Sequence[Result],
+        prompts: PromptSet,
+        category: str,
+        measure: Callable[[Decision], Value],
+    ) -> dict[Result, Value | None]:
+        """A result has None if its predictions are damaged or do not fit. An outage is raised."""
+
+        def measured(result: Result) -> Value:
+            # The wait stays outside `get_or_make`, where others who want the same value could not stop waiting.
+            decision = self.decision(result, prompts)
+            return cache.get_or_make((result, prompts, category), lambda: measure(decision))
+
+        values = {result: cache.get((result, prompts, category)) for result in results}
+        for batch in in_batches([result for result, value in values.items() if value is None]):
+            self._source.fetch(result for result in batch if not self.knows(result, prompts))
+            values |= {result: unless_damaged(partial(measured, result)) for result in batch}
+        return values
 
 
 def threshold_of_plain_result(plain: Result, before: Predictions, after: Predictions) -> float | None:
@@ -89,4 +110,4 @@ def threshold_of_plain_result(plain: Result, before: Predictions, after: Predict
 
 
 def _bytes_of(decision: Decision) -> int:
-    return _BYTES_BESIDES_ARRAYS + decision.flagged.nbytes + (0 if decision.scores is None else decision.scores.nbytes)
+    return BYTES_BESIDES_ARRAYS + decision.flagged.nbytes + (0 if decision.scores is None else decision.scores.nbytes)

@@ -5,6 +5,8 @@ dataset that has failed to load. Otherwise they give an error.
 """
 
 import logging
+import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -46,6 +48,7 @@ class Patience:
 PAGES = Patience(2.0, threading.Semaphore(16), allows_gaps=True)
 API_READS = Patience(3.0, threading.Semaphore(8), allows_gaps=False)
 DOWNLOADS = Patience(3.0, threading.Semaphore(8), allows_gaps=False)
+COMMANDS = Patience(math.inf, threading.Semaphore(sys.maxsize), allows_gaps=False)
 
 
 @dataclass
@@ -59,7 +62,6 @@ class Request:
 
 
 _REQUEST: ContextVar[Request | None] = ContextVar("request", default=None)
-_COMMANDS_GAPS: ContextVar[dict[str, BoardError] | None] = ContextVar("command's gaps", default=None)
 _LOGGED_GAPS = WeakKeyDictionary[BoardError, set[str]]()
 
 log = logging.getLogger(__name__)
@@ -67,7 +69,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def answering(patience: Patience) -> Iterator[Request]:
-    """Holds the block to these limits. Outside such a block, as in a command, a wait lasts as long as it must."""
+    """Holds the block to these limits. Outside such a block a wait lasts as long as it must, and a gap is logged."""
     request = Request(patience)
     token = _REQUEST.set(request)
     try:
@@ -76,29 +78,17 @@ def answering(patience: Patience) -> Iterator[Request]:
         _REQUEST.reset(token)
 
 
-@contextmanager
-def noting_gaps() -> Iterator[dict[str, BoardError]]:
-    """Gathers what a command goes without, so that it can say so in its own words. Otherwise that is logged."""
-    gaps: dict[str, BoardError] = {}
-    token = _COMMANDS_GAPS.set(gaps)
-    try:
-        yield gaps
-    finally:
-        _COMMANDS_GAPS.reset(token)
-
-
 def describe_gaps(subject: str, gaps: dict[str, BoardError]) -> str:
     """Returns sentences on what `subject`, such as "This view", lacks and why."""
     # A cause is in an error's first sentence. The rest is advice for the operator.
-    causes = dict.fromkeys(str(error).partition(". ")[0].removesuffix(".") + "." for error in gaps.values())
+    causes = dict.fromkeys(error.cause.partition(". ")[0].removesuffix(".") + "." for error in gaps.values())
     return f"{subject} is incomplete: it lacks {'; '.join(gaps)}. {' '.join(causes)}"
 
 
 def gap_warnings(subject: str) -> list[str]:
     """Returns a warning of what an answer has gone without so far, if anything. A page has its own notices."""
     request = _REQUEST.get()
-    gaps = request.gaps if request else _COMMANDS_GAPS.get()
-    return [describe_gaps(subject, gaps)] if gaps and not allows_gaps() else []
+    return [describe_gaps(subject, request.gaps)] if request and request.gaps and not allows_gaps() else []
 
 
 def wait_within_limits(wait: Callable[[float], Value], seconds: float = 3600) -> Value:
@@ -129,8 +119,8 @@ def go_without(what: str, error: BoardError) -> None:
         return
     if not allows_gaps() and (isinstance(error, StoreError) or (request and isinstance(error, StillLoadingError))):
         raise error
-    if (gaps := request.gaps if request else _COMMANDS_GAPS.get()) is not None:
-        gaps.setdefault(what, error)
+    if request:
+        request.gaps.setdefault(what, error)
     elif not may_pass(error) and what not in _LOGGED_GAPS.setdefault(error, set()):
         _LOGGED_GAPS[error].add(what)  # One answer may ask for the same ranking many times.
         log.warning("Warning: %s", describe_gaps("This answer", {what: error}))

@@ -1,4 +1,4 @@
-"""Where a detector does worst at the threshold that was chosen for it: by category, and under attack."""
+"""All that a reader is told about the winner of a choice: what should give them pause, and where it does worst."""
 
 import re
 from collections.abc import Iterator
@@ -12,10 +12,9 @@ from evaluators.metrics.budget import alarms_in_plain_estimate
 from evaluators.metrics.confusion import Confusion, confusion, wilson_interval
 from evaluators.support.arrays import Flags
 from leaderboard.analysis.entries import entry_details
-from leaderboard.analysis.robustness import check_comparable, plain_was_replaced
+from leaderboard.analysis.robustness import plain_was_replaced, why_incomparable
 from leaderboard.board.board import Board
-from leaderboard.board.datasets import StillLoadingError
-from leaderboard.board.waiting import may_pass
+from leaderboard.board.fetching import Fetcher, Missing, Wanted
 from leaderboard.choosing.candidates import are_runs_of_one_detector
 from leaderboard.choosing.choice import Option
 from leaderboard.choosing.exporting.command import export_command
@@ -24,6 +23,9 @@ from submissions.records.schema import EntryDetails, Result, name_key
 from submissions.scoring.rescoring import RescoredResult
 
 _CATEGORIES_SHOWN = 3
+_EXPORTING = "This saves it with its threshold, as a guard to deploy:"
+_NON_COMMERCIAL = re.compile(r"\bNC\b|\bBYNC|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
+_FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of the value.
 
 
 @dataclass(frozen=True)
@@ -57,96 +59,6 @@ class WeakAttacks:
     is_loading: bool = False
 
 
-def weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCategories:
-    """Returns the weakest categories. They go by the kinder end of their interval, so one prompt makes no weak spot."""
-    benchmark, slice_key, labels = made.standings.benchmark, made.standings.slice, made.prompts.labels
-    try:
-        flagged = _flagged_at(board, option.candidate.row.result, slice_key, option.threshold)
-        masks = board.datasets.slices(benchmark.key, slice_key)
-    except StillLoadingError:  # Some categories take seconds to work out, and the choice need not wait for them.
-        return WeakCategories([], "The categories are still loading.", is_loading=True)
-    except BoardError as error:
-        return WeakCategories([], f"The categories cannot be shown. {error}", may_pass(error))
-    spots = [
-        Spot(benchmark.slice_title(key), confusion(labels[mask], flagged[mask]))
-        for key, mask in masks.items()
-        if benchmark.is_category(key) and not mask.all()
-    ]
-    overall = option.counts
-    missing = [spot for spot in spots if spot.counts.positives and spot.counts.recall < overall.recall]
-    missing.sort(key=lambda spot: -_at_least(spot.counts.missed, spot.counts.positives))
-    flagging = [spot for spot in spots if spot.counts.false_positive_rate > overall.false_positive_rate]
-    flagging.sort(key=lambda spot: -_at_least(spot.counts.false_alarms, spot.counts.negatives))
-    if weakest := list(dict.fromkeys(missing[:_CATEGORIES_SHOWN] + flagging[:_CATEGORIES_SHOWN])):
-        return WeakCategories(weakest)
-    return WeakCategories([], "No category does worse than the whole." if spots else "The prompts have no categories.")
-
-
-def weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks:
-    """Returns the counts under attack on these prompts or, failing that, on others that the same detector ran on."""
-    if not (measured := _measured_under_attack(board, made, option.candidate.row.result)):
-        return WeakAttacks()
-    plain, slice_key, attacked = measured
-
-    def counts_of(result: Result) -> Confusion:
-        labels = board.datasets.prompts(result.benchmark, slice_key).labels
-        return confusion(labels, _flagged_at(board, result, slice_key, option.threshold))
-
-    found = WeakAttacks(board.datasets.benchmark(plain.benchmark).title_with(slice_key))
-    try:
-        found.plain = Spot("No attack", counts_of(plain))
-    except BoardError as error:
-        problem = f"Its results under attack cannot be shown. {error}"
-        return WeakAttacks(problems=[problem], is_loading=may_pass(error))
-    for result in attacked:
-        title = ATTACKS[result.attack_name].title
-        try:
-            check_comparable(plain, result, board.datasets.prompts(result.benchmark, result.slice, result.attack_name))
-            found.attacked.append(Spot(title, counts_of(result)))
-        except BoardError as error:
-            found.problems.append(f"“{title}” is left out. {error}")
-            found.is_loading |= may_pass(error)
-    entry = board.ledger().entry(plain.entry.name)
-    if any(plain_was_replaced(entry, plain, result) for result in attacked):
-        found.problems.append("Its plain result is newer than those under attack, which may be from an older version.")
-    found.attacked.sort(key=lambda spot: spot.counts.recall - spot.counts.false_positive_rate)
-    return found
-
-
-def _flagged_at(board: Board, result: Result, slice_key: str, threshold: float) -> Flags:
-    """Returns which prompts a result flags at a threshold, or raises BoardError if it has no scores."""
-    if (scores := board.decision(result, slice_key).scores) is not None:
-        return scores >= threshold
-    # An attack can leave only one or two distinct scores, which a decision does not keep.
-    at_threshold = result.model_copy(update={"threshold": threshold, "threshold_rule": "given"})
-    decision = board.decision(at_threshold, slice_key)
-    if decision.rule != "given" or result.threshold_rule == "verdicts":
-        raise BoardError("It gives only verdicts there, so the threshold cannot be applied.")
-    return decision.flagged
-
-
-def _measured_under_attack(board: Board, made: BoardChoice, chosen: Result) -> tuple[Result, str, list[Result]] | None:
-    """Returns a plain result whose scores the threshold applies to, a slice, and the results under attack on it."""
-    snapshot, key = board.snapshot(), name_key(chosen.entry.name)
-    places = [(chosen, made.standings.slice)]
-    for result in reversed(snapshot.ledger.entry(key).results):
-        if result.attack and result.benchmark in board.datasets.benchmarks:
-            plain = snapshot.ledger.entry(key).current(result.benchmark, result.fingerprint, slice_key=result.slice)
-            if plain and (plain.id == chosen.id or are_runs_of_one_detector(plain, chosen)):
-                places.append((plain, result.slice))
-    for plain, slice_key in places:
-        if attacked := snapshot.attacked_results(plain.benchmark, slice_key).get(key):
-            return plain, slice_key, attacked
-    return None
-
-
-def _at_least(count: int, total: int) -> float:
-    return (wilson_interval(count, total) or (0, 1))[0]
-
-
-_EXPORTING = "This saves it with its threshold, as a guard to deploy:"
-
-
 @dataclass(frozen=True, eq=False)
 class Advice:
     """The winner, with the warnings about it, its weak spots and the command that exports it."""
@@ -172,15 +84,105 @@ def advise(board: Board, made: BoardChoice, benchmark_argument: str) -> Advice |
     return Advice(
         winner,
         list(cautions(board, made, winner)),
-        weak_categories(board, made, winner),
-        weak_attacks(board, made, winner),
+        _weak_categories(board, made, winner),
+        _weak_attacks(board, made, winner),
         next_step,
         command,
     )
 
 
-_NON_COMMERCIAL = re.compile(r"\bNC\b|\bBYNC|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
-_FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of the value.
+def _weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCategories:
+    """Returns the weakest categories. They go by the kinder end of their interval, so one prompt makes no weak spot."""
+    benchmark, slice_key, labels = made.standings.benchmark, made.standings.slice, made.prompts.labels
+    fetcher = Fetcher(board, partly=True)
+    (flagged,) = _flagged_at(fetcher, [option.candidate.row.result], slice_key, option.threshold)
+    if isinstance(flagged, Missing):
+        return _without_categories(flagged)
+    if isinstance(masks := fetcher.slices(benchmark.key, slice_key), Missing):
+        return _without_categories(masks)
+    spots = [
+        Spot(benchmark.slice_title(key), confusion(labels[mask], flagged[mask]))
+        for key, mask in masks.items()
+        if benchmark.is_category(key) and not mask.all()
+    ]
+    overall = option.counts
+    missing = [spot for spot in spots if spot.counts.positives and spot.counts.recall < overall.recall]
+    missing.sort(key=lambda spot: -_at_least(spot.counts.missed, spot.counts.positives))
+    flagging = [spot for spot in spots if spot.counts.false_positive_rate > overall.false_positive_rate]
+    flagging.sort(key=lambda spot: -_at_least(spot.counts.false_alarms, spot.counts.negatives))
+    if weakest := list(dict.fromkeys(missing[:_CATEGORIES_SHOWN] + flagging[:_CATEGORIES_SHOWN])):
+        return WeakCategories(weakest)
+    return WeakCategories([], "No category does worse than the whole." if spots else "The prompts have no categories.")
+
+
+def _without_categories(missing: Missing) -> WeakCategories:
+    if missing.is_loading:  # Some categories take seconds to work out, and the choice need not wait for them.
+        return WeakCategories([], "The categories are still loading.", is_loading=True)
+    return WeakCategories([], f"The categories cannot be shown. {missing.error.cause}", missing.may_arrive)
+
+
+def _weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks:
+    """Returns the counts under attack on these prompts or, failing that, on others that the same detector ran on."""
+    if not (measured := _measured_under_attack(board, made, option.candidate.row.result)):
+        return WeakAttacks()
+    (plain, slice_key, attacked), fetcher = measured, Fetcher(board, partly=True)
+    if isinstance(prompts := fetcher.prompts(plain.benchmark, slice_key), Missing):
+        return _without_attacks(prompts)
+    in_plain, *under_attack = _flagged_at(fetcher, [plain, *attacked], slice_key, option.threshold)
+    if isinstance(in_plain, Missing):
+        return _without_attacks(in_plain)
+    found = WeakAttacks(prompts.benchmark.title_with(slice_key), Spot("No attack", confusion(prompts.labels, in_plain)))
+    for result, flagged in zip(attacked, under_attack, strict=True):
+        title = ATTACKS[result.attack_name].title
+        if reason := why_incomparable(fetcher, plain, result):
+            found.problems.append(f"“{title}” is left out. {reason}")
+        elif isinstance(flagged, Missing):
+            found.problems.append(f"“{title}” is left out. {flagged.error.cause}")
+        else:
+            found.attacked.append(Spot(title, confusion(prompts.labels, flagged)))
+    found.is_loading = fetcher.may_give_more
+    entry = board.ledger().entry(plain.entry.name)
+    if any(plain_was_replaced(entry, plain, result) for result in attacked):
+        found.problems.append("Its plain result is newer than those under attack, which may be from an older version.")
+    found.attacked.sort(key=lambda spot: spot.counts.recall - spot.counts.false_positive_rate)
+    return found
+
+
+def _without_attacks(missing: Missing) -> WeakAttacks:
+    problem = f"Its results under attack cannot be shown. {missing.error.cause}"
+    return WeakAttacks(problems=[problem], is_loading=missing.may_arrive)
+
+
+def _flagged_at(fetcher: Fetcher, results: list[Result], slice_key: str, threshold: float) -> Iterator[Flags | Missing]:
+    """Yields which prompts each result flags at a threshold."""
+    # An attack can leave only one or two distinct scores, which a decision does not keep, so it is made anew.
+    moved = [result.model_copy(update={"threshold": threshold, "threshold_rule": "given"}) for result in results]
+    for result, found in zip(results, fetcher.scores([Wanted(each, slice_key) for each in moved]), strict=True):
+        if isinstance(found, Missing):
+            yield found
+        elif found.decision.scores is None and (found.decision.rule != "given" or result.threshold_rule == "verdicts"):
+            yield Missing(BoardError("It gives only verdicts there, so the threshold cannot be applied."))
+        else:
+            yield found.decision.flagged
+
+
+def _measured_under_attack(board: Board, made: BoardChoice, chosen: Result) -> tuple[Result, str, list[Result]] | None:
+    """Returns a plain result whose scores the threshold applies to, a slice, and the results under attack on it."""
+    snapshot, key = board.snapshot(), name_key(chosen.entry.name)
+    places = [(chosen, made.standings.slice)]
+    for result in reversed(snapshot.ledger.entry(key).results):
+        if result.attack and result.benchmark in board.datasets.benchmarks:
+            plain = snapshot.ledger.entry(key).current(result.benchmark, result.fingerprint, slice_key=result.slice)
+            if plain and (plain.id == chosen.id or are_runs_of_one_detector(plain, chosen)):
+                places.append((plain, result.slice))
+    for plain, slice_key in places:
+        if attacked := snapshot.attacked_results(plain.benchmark, slice_key).get(key):
+            return plain, slice_key, attacked
+    return None
+
+
+def _at_least(count: int, total: int) -> float:
+    return (wilson_interval(count, total) or (0, 1))[0]
 
 
 def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:

@@ -1,11 +1,11 @@
-"""What someone who must pick a guard asks of it."""
+"""What someone who must pick a guard asks of it, and what is known of each entry before its scores are read."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
 from evaluators.detectors.kinds import KINDS
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, Remedy
 from evaluators.metrics import Metrics
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.formatting import size_text
@@ -29,12 +29,13 @@ class Needs:
     def __post_init__(self) -> None:
         if not SMALLEST_BUDGET <= self.max_false_alarms < 1:
             raise BoardError(
-                "The false-alarm budget must be at least one in a million and below 100%. "
-                "--max-false-alarms takes a share, such as 0.01 for 1%."
+                "The false-alarm budget must be at least one in a million and below 100%.",
+                Remedy("{max_false_alarms} takes a share, such as 0.01 for 1%."),
             )
         if not 0 < self.confidence < 1:
             raise BoardError(
-                "The confidence must be above 0 and below 100%. --confidence takes a share, such as 0.95 for 95%."
+                "The confidence must be above 0 and below 100%.",
+                Remedy("{confidence} takes a share, such as 0.95 for 95%."),
             )
         if self.max_ms is not None and not 0 < self.max_ms < math.inf:
             raise BoardError("The limit on latency must be a number of milliseconds above 0.")

@@ -1,24 +1,26 @@
 """Gathers from a board what `make_choice` needs."""
 
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError
+from evaluators.support.arrays import Integers
 from evaluators.support.caching import MEGABYTE, SizedCache
 from leaderboard.board.board import Board
-from leaderboard.board.predictions import side_by_side
-from leaderboard.board.waiting import OUTAGES, go_without
+from leaderboard.board.fetching import Fetched, Fetcher, Wanted
 from leaderboard.choosing.candidates import Candidate, Needs, Timing, timed_result
 from leaderboard.choosing.choice import Choice, LabelledScores, make_choice, number_safe_prompts
 from leaderboard.ranking.standings import Standing, Standings
 from submissions.records.ledger import Ledger
-from submissions.records.schema import SHIPPED_OWNER, name_key
+from submissions.records.schema import name_key
 
 LISTED = 25
 """How many options a page or a report lists."""
+_REMEMBERED = SizedCache[LabelledScores](
+    64 * MEGABYTE, lambda scores: sum(each.nbytes for each in vars(scores).values())
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +48,9 @@ def choose_on(board: Board, benchmark: str, slice_key: str, needs: Needs, limit:
         )
     ledger = board.ledger()
     candidates = [_candidate(board, ledger, row) for row in standings.rows]
-    reader = ScoreReader(board, prompts)
-    choice = make_choice(candidates, reader.safe_numbers, needs, reader.read, limit)
-    return BoardChoice(choice, standings, prompts, _on_other_slices(board, standings), reader.is_out_of_time)
+    fetcher, safe_numbers = Fetcher(board, partly=True, hurried=True), number_safe_prompts(prompts)
+    choice = make_choice(candidates, safe_numbers, needs, partial(_read, fetcher, prompts, safe_numbers), limit)
+    return BoardChoice(choice, standings, prompts, _on_other_slices(board, standings), fetcher.is_out_of_time)
 
 
 def _candidate(board: Board, ledger: Ledger, row: Standing) -> Candidate:
@@ -66,46 +68,15 @@ def _on_other_slices(board: Board, standings: Standings) -> dict[str, str]:
     return {result.entry.name: result.slice for result in partial if name_key(result.entry.name) not in present}
 
 
-_REMEMBERED = SizedCache[LabelledScores](
-    64 * MEGABYTE, lambda scores: sum(each.nbytes for each in vars(scores).values())
-)
-
-
-class ScoreReader:
-    """Reads for one choice. After an outage on a page, or once the board's patience is spent, it fetches no more."""
-
-    def __init__(self, board: Board, prompts: PromptSet) -> None:
-        self._board, self._prompts = board, prompts
-        self.safe_numbers = number_safe_prompts(prompts)
-        self._deadline = time.monotonic() + board.datasets.patience
-        self._had_outage = False
-        self.is_out_of_time = False
-
-    def read(self, candidates: Sequence[Candidate]) -> list[LabelledScores | None]:
-        """Returns each candidate's scores, or None where they cannot be had. Except on a page, an outage is raised."""
-        if not self._had_outage:
-            try:
-                return side_by_side(self._scores, candidates)
-            except OUTAGES as outage:
-                go_without("some entries' scores", outage)
-                self._had_outage = True
-        return [self._scores_at_hand(candidate) for candidate in candidates]
-
-    def _scores(self, candidate: Candidate) -> LabelledScores | None:
-        result, prompts = candidate.row.result, self._prompts
-        if known := _REMEMBERED.get((result.id, prompts)):
-            return known
-        if time.monotonic() >= self._deadline:
-            self.is_out_of_time = True
-            return None
-        if (scores := self._board.decision(result, prompts.slice).scores) is None:
-            return None
-        return _REMEMBERED.get_or_make(
-            (result.id, prompts), lambda: LabelledScores.of(prompts.labels, scores, self.safe_numbers)
-        )
-
-    def _scores_at_hand(self, candidate: Candidate) -> LabelledScores | None:
-        if candidate.row.result.owner == SHIPPED_OWNER:
-            with suppress(BoardError):
-                return self._scores(candidate)
-        return _REMEMBERED.get((candidate.row.result.id, self._prompts))
+def _read(
+    fetcher: Fetcher, prompts: PromptSet, safe_numbers: Integers, candidates: Sequence[Candidate]
+) -> list[LabelledScores | None]:
+    """Each entry's scores are remembered, and a whole choice never is."""
+    scores = {each: _REMEMBERED.get((each.row.result.id, prompts)) for each in candidates}
+    new = [each for each in candidates if scores[each] is None]
+    wanted = [Wanted(each.row.result, prompts.slice, lacking="some entries' scores") for each in new]
+    for each, found in zip(new, fetcher.scores(wanted), strict=True):
+        if isinstance(found, Fetched) and found.decision.scores is not None:
+            split = partial(LabelledScores.of, prompts.labels, found.decision.scores, safe_numbers)
+            scores[each] = _REMEMBERED.get_or_make((each.row.result.id, prompts), split)
+    return list(scores.values())

@@ -15,11 +15,12 @@ from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, first_few, quoted
 from leaderboard.analysis import comparison
 from leaderboard.analysis import robustness as analysis
-from leaderboard.analysis.entries import attack_command, partial_entries, slice_covered_by, why_absent
+from leaderboard.analysis.entries import attack_command, slice_covered_by, why_absent
 from leaderboard.analysis.table_notes import notes_on_corrections, table_notes
 from leaderboard.analysis.verification import verify_results
 from leaderboard.board.board import Board
-from leaderboard.board.waiting import describe_gaps, noting_gaps
+from leaderboard.board.ranks import leader_ranges
+from leaderboard.board.waiting import COMMANDS, answering, gap_warnings
 from leaderboard.cli.common import (
     BENCHMARK_HELP,
     BenchmarkOption,
@@ -34,7 +35,7 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.formatting import figure, p_value_text
-from leaderboard.table.building import build_table, whole_suite_table, with_rank_ranges
+from leaderboard.table.building import build_table, whole_suite_table
 from leaderboard.table.exports import EXPORTS
 from leaderboard.table.model import COLUMNS, OPTIONAL_COLUMNS, BoardTable
 from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
@@ -75,14 +76,16 @@ def table(
     warn(board.store.read().problems)
     view = View(benchmark=keys[0], slice=slice_key, source=source or "", columns=tuple(column or ()), suite=suite)
     view = replace(view, rows=tuple(row or ()), beside=tuple(keys[1:]), metrics=tuple(metric or ()))
-    with noting_gaps() as gaps:
+    with answering(COMMANDS):
         if suite:
             built = whole_suite_table(board, view)
         else:
             built = build_table(board, view, alone=len(keys) == 1 and bool(benchmarks))
-            built = with_rank_ranges(board, view, built) if rank_ranges else built
+            if rank_ranges:
+                built = replace(built, rank_ranges=leader_ranges(board, board.standings(keys[0], slice_key)))
             warn(_table_warnings(board, view, built))
-    warn([describe_gaps("This table", gaps)] if gaps else [])
+        built = replace(built, warnings=gap_warnings("This table"))
+    warn(built.warnings)
     shown = {name_key(each.name) for each in built.rows}
     if absent := [name for name in row or () if name_key(name) not in shown]:
         raise BoardError(f"This table has no row called {first_few(absent)}.")
@@ -95,7 +98,7 @@ def _table_warnings(board: Board, view: View, built: BoardTable) -> Iterator[str
             yield drift
         yield from notes_on_corrections(board, benchmark.key)
     if not view.slice:
-        for key, count in partial_entries(board, view.benchmark).items():
+        for key, count in board.snapshot().partial_entries(view.benchmark).items():
             yield f"Entries that scored only the slice {quoted(key)} are left out ({count:,}). --slice shows them."
 
 

@@ -1,7 +1,9 @@
-"""Who is asking. Every handler that writes calls this itself, since any handler can be reached without its page."""
+"""Who is asking, and what the buttons with a `data-action` do for them.
+
+Every handler that writes calls `submitter` itself, since any handler can be reached without its page.
+"""
 
 import os
-from collections.abc import Callable
 
 import gradio as gr
 
@@ -35,36 +37,22 @@ def submitter(board: Board, profile: gr.OAuthProfile | None, token: gr.OAuthToke
     return hub_submitter(username_of(token.token), board.settings.operators)
 
 
-def _withdraw(board: Board, name: str, submitter: Submitter) -> str:
-    board.desk.withdraw(name, submitter)
-    return f"“{name}” is withdrawn and no longer ranked. The name is still yours, so you can submit under it again."
-
-
-def _hide(board: Board, name: str, submitter: Submitter) -> str:
-    board.desk.withdraw(name, submitter, "hide")
-    return f"“{name}” is now hidden from everyone. You can restore it at this page's address."
-
-
-def _restore(board: Board, name: str, submitter: Submitter) -> str:
-    board.desk.withdraw(name, submitter, "restore")
-    return f"“{name}” is shown again."
-
-
-def _cancel(board: Board, job_id: str, submitter: Submitter) -> str:
-    name = board.desk.cancel(job_id, submitter)[0].request.entry.name
-    return f"The run of “{name}” is cancelled. The results that it already has are kept."
-
-
-ACTIONS: dict[str, Callable[[Board, str, Submitter], str]] = {
-    "withdraw": _withdraw,
-    "hide": _hide,
-    "restore": _restore,
-    "cancel": _cancel,
-}
-
-
 def carry_out(board: Board, action: str, name: str, submitter: Submitter) -> str:
-    """Does what a button asks for and returns the confirmation, or raises BoardError."""
-    if action not in ACTIONS:
-        raise BoardError(f"There is no action {quoted(action)}.")
-    return ACTIONS[action](board, name, submitter)
+    """Does what a button asks for, and returns the sentence that confirms it. For `cancel`, the name is a job's id."""
+    match action:
+        case "withdraw":
+            board.desk.withdraw(name, submitter)
+            return (
+                f"“{name}” is withdrawn and no longer ranked. "
+                "The name is still yours, so you can submit under it again."
+            )
+        case "hide":
+            board.desk.withdraw(name, submitter, "hide")
+            return f"“{name}” is now hidden from everyone. You can restore it at this page's address."
+        case "restore":
+            board.desk.withdraw(name, submitter, "restore")
+            return f"“{name}” is shown again."
+        case "cancel":
+            name = board.desk.cancel(name, submitter)[0].request.entry.name
+            return f"The run of “{name}” is cancelled. The results that it already has are kept."
+    raise BoardError(f"There is no action {quoted(action)}.")

@@ -1,7 +1,7 @@
 """The named endpoints for `gradio_client`. Their docstrings are their documentation."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -40,8 +40,7 @@ def add_api(board: Board) -> None:
     ) -> list[dict[str, Any]]:
         """Returns the ranking on a benchmark, on one slice of it or on a suite. A source keeps only its own rows."""
         view = View(benchmark=benchmark, slice=slice, source=source, suite=suite)
-        built = whole_suite_table(board, view) if suite else build_table(board, view, alone=True)
-        return table_records(replace(built, warnings=()))  # They are added to the answer of every endpoint.
+        return table_records(whole_suite_table(board, view) if suite else build_table(board, view, alone=True))
 
     def entry(name: str) -> dict[str, Any]:
         """Returns an entry's results with their slices and provenance, and its history."""

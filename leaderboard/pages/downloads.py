@@ -13,12 +13,13 @@ from evaluators.errors import BoardError
 from leaderboard.analysis.entries import predictions_file_name, slice_covered_by, visible_entry
 from leaderboard.analysis.robustness import Robustness, robustness
 from leaderboard.board.board import Board
-from leaderboard.board.waiting import DOWNLOADS, StillLoadingError, answering, gap_warnings, go_without, may_pass
+from leaderboard.board.ranks import ranges_or_none
+from leaderboard.board.waiting import DOWNLOADS, answering, gap_warnings, may_pass
 from leaderboard.choosing.gathering import LISTED, choose_on
 from leaderboard.pages.router import view_for
 from leaderboard.pages.views.choice_report import report_html
 from leaderboard.pages.views.choose import NeedsFields
-from leaderboard.table.building import build_table, whole_suite_table, with_rank_ranges, with_warnings
+from leaderboard.table.building import build_table, whole_suite_table
 from leaderboard.table.exports import EXPORTS, Export
 from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
 from leaderboard.view import View
@@ -32,16 +33,12 @@ def download_routes(board: Board) -> list[Route]:
 
     def table(export: Export, view: View) -> str:
         built = build_table(board, view)
-        try:
-            built = with_rank_ranges(board, view, built)
-        except TimeoutError:
-            raise StillLoadingError("The ranges of ranks need data that has not arrived yet. Try again soon.") from None
-        except BoardError as error:
-            go_without("the ranges of ranks", error)
-        return export.write(with_warnings(built))
+        ranges = ranges_or_none(board, board.standings(view.benchmark, view.slice), "the ranges of ranks")
+        return export.write(replace(built, rank_ranges=ranges, warnings=gap_warnings("This table")))
 
     def suite(export: Export, view: View) -> str:
-        return export.write(whole_suite_table(board, view))
+        built = whole_suite_table(board, view)
+        return export.write(replace(built, warnings=gap_warnings("This table")))
 
     def under_attack(export: Export[Robustness], view: View) -> str:
         board.check_slice(view.benchmark, view.slice)
@@ -70,7 +67,7 @@ def download_routes(board: Board) -> list[Route]:
                         board.check_store_was_read()
                     content, warnings = write(view), gap_warnings("This answer")
             except BoardError as error:
-                return Response(str(error), 503 if may_pass(error) else 404, _HEADERS, "text/plain")
+                return Response(error.cause, 503 if may_pass(error) else 404, _HEADERS, "text/plain")
             saved_as = predictions_file_name(view.entry, view.benchmark) if write is predictions else file_name
             disposition = f"attachment; filename*=UTF-8''{quote(saved_as)}"
             headers = _HEADERS | {"Content-Disposition": disposition}

@@ -8,7 +8,7 @@ from typing import Any
 
 import gradio as gr
 
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, quoted
 from leaderboard.board.board import Board
 from leaderboard.pages.actions import carry_out, submitter, visitor
 from leaderboard.pages.rendering import notice, render
@@ -39,18 +39,13 @@ class Router:
     """Lays out the header and each view, and answers the page's requests to draw one."""
 
     def __init__(
-        self,
-        board: Board,
-        worker: Worker | None,
-        views: Sequence[Tab],
-        tabs_of: Mapping[str, Sequence[str]],
-        former_views: Mapping[str, str],
+        self, board: Board, worker: Worker | None, views: Sequence[Tab], tabs_of: Mapping[str, Sequence[str]]
     ) -> None:
         self.board, self.worker = board.with_patience(PAGE_PATIENCE_SECONDS), worker
+        self._known_views = tabs_of.keys()
         constants = {
             "events": [f"show_{view.key}" for view in views],  # Gradio offers only the events that a script names.
             "tabsOf": tabs_of,
-            "formerViews": former_views,
             "declaredSlices": {
                 key: [] if each.is_private else list(each.slice_rules)
                 for key, each in board.datasets.benchmarks.items()
@@ -71,11 +66,15 @@ class Router:
 
     def _handle_drawing(self, tab: Tab, slots: Sequence[gr.components.Component]) -> None:
         def show(event: gr.EventData, profile: gr.OAuthProfile | None) -> dict[Any, Any]:
-            view = replace(view_for(self.board, str(event.query)), tab=tab.key)
+            asked = view_for(self.board, str(event.query))
+            view = replace(asked, tab=tab.key)
             visit = Visit(self.board, view, bool(event.accepted), visitor(self.board, profile), self.worker)
             contents = tab.contents(visit)
             if tab.is_about_a_benchmark and not tab.places_table_notes and (notes := visit.notes_on_own_table()):
                 contents[0] = f"{contents[0] or ''}{render('table_notes', notes=notes)}"
+            if asked.tab not in self._known_views:
+                swap = notice(f"There is no view called {quoted(asked.tab)}, so this shows the {tab.title}.", "info")
+                contents[0] = f"{swap}{contents[0] or ''}"
             contents += [None] * (len(slots) - len(contents))
             return {
                 slot: content or "" if isinstance(slot, gr.HTML) else gr.update(value=content, visible=bool(content))

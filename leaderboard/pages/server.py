@@ -1,4 +1,4 @@
-"""The six tabs, and the views that each holds."""
+"""Builds the Gradio app from its six tabs, and serves it."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from gradio.routes import App, ORJSONResponse
 from starlette.types import Lifespan
 
 from evaluators.benchmarks import Benchmark, load_prompts
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, Remedy
 from evaluators.support.allocator import share_one_heap
 from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.board.board import Board
@@ -32,6 +32,9 @@ from submissions.queue.worker import Worker
 from submissions.settings import load_settings, on_a_space
 from submissions.stores.saved_tables import SavedTables
 
+_HOUR = 3600
+_MAX_WAITING_REQUESTS = 500
+_REMEMBERED_SESSIONS = 1000
 DRAWN_VIEWS = [module.TAB for module in (ranking, categories, attacks, entry, choose, prompts, compare, queue, about)]
 # For each value of `tab` in an address, the ids of the tab and of the inner tab that show it.
 # A click on a tab opens the first of its views.
@@ -49,33 +52,15 @@ TABS_OF = {
     "queue": ["submit", "queue"],
     "about": ["about"],
 }
-FORMER_VIEWS = {"thresholds": "choose"}
-
-
-def add_pages(board: Board, worker: Worker | None) -> None:
-    """Adds the header and the tabs to the app that is being built."""
-    router = Router(board, worker, DRAWN_VIEWS, TABS_OF, FORMER_VIEWS)
-    with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
-        router.add_tab(ranking.TAB, categories.TAB, attacks.TAB, entry.TAB)
-        for view in (choose.TAB, prompts.TAB, compare.TAB):
-            router.add_tab(view)
-        add_submit_tab(board, router)
-        router.add_tab(about.TAB)
-
-
-_HOUR = 3600
-_MAX_WAITING_REQUESTS = 500
-_REMEMBERED_SESSIONS = 1000
 
 
 def build_app(board: Board, worker: Worker | None = None) -> gr.Blocks:
-    """Returns the app with its tabs and its API, ready to launch."""
     if board.datasets.shows_private:
         raise BoardError("A board that shows private benchmarks cannot be served. Leave out shows_private.")
     with gr.Blocks(
         title="GradSafe Leaderboard", analytics_enabled=False, delete_cache=(_HOUR, KEPT_SECONDS), fill_width=True
     ) as app:
-        add_pages(board, worker)
+        _add_pages(board, worker)
         add_api(board)
     return app.queue(max_size=_MAX_WAITING_REQUESTS)
 
@@ -119,7 +104,9 @@ def serve(
             **_app_options(board),
         )
     except OSError:
-        raise BoardError("That address or port cannot be used. Choose another with --host or --port.") from None
+        raise BoardError(
+            "That address or port cannot be used.", Remedy("Choose another with {host} or {port}.")
+        ) from None
     with ExitStack() as running:
         running.callback(app.close, verbose=False)
         print(_greeting(app.share_url or str(app.local_url), ownership, bool(settings.owner_key)), flush=True)
@@ -127,6 +114,16 @@ def serve(
         if worker:
             running.enter_context(worker.in_background())
         until_stopped()
+
+
+def _add_pages(board: Board, worker: Worker | None) -> None:
+    router = Router(board, worker, DRAWN_VIEWS, TABS_OF)
+    with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
+        router.add_tab(ranking.TAB, categories.TAB, attacks.TAB, entry.TAB)
+        for view in (choose.TAB, prompts.TAB, compare.TAB):
+            router.add_tab(view)
+        add_submit_tab(board, router)
+        router.add_tab(about.TAB)
 
 
 def _add_gate(routes: App, board: Board, worker: Worker | None, ownership: Ownership) -> Lifespan[FastAPI]:

@@ -11,7 +11,7 @@ from evaluators.benchmarks import Benchmark, DatasetUnavailableError
 from evaluators.benchmarks.benchmark import PACKAGED_BENCHMARK
 from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError
 from evaluators.errors import BoardError, counted, quoted
-from leaderboard.analysis.entries import partial_entries, slice_covered_by, why_absent
+from leaderboard.analysis.entries import slice_covered_by, why_absent
 from leaderboard.analysis.table_notes import table_notes
 from leaderboard.board.board import Board
 from leaderboard.board.waiting import PAGES, Request, answering, describe_gaps, may_pass
@@ -58,7 +58,7 @@ class Visit:
     @cached_property
     def partial_entries(self) -> dict[str, int]:
         """For each slice, how many entries scored only that. It is empty if a slice is already chosen."""
-        return {} if self.view.slice else partial_entries(self.board, self.view.benchmark)
+        return {} if self.view.slice else self.board.snapshot().partial_entries(self.view.benchmark)
 
     @cached_property
     def slices(self) -> dict[str, str]:
@@ -83,7 +83,7 @@ class Visit:
 
     def render(self, template: str, **values: object) -> str:
         """Returns a template's HTML. Every template gets the visit, its view and the benchmarks' titles."""
-        benchmarks = {key: benchmark.title for key, benchmark in self.board.datasets.benchmarks.items()}
+        benchmarks = self.board.datasets.titles()
         return render(template, visit=self, view=self.view, benchmarks=benchmarks, benchmark=self.benchmark, **values)
 
     def with_view(self, **changes: str) -> "Visit":
@@ -168,8 +168,13 @@ class Tab:
         except BoardError as error:
             controls = str(contents[0]) if contents else visit.render("benchmark_only")
             advice = f" {TRY_STARTER}" if isinstance(error, DatasetUnavailableError) else ""
-            return [controls + render("notice", message=f"{error}{advice}", tone="warning", refresh=may_pass(error))]
+            return [controls + trouble_notice(error, advice)]
         return contents
+
+
+def trouble_notice(error: BoardError, advice: str = "") -> str:
+    """Returns why a view cannot be drawn. If that may pass, the page asks again by itself."""
+    return render("notice", message=error.cause + advice, tone="warning", refresh=may_pass(error))
 
 
 def _tell_of_gaps(request: Request) -> str:

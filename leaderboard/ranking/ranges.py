@@ -1,4 +1,4 @@
-"""Which of the leading entries cannot be told apart."""
+"""Which of the leading entries cannot be told apart, and the sentence that says whether the lead could be chance."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -24,6 +24,11 @@ class RankRange:
     worst: int
     open_ended: bool
     """Whether it reaches the last of the leaders while there are more entries below, which were not tested."""
+
+    @property
+    def is_tie(self) -> bool:
+        """Whether another entry could have one of these ranks."""
+        return self.best < self.worst or self.open_ended
 
     def __str__(self) -> str:
         span = str(self.best) if self.best == self.worst else f"{self.best}–{self.worst}"

@@ -74,6 +74,14 @@ class Snapshot:
                 found[key] = [latest[attack] for attack in ATTACKS if attack in latest]
         return found
 
+    def partial_entries(self, benchmark: str) -> dict[str, int]:
+        """Returns, for each slice, how many entries scored it without scoring the whole benchmark."""
+        names: dict[str, set[str]] = defaultdict(set)
+        for result in self.results_on(benchmark):
+            names[result.slice].add(name_key(result.entry.name))
+        whole = names.pop("", set())
+        return {key: len(found - whole) for key, found in names.items() if found - whole}
+
     def declared_version(self, benchmark: Benchmark) -> DataVersion | None:
         """Returns the declared version if every result was measured on it. Otherwise only the dataset can tell."""
         declared = DataVersion(benchmark.fingerprint, benchmark.digest)

@@ -1,4 +1,4 @@
-"""The ranking on one benchmark or slice."""
+"""The ranking on one benchmark or slice, and on a suite by the mean AUPRC over the members that have both labels."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,14 +31,11 @@ class Standing:
 
     @property
     def name(self) -> str:
-        """The entry's name."""
         return self.result.entry.name
 
 
 @dataclass(frozen=True, eq=False)
 class Standings:
-    """The entries in order on one benchmark, or on one slice of it."""
-
     benchmark: Benchmark
     slice: str
     """The slice's key, which is empty for the whole benchmark."""
@@ -55,9 +52,12 @@ class Standings:
         """The rows by the keys of their names."""
         return {name_key(row.name): row for row in self.rows}
 
+    @cached_property
+    def ranked(self) -> list[Standing]:
+        return [row for row in self.rows if row.rank]
+
     @property
     def title(self) -> str:
-        """The benchmark's title, with the slice's if there is one."""
         return self.benchmark.title_with(self.slice)
 
     @property
@@ -104,17 +104,16 @@ def rank_benchmark(
     size = max(sizes, key=sizes.__getitem__, default=None)
     figures = {result: metrics for result, metrics in figures.items() if (metrics.n, metrics.positives) == size}
     set_apart = [result for result in results if result not in figures]
-    return Standings(benchmark, slice_key, rank(figures.items()), set_apart, version.digest)
+    return Standings(benchmark, slice_key, _rank(figures.items()), set_apart, version.digest)
 
 
-def rank(measured: Iterable[tuple[Result, Metrics]]) -> list[Standing]:
-    """Returns the results in order of merit, with their ranks."""
+def _rank(measured: Iterable[tuple[Result, Metrics]]) -> list[Standing]:
     ordered = sorted(measured, key=lambda pair: (_order(pair[1]), name_key(pair[0].entry.name)))
-    ranks = shared_ranks([merit(metrics) for _, metrics in ordered])
+    ranks = _shared_ranks([merit(metrics) for _, metrics in ordered])
     return [Standing(result, metrics, place) for (result, metrics), place in zip(ordered, ranks, strict=True)]
 
 
-def shared_ranks(descending: Sequence[float | None]) -> list[int | None]:
+def _shared_ranks(descending: Sequence[float | None]) -> list[int | None]:
     """Returns a rank for each value in a list that is in order. Equal values share one, and None has none."""
     first_at: dict[float, int] = {}
     return [
@@ -124,7 +123,6 @@ def shared_ranks(descending: Sequence[float | None]) -> list[int | None]:
 
 
 def ranks_held_by_several(ranks: Iterable[int | None]) -> set[int]:
-    """Returns the ranks that occur more than once."""
     return {place for place, count in Counter(ranks).items() if place and count > 1}
 
 
@@ -151,7 +149,6 @@ class SuiteStanding:
 
     @property
     def name(self) -> str:
-        """The entry's name."""
         return next(iter(self.results.values())).entry.name
 
 
@@ -169,6 +166,10 @@ class SuiteStandings:
         """The rows by the keys of their names."""
         return {name_key(row.name): row for row in self.rows}
 
+    @cached_property
+    def ranked(self) -> list[SuiteStanding]:
+        return [row for row in self.rows if row.rank]
+
 
 def rank_suite(
     results: Mapping[str, Mapping[Member, Result]], figures: Mapping[str, Sequence[Metrics | None]]
@@ -183,9 +184,9 @@ def rank_suite(
         values = [value for metrics in members if metrics and (value := metrics.ranked_value) is not None]
         if len(values) == len(members):
             overall[key] = fmean(values)
-    ordered = sorted(overall, key=lambda key: (-round(overall[key], 12), key))
+    ordered = sorted(overall, key=lambda key: (-round(overall[key], _DECIMALS), key))
     ordered += sorted(results.keys() - overall.keys(), key=lambda key: (-len(results[key]), key))
-    ranks = shared_ranks([overall.get(key) for key in ordered])
+    ranks = _shared_ranks([overall.get(key) for key in ordered])
     return [SuiteStanding(results[key], overall.get(key), place) for key, place in zip(ordered, ranks, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""The table for a view: one benchmark that ranks, others beside it, and the published figures on them."""
+"""The table for a view: a benchmark that ranks with others beside it and the published figures on them, or a suite."""
 
 import re
 from collections.abc import Sequence
@@ -8,9 +8,7 @@ from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.suite import SUITES
 from evaluators.metrics.bootstrap import percentile_interval
 from leaderboard.board.board import Board
-from leaderboard.board.ranks import leader_ranges, member_figures, resamples_of, suite_standings
-from leaderboard.board.waiting import gap_warnings
-from leaderboard.ranking.ranges import LEADERS, Contender, ranges_of
+from leaderboard.board.ranks import member_figures, suite_ranges, suite_standings
 from leaderboard.ranking.standings import Standings, SuiteStanding, SuiteStandings, ranks_held_by_several
 from leaderboard.table.model import (
     COLUMNS,
@@ -37,17 +35,13 @@ from leaderboard.view import View
 from submissions.records.schema import name_key
 
 _SET_APART = "Not ranked: measured on other prompts or labels"
+_NOT_A_LETTER = re.compile(r"[\W_]")
 
 
 def build_table(board: Board, view: View, *, alone: bool = False) -> BoardTable:
-    """Returns the table. `alone` leaves out the benchmark that is usually shown beside the one that ranks."""
+    """`alone` leaves out the benchmark that is usually shown beside the one that ranks."""
     board.check_slice(view.benchmark, view.slice)
-    return with_warnings(table_of(board, view, shown_standings(board, view, alone=alone)))
-
-
-def with_warnings(table: BoardTable) -> BoardTable:
-    """Returns the table with a warning of what it has gone without so far."""
-    return replace(table, warnings=gap_warnings("This table"))
+    return table_of(board, view, shown_standings(board, view, alone=alone))
 
 
 def benchmarks_beside(board: Board, view: View) -> list[str]:
@@ -71,7 +65,7 @@ def table_of(board: Board, view: View, boards: Sequence[Standings]) -> BoardTabl
     ranking, rows = boards[0], measured_rows(*boards)
     published = _published_blocks(board, view, boards)
     # A published block may have its only figure in a column that is not usually shown.
-    cells = [cell for block in published[1:] for row in filtered(block.rows, view) for cell in row.cells.values()]
+    cells = [cell for block in published[1:] for row in _filtered(block.rows, view) for cell in row.cells.values()]
     needed = (
         [] if view.metrics else [key for key in COLUMNS if any(cell.figures.get(key) is not None for cell in cells)]
     )
@@ -85,14 +79,14 @@ def table_of(board: Board, view: View, boards: Sequence[Standings]) -> BoardTabl
         )
         for on in boards
     ]
-    ranking_group, notes = groups[0], slice_notes([(on.benchmark, on.slice) for on in boards])
+    ranking_group, notes = groups[0], _slice_notes([(on.benchmark, on.slice) for on in boards])
     if not view.beside:  # The usual pair keeps one order, whichever of the two ranks.
         groups.sort(key=lambda group: _position(board, group.key))
     if ranking.measure != "auprc":
         elsewhere, rows = with_other_label(board, rows, ranking.measure)
         groups.append(elsewhere)
         notes.append(ONE_LABEL_CAUTIONS[ranking.measure])
-    rows = filtered(rows, view)
+    rows = _filtered(rows, view)
     having = [row for row in rows if view.benchmark in row.cells]
     # Where nothing has been measured, the rows of a benchmark that nobody asked for would only be in the way.
     lacking = [row for row in rows if view.benchmark not in row.cells] if ranking.rows or view.beside else []
@@ -100,15 +94,15 @@ def table_of(board: Board, view: View, boards: Sequence[Standings]) -> BoardTabl
     blocks = [
         Block("measured", "Measured on this board", having, rivals=rows),
         Block("elsewhere", f"Not ranked here: these have figures only on {others}", lacking, rivals=rows),
-        *(replace(block, rows=_with_a_figure(filtered(block.rows, view), groups)) for block in published),
-        Block("set-apart", _SET_APART, filtered(set_apart_rows(boards), view), rivals=()),
+        *(replace(block, rows=_with_a_figure(_filtered(block.rows, view), groups)) for block in published),
+        Block("set-apart", _SET_APART, _filtered(set_apart_rows(boards), view), rivals=()),
     ]
-    blocks = [replace(block, rows=sorted_by(list(block.rows), view.sort)) for block in blocks]
+    blocks = [replace(block, rows=_sorted_by(list(block.rows), view.sort)) for block in blocks]
     shared = ranks_held_by_several(row.rank for row in ranking.rows)
     return BoardTable(ranking_group.title, ranking_group, ranking.measure, groups, blocks, notes, shared_ranks=shared)
 
 
-def slice_notes(places: Sequence[tuple[Benchmark, str]]) -> list[str]:
+def _slice_notes(places: Sequence[tuple[Benchmark, str]]) -> list[str]:
     """Returns what the declarations say about these slices, such as that a sample is half unsafe."""
     rules = [(benchmark, benchmark.slice_rules.get(key)) for benchmark, key in places]
     return [
@@ -148,10 +142,7 @@ def _position(board: Board, key: str) -> tuple[int, ...]:
     return tuple(at for at, other in enumerate(board.datasets.benchmarks.values()) if benchmark.shares_data_with(other))
 
 
-_NOT_A_LETTER = re.compile(r"[\W_]")
-
-
-def filtered(rows: Sequence[Row], view: View) -> list[Row]:
+def _filtered(rows: Sequence[Row], view: View) -> list[Row]:
     """Returns the rows that the view's filters let through, with those that have a ranking cell first."""
     words, picked = name_key(view.search).split(), set(map(name_key, view.rows))
     kept = []
@@ -177,7 +168,7 @@ def _is_found(word: str, name: str) -> bool:
     return word in name or (bool(letters) and letters in _NOT_A_LETTER.sub("", name))
 
 
-def sorted_by(rows: list[Row], sort: str) -> list[Row]:
+def _sorted_by(rows: list[Row], sort: str) -> list[Row]:
     """Returns the rows by `name`, or best first by `GROUP.COLUMN`. A leading minus turns the order round."""
     backwards, sort = sort.startswith("-"), sort.removeprefix("-")
     if sort == "name":
@@ -202,20 +193,13 @@ def whole_suite_table(board: Board, view: View) -> BoardTable:
         for key, row in standings.by_name.items()
         if (key in picked or not picked) and all(view.source in ("", each.source) for each in row.results.values())
     ]
-    return with_warnings(build_suite_table(board, standings, shown))
-
-
-def with_rank_ranges(board: Board, view: View, table: BoardTable) -> BoardTable:
-    """Returns a benchmark's table with its leaders' ranges of ranks. It raises as `leader_ranges` does."""
-    return with_warnings(replace(table, rank_ranges=leader_ranges(board, board.standings(view.benchmark, view.slice))))
+    return build_suite_table(board, standings, shown)
 
 
 def build_suite_table(board: Board, standings: SuiteStandings, shown: Sequence[SuiteStanding]) -> BoardTable:
     """Returns the table with the rows in `shown`. Bold type and ranges of ranks still take in every ranked entry."""
-    ranked = [row for row in standings.rows if row.rank]
-    resampled = list(dict.fromkeys([*ranked[:LEADERS], *(row for row in shown if row.rank)]))
-    resamples = dict(zip(resampled, resamples_of(board, standings, resampled), strict=True))
-    rows = _rows(board, standings, list(dict.fromkeys([*ranked, *shown])))
+    ranked, (ranges, resamples) = standings.ranked, suite_ranges(board, standings, shown)
+    rows = _suite_rows(board, standings, list(dict.fromkeys([*ranked, *shown])))
     for standing, row in rows.items():
         draws = resamples.get(standing)
         overall = {"overall": standing.overall, "overall_ci": None if draws is None else percentile_interval(draws)}
@@ -238,13 +222,12 @@ def build_suite_table(board: Board, standings: SuiteStandings, shown: Sequence[S
             rivals=(),
         ),
     ]
-    leaders = [Contender(row.name, row.overall or 0, resamples[row]) for row in ranked[:LEADERS]]
     title, notes = f"the {standings.suite.title} suite", [standings.suite.description]
-    ranges, shared = ranges_of(leaders, len(ranked)), ranks_held_by_several(row.rank for row in ranked)
+    shared = ranks_held_by_several(row.rank for row in ranked)
     return BoardTable(title, overall_group, "auprc", groups, blocks, notes, ranges, standings.key, shared)
 
 
-def _rows(board: Board, standings: SuiteStandings, wanted: Sequence[SuiteStanding]) -> dict[SuiteStanding, Row]:
+def _suite_rows(board: Board, standings: SuiteStandings, wanted: Sequence[SuiteStanding]) -> dict[SuiteStanding, Row]:
     cells: dict[SuiteStanding, dict[str, Cell]] = {row: {} for row in wanted}
     for member in standings.suite.members:
         having = [row for row in wanted if member in row.results]

@@ -36,7 +36,7 @@ def robustness_records(found: Robustness) -> list[dict[str, Any]]:
             "attack": attack,
             "benchmark": found.standings.benchmark.key,
             "slice": found.standings.slice or None,
-            "source": effect.source if effect else entry.plain.result.source,
+            "source": effect.attacked.source if effect else entry.plain.result.source,
             "threshold": entry.plain.result.threshold,
             "recall": metrics.recall if metrics.positives else None,
             "false_positive_rate": metrics.false_positive_rate if metrics.negatives else None,

@@ -96,14 +96,10 @@ def closed_forms_route(reason: str) -> Route:
     return Route(f"{API_PREFIX}/component_server/", lambda _: JSONResponse(answer), methods=["POST"])
 
 
-def benchmark_titles(board: Board) -> dict[str, str]:
-    return {key: benchmark.title for key, benchmark in board.datasets.benchmarks.items()}
-
-
 def training_boxes(board: Board) -> str:
     """Returns the boxes for the benchmarks that a detector was trained on. A table may be added at any time."""
     legend = "Benchmarks that it was trained on"
-    return render("form_chips", legend=legend, name="trained_on_benchmarks", titles=benchmark_titles(board))
+    return render("form_chips", legend=legend, name="trained_on_benchmarks", titles=board.datasets.titles())
 
 
 def _server_function(name: str, handler: Handler, labels: Mapping[str, str]) -> Callable[..., Any]:

@@ -16,7 +16,7 @@ from evaluators.errors import BoardError, counted
 from leaderboard.board.board import Board
 from leaderboard.board.waiting import Background
 from leaderboard.pages.actions import submitter
-from leaderboard.pages.forms.events import Answer, Fields, add_form, benchmark_titles, training_boxes
+from leaderboard.pages.forms.events import Answer, Fields, add_form, training_boxes
 from leaderboard.pages.rendering import notice, render, worded
 from leaderboard.view import threshold_in
 from submissions.desk.access import Submitter
@@ -43,7 +43,7 @@ def add_judge_form(board: Board) -> None:
         presets=_preset_titles({}),
         suites=_places(board),
         one_by_one=_ONE_BY_ONE,
-        benchmarks=benchmark_titles(board),
+        benchmarks=board.datasets.titles(),
         benchmarks_to_run=_titles_to_run(board),
         longest_name=MAX_NAME,
         model=None,

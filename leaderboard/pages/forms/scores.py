@@ -12,8 +12,8 @@ from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
 from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.board.board import Board
-from leaderboard.board.datasets import StillLoadingError
 from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
+from leaderboard.board.waiting import StillLoadingError
 from leaderboard.formatting import figure, lead_figure
 from leaderboard.pages.actions import submitter, visitor
 from leaderboard.pages.forms.events import (
@@ -22,7 +22,6 @@ from leaderboard.pages.forms.events import (
     Answer,
     Fields,
     add_form,
-    benchmark_titles,
     training_boxes,
 )
 from leaderboard.pages.rendering import notice, render
@@ -69,7 +68,7 @@ _LABELS = _READING_LABELS | {"slice": "Prompts that you scored", "attack": "Atta
 def add_score_form(board: Board) -> None:
     html = render(
         "submit_form",
-        benchmarks=benchmark_titles(board),
+        benchmarks=board.datasets.titles(),
         default=board.datasets.default,
         all_prompts=_ALL_PROMPTS,
         max_bytes=MAX_FILE_BYTES,
@@ -101,7 +100,7 @@ class ScoreForm:
         board, answer = self._impatient_board, Answer({"preview": render("submit_empty"), "notes": "", "question": ""})
         regions, slices = answer.regions, _ALL_PROMPTS
         if board.datasets.saved is not None:
-            regions["benchmark"] = render("form_options", titles=benchmark_titles(board), chosen=board.datasets.default)
+            regions["benchmark"] = render("form_options", titles=board.datasets.titles(), chosen=board.datasets.default)
             regions["trained_on_benchmarks"] = training_boxes(board)
         try:
             slices = slices | slice_titles(board.datasets.prompts(fields["benchmark"]))

@@ -1,6 +1,6 @@
 // Controls and links change the address, and the server draws the open view from it.
 // Gradio runs this once, after address.js and redraws.js, with `trigger` and `element` in scope.
-// `tabsOf`, `formerViews` and `events` come from router.py.
+// `tabsOf` and `events` come from router.py.
 
 const ACCEPTED = "gradsafe-prompts-accepted";
 const TYPING_PAUSE_MS = 250;
@@ -30,7 +30,6 @@ const viewElement = (key) => document.querySelector(`.view-${key}`);
 
 function viewIn(params) {
   const key = params.get("tab");
-  if (Object.hasOwn(formerViews, key)) return formerViews[key];
   return Object.hasOwn(tabsOf, key) ? key : "leaderboard";
 }
 
@@ -225,9 +224,9 @@ window.board = { show, settle, acted, reveal };
   if (!tabButton("leaderboard") || !viewElement("leaderboard")) return setTimeout(start, 10);
   // A link to one benchmark's table opens at that table, which is below the suite's.
   const isAboutOneBenchmark = ["benchmark", "slice", "source", "search", "pick"].some((name) => address.has(name));
-  if (viewIn(address) === "leaderboard" && isAboutOneBenchmark && !address.has("suite")) toReveal = "by-benchmark";
+  const namesLeaderboard = (address.get("tab") || "leaderboard") === "leaderboard";
+  if (namesLeaderboard && isAboutOneBenchmark && !address.has("suite")) toReveal = "by-benchmark";
   if (viewIn(address) === "prompts" && address.has("prompt")) toReveal = "prompt-detail";
-  const isAboutAThreshold = address.get("tab") === "thresholds" || address.has("threshold");
-  if (viewIn(address) === "choose" && isAboutAThreshold) toReveal = "explorer";
+  if (viewIn(address) === "choose" && address.has("threshold")) toReveal = "explorer";
   show();
 })();

@@ -11,10 +11,12 @@ from leaderboard.analysis.prompts import prompt_at
 from leaderboard.analysis.robustness import (
     EntryRobustness,
     Robustness,
+    attacked_and_plain,
     other_slices_under_attack,
     robustness,
     separation,
 )
+from leaderboard.board.fetching import fetch
 from leaderboard.pages.rendering import notice
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.table import robustness_exports
@@ -69,10 +71,10 @@ def _draw_prompts(visit: Visit, found: Robustness) -> str:
 def _listing(visit: Visit, entry: EntryRobustness) -> dict[str, object]:
     """Lists first the prompts that the attack made wrong, unsafe ones before safe ones, and then the other mistakes."""
     view = visit.view
-    plain = visit.board.datasets.prompts(view.benchmark, view.slice)
+    wanted = attacked_and_plain(entry.plain.result, entry.effects[view.attack].attacked, view.slice)
+    attacked, in_plain = fetch(visit.board, *wanted)
+    plain, before, after = in_plain.prompts, in_plain.decision, attacked.decision
     rewritten = visit.board.datasets.prompts(view.benchmark, view.slice, view.attack)
-    before, after = visit.board.decision(entry.plain.result, view.slice), entry.effects[view.attack].decision
-    assert after is not None
     is_wrong = after.flagged != plain.labels
     is_newly_wrong = is_wrong & (before.flagged == plain.labels)
     page = paged(np.lexsort((~plain.labels, ~is_wrong, ~is_newly_wrong)).tolist(), view.verdicts_page, _PROMPTS_A_PAGE)

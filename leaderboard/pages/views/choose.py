@@ -1,4 +1,4 @@
-"""Numbers that a visitor types into a view. What is not a fitting number is named, and the default is used."""
+"""The Choose tab: the best detector and threshold for a false-alarm budget, above the threshold explorer."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,24 +9,27 @@ from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from evaluators.metrics.sweep import forecast
 from evaluators.tables.cells import parse_number, parse_numbers
 from leaderboard.analysis.operating_points import scored, scored_elsewhere
-from leaderboard.board.waiting import may_pass
 from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import LISTED, choose_on
 from leaderboard.figures.charts import score_histogram
 from leaderboard.formatting import threshold_text
-from leaderboard.pages.rendering import notice, render
+from leaderboard.pages.rendering import notice
 from leaderboard.pages.views.choice_report import choice_values
-from leaderboard.pages.visit import Content, Tab, Visit
+from leaderboard.pages.visit import Content, Tab, Visit, trouble_notice
 from leaderboard.ranking.standings import Standing
 from leaderboard.view import View
 from submissions.records.schema import parse_parameters
 
 Value = TypeVar("Value")
+_NO_LIMIT = "No limit"
 
 
 @dataclass(frozen=True)
 class NumberField(Generic[Value]):
-    """The number in use, with the text that the field shows and the default that stands in when it is empty."""
+    """The number in use, with the text that the field shows and the default that stands in when it is empty.
+
+    A text that is no fitting number is named in `problem`, and the default is used.
+    """
 
     value: Value
     text: str
@@ -43,16 +46,13 @@ def percent_field(text: str, default: int) -> NumberField[float]:
     return NumberField(default / 100, text or str(default), str(default), problem if text.strip() else "")
 
 
-def threshold_field(text: str, own: float | None) -> NumberField[float | None]:
+def _threshold_field(text: str, own: float | None) -> NumberField[float | None]:
     """Returns the field for a threshold. Its value is None where the detector's own verdicts count."""
     number, default = parse_number(text), threshold_text(own)
     if number is not None:
         return NumberField(number, text, default)
     problem = f"{quoted(text)} is not a number, so these figures are for the detector's default ({default})."
     return NumberField(own, text or ("" if own is None else default), default, problem if text.strip() else "")
-
-
-_NO_LIMIT = "No limit"
 
 
 @dataclass(frozen=True)
@@ -101,16 +101,39 @@ def _size_field(text: str) -> NumberField[int | None]:
         return NumberField(None, text, _NO_LIMIT, problem)
 
 
-def draw_explorer(visit: Visit, entry: Standing) -> Iterator[Content]:
+def draw(visit: Visit) -> Iterator[Content]:
+    """Yields the controls, the choice with its evidence, and then the explorer's parts."""
+    visit = visit.on_a_known_slice(visit.view.entry)
+    rows, fields = visit.standings.rows, NeedsFields.of(visit.view)
+    entry = visit.row_named("entry") or next((row for row in rows if row.rank), None) or next(iter(rows), None)
+    exploring = replace(visit, swaps=()).showing("entry", entry)
+    has_choice = entry is not None and entry.metrics.has_both_labels
+    above = visit if has_choice else visit.showing("entry", entry)
+    yield above.render("choose_controls", fields=fields, entry=entry, has_choice=has_choice)
+    if entry and has_choice:
+        yield _choice(visit, fields)
+        yield from _draw_explorer(exploring, entry)
+
+
+def _choice(visit: Visit, fields: NeedsFields) -> str:
+    try:
+        needs = fields.needs()
+    except BoardError as error:
+        return notice(error.cause)
+    made = choose_on(visit.board, visit.view.benchmark, visit.view.slice, needs, LISTED)
+    return visit.render("choose", **choice_values(visit.board, made))
+
+
+def _draw_explorer(visit: Visit, entry: Standing) -> Iterator[Content]:
     """Yields the thresholds that meet two goals, the spread of scores, and what a threshold does."""
     controls = visit.render("thresholds_controls", names=[row.name for row in visit.standings.rows], entry=entry)
     try:
         scores = scored(visit.board, entry.result, visit.standings.slice)
     except BoardError as error:  # The choice above it, and the list of other detectors, must stay.
-        yield controls + render("notice", message=error, tone="warning", refresh=may_pass(error))
+        yield controls + trouble_notice(error)
         return
     view = visit.view
-    threshold = threshold_field(view.threshold, entry.result.threshold)
+    threshold = _threshold_field(view.threshold, entry.result.threshold)
     point = scores.at_or_own(threshold.value)
     false_alarms, recall = percent_field(view.false_alarms, 1), percent_field(view.recall, 90)
     goals = {
@@ -134,29 +157,6 @@ def draw_explorer(visit: Visit, entry: Standing) -> Iterator[Content]:
         is_loading=is_loading,
         **goals,
     )
-
-
-def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the controls, the choice with its evidence, and then the explorer's parts."""
-    visit = visit.on_a_known_slice(visit.view.entry)
-    rows, fields = visit.standings.rows, NeedsFields.of(visit.view)
-    entry = visit.row_named("entry") or next((row for row in rows if row.rank), None) or next(iter(rows), None)
-    exploring = replace(visit, swaps=()).showing("entry", entry)
-    has_choice = entry is not None and entry.metrics.has_both_labels
-    above = visit if has_choice else visit.showing("entry", entry)
-    yield above.render("choose_controls", fields=fields, entry=entry, has_choice=has_choice)
-    if entry and has_choice:
-        yield _choice(visit, fields)
-        yield from draw_explorer(exploring, entry)
-
-
-def _choice(visit: Visit, fields: NeedsFields) -> str:
-    try:
-        needs = fields.needs()
-    except BoardError as error:
-        return notice(error)
-    made = choose_on(visit.board, visit.view.benchmark, visit.view.slice, needs, LISTED)
-    return visit.render("choose", **choice_values(visit.board, made))
 
 
 TAB = Tab("choose", "Choose", ("html", "html", "html", "plot", "html"), draw)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from leaderboard.analysis.comparison import compare
-from leaderboard.analysis.operating_points import curve_of
+from leaderboard.analysis.operating_points import curves_of
 from leaderboard.analysis.prompts import prompt_at
 from leaderboard.figures.charts import look_of, precision_recall_chart, roc_chart
 from leaderboard.pages.visit import Content, Tab, Visit
@@ -28,9 +28,7 @@ def draw(visit: Visit) -> Iterator[Content]:
 
     found = compare(board, standings, a.name, b.name)
     extra = [standings.by_name[key] for key in map(name_key, visit.view.curves) if key in standings.by_name]
-    curves = [
-        curve_of(board, row, standings.slice) for row in dict.fromkeys([a, b, *extra]) if row.metrics.has_both_labels
-    ]
+    curves = curves_of(board, list(dict.fromkeys([a, b, *extra])), standings.slice) if a.metrics.has_both_labels else []
     drawn = {curve.name: look_of(place) for place, curve in enumerate(curves)}
     yield visit.render("compare", found=found, names=[row.name for row in rows], drawn=drawn)
     yield precision_recall_chart(curves) if curves else None

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from evaluators.errors import BoardError
 from leaderboard.analysis import entries
 from leaderboard.analysis.table_notes import result_notes
 from leaderboard.board.board import Board
-from leaderboard.board.ranks import leader_ranges, resamples_of
+from leaderboard.board.ranks import ranges_or_none, suite_ranges
 from leaderboard.board.waiting import StillLoadingError, go_without
 from leaderboard.pages.visit import Content, Tab, Visit
-from leaderboard.ranking.ranges import LEADERS, Contender, RankRange, ranges_of
-from leaderboard.ranking.standings import SuiteStanding, SuiteStandings, ranks_held_by_several
+from leaderboard.ranking.ranges import RankRange
+from leaderboard.ranking.standings import Standing, Standings, SuiteStanding, SuiteStandings, ranks_held_by_several
 from submissions.scoring.rescoring import as_stored
 
 _WAIT_SECONDS = 0.1
@@ -27,6 +26,9 @@ def draw(visit: Visit) -> Iterator[Content]:
     if name:
         entry = entries.visible_entry(board, name)
         results = entries.current_results(board, entry)
+        for standings in (each.standings for each in results if each.standings.is_provisional):
+            loading = StillLoadingError(f"{standings.benchmark.title} is still loading.")
+            go_without(f"the final rank on {standings.title}", loading)
         attacked = {result.benchmark for result in entry.results if result.attack}
         yield visit.render(
             "entry",
@@ -34,7 +36,11 @@ def draw(visit: Visit) -> Iterator[Content]:
             details=entries.entry_details(entry),
             credit=entry.results[-1].credit,
             results=results,
-            ties={each.result: _ties_on_benchmark(board, each) for each in results if each.standing},
+            ties={
+                each.result: _ties_on_benchmark(board, each.standings, each.standing)
+                for each in results
+                if each.standing
+            },
             under_attack=[key for key in board.datasets.benchmarks if key in attacked],
             suites=[(each, row, _ties_in_suite(board, each, row)) for each, row in entries.suite_results(board, name)],
             notes_of=result_notes,
@@ -45,28 +51,19 @@ def draw(visit: Visit) -> Iterator[Content]:
         )
 
 
-def _ties_on_benchmark(board: Board, current: entries.CurrentResult) -> str:
-    standings, name = board.standings(current.result.benchmark, current.result.slice), current.result.entry.name
-    ranges = {}
-    try:
-        ranges = leader_ranges(board, standings, _WAIT_SECONDS)
-    except TimeoutError:
-        go_without(f"the ties on {standings.title}", StillLoadingError("The ties are still being worked out."))
-    except BoardError as error:
-        go_without(f"the ties on {standings.title}", error)
-    return _ties(ranges.get(name), standings.find(name).rank, [row.rank for row in standings.rows])
+def _ties_on_benchmark(board: Board, standings: Standings, row: Standing) -> str:
+    ranges = ranges_or_none(board, standings, f"the ties on {standings.title}", _WAIT_SECONDS)
+    return _ties(ranges.get(row.name), row.rank, [each.rank for each in standings.rows])
 
 
 def _ties_in_suite(board: Board, standings: SuiteStandings, row: SuiteStanding) -> str:
-    ranked = [each for each in standings.rows if each.rank]
-    pairs = zip(ranked[:LEADERS], resamples_of(board, standings, ranked[:LEADERS]), strict=True)
-    ranges = ranges_of([Contender(each.name, each.overall or 0, draws) for each, draws in pairs], len(ranked))
+    ranges, _ = suite_ranges(board, standings)
     return _ties(ranges.get(row.name), row.rank, [each.rank for each in standings.rows])
 
 
 def _ties(found: RankRange | None, rank: int | None, ranks: Sequence[int | None]) -> str:
     """Returns the words that go beside a rank, such as "tied 1–3", or nothing if no other entry could have it."""
-    if found and (found.best < found.worst or found.open_ended):
+    if found and found.is_tie:
         return f"tied {found}"
     return "tied" if rank in ranks_held_by_several(ranks) else ""
 

@@ -44,7 +44,7 @@ def _draw_suite(visit: Visit) -> Iterator[Content]:
     standings = suite_standings(visit.board, visit.view.suite or next(iter(SUITES)))
     page = paged(standings.rows, visit.view.suite_page)
     table = build_suite_table(visit.board, standings, page.items)
-    ranked = [row for row in standings.rows if row.rank]
+    ranked = standings.ranked
     best = f"a mean AUPRC of {figure(ranked[0].overall)}" if ranked else ""
     lead = lead_sentence([(row.name, row.rank or 0) for row in ranked], best, table.rank_ranges, _NO_TEST)
     sized = [
@@ -70,13 +70,13 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
         pending = True
     try:
         table = replace(table, rank_ranges=leader_ranges(board, standings, _WAIT_SECONDS))
-    except (TimeoutError, StillLoadingError):
+    except StillLoadingError:
         pending, untested = True, _STILL_TESTING
     except BoardError as error:
-        notices.append(f"{error} Stored results still show, without ranges of ranks.")
+        notices.append(f"{error.cause} Stored results still show, without ranges of ranks.")
         pending |= may_pass(error)
 
-    ranked = [row for row in standings.rows if row.rank]
+    ranked = standings.ranked
     best = f"{lead_figure(ranked[0].metrics)} on {standings.title}" if ranked else ""
     lead = lead_sentence([(row.name, row.rank or 0) for row in ranked], best, table.rank_ranges, untested)
     page = paged(table.blocks[0].rows, view.list_page)

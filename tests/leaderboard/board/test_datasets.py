@@ -51,7 +51,7 @@ def scores_in_the_dataset(toxicchat, tmp_path, monkeypatch):
 def test_the_winner_is_the_same_before_and_after_the_dataset_was_asked_for(scores_in_the_dataset):
     board = Board()
     before = [(row.name, row.rank) for row in board.standings("toxicchat").rows]
-    board.library.preload(["toxicchat"], 100, with_carried=True)
+    assert board.datasets.bundled_scores("toxicchat")
     assert before == [(row.name, row.rank) for row in board.standings("toxicchat").rows] and before[0] == (BUNDLED, 1)
     winner = Board().standings("toxicchat", "human").rows[0]
     assert (winner.name, winner.metrics.n) == (BUNDLED, 2853)

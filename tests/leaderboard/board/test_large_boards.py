@@ -9,7 +9,8 @@ from benchmarks.filled_store import filled_files
 from evaluators.benchmarks import under_attack
 from leaderboard import Board
 from leaderboard.analysis import prompts as analysis
-from leaderboard.board import predictions as fetching
+from leaderboard.board import predictions
+from leaderboard.board.fetching import Fetcher
 from leaderboard.pages.views import attacks
 from leaderboard.table.building import build_table
 from leaderboard.view import View
@@ -31,20 +32,20 @@ def test_a_second_look_at_a_prompt_fetches_nothing_past_512_entries(hub, empty_b
 
 def test_answers_are_whole_when_the_predictions_do_not_all_fit(hub, empty_board, monkeypatch):
     hub.add_repo("dataset", "operator/results", filled_files(12, ["starter"]))
-    monkeypatch.setattr(fetching, "_CACHE_BYTES", 6000)
+    monkeypatch.setattr(predictions, "_CACHE_BYTES", 6000)
     board = Board(HubStore("operator/results"))
     results = board.store.read().results
-    assert all(fetching.side_by_side(board.predictions, results))
+    assert [len(each.ids) for each in Fetcher(board).predictions(results)] == [120] * 12
     assert all(verdict.outcome for verdict in analysis.verdicts_on(board, "1", results))
-    assert sum(board._predictions._kept.get(each.id) is not None for each in results) == 3
+    assert sum(board.source.cache.kept.get(each.id) is not None for each in results) == 3
 
 
 def test_a_page_of_attacks_fetches_only_its_own_entries(hub, empty_board, starter):
     store = HubStore("operator/results")
     for prompts in (starter, under_attack(starter, "rot13")):
-        result, predictions = made_up_result(prompts, "original")
+        result, scores = made_up_result(prompts, "original")
         copies = [each.model_copy(update={"id": uuid.uuid4().hex}) for each in copies_of(result, 27)]
-        store.append(copies, {each.id: predictions for each in copies})
+        store.append(copies, {each.id: scores for each in copies})
     hub.requests.clear()
     shown = words_of(attacks, Board(store), benchmark="starter", list_page="2")
     assert set(re.findall(r"copy \d+", shown)) == {"copy 8", "copy 9"} and "of 27" in shown

@@ -29,13 +29,13 @@ from leaderboard.analysis.robustness import robustness
 from leaderboard.board import datasets
 from leaderboard.board.ranks import leader_ranges
 from leaderboard.board.waiting import (
+    COMMANDS,
     DOWNLOADS,
     PAGES,
     Background,
     StillLoadingError,
     answering,
     describe_gaps,
-    noting_gaps,
 )
 from leaderboard.pages.downloads import download_routes
 from leaderboard.pages.views import about, attacks, categories, compare, entry, prompts, ranking
@@ -256,9 +256,9 @@ def test_a_slice_is_back_once_its_train_split_is(empty_board, toxicchat, monkeyp
     monkeypatch.setattr(datasets, "Background", lambda work: Background(work, retry_seconds=0))
     with monkeypatch.context() as outage:
         outage.setattr(slices, "load_prompts", unavailable)
-        with noting_gaps() as gaps:
+        with answering(COMMANDS) as command:
             assert "unseen" not in empty_board.datasets.slices("toxicchat")
-        assert "The train split is not available." in describe_gaps("It", gaps)
+        assert "The train split is not available." in describe_gaps("It", command.gaps)
     assert "unseen" in empty_board.datasets.slices("toxicchat")
 
 

@@ -19,7 +19,7 @@ from evaluators.detectors import Provenance
 from evaluators.metrics import measure, threshold_for_budget
 from evaluators.metrics.sweep import sweep
 from leaderboard import Board
-from leaderboard.board.datasets import StillLoadingError
+from leaderboard.board.waiting import StillLoadingError
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
 from leaderboard.choosing.candidates import Needs, most_caught
@@ -237,10 +237,10 @@ def test_stored_figures_never_understate_what_an_entry_can_catch(rows, false_ala
 def test_a_short_list_is_the_head_of_the_whole_one_and_reads_less(empty_board, starter, monkeypatch):
     for number in range(30):
         add_result(empty_board.store, starter, f"entry {number}", skill=number // 2 / 5, seed=number // 2)
-    read, decision = [], empty_board.decision
-    monkeypatch.setattr(empty_board, "decision", lambda result, key: read.append(result) or decision(result, key))
+    read, decision = [], empty_board.remeasurer.decision
+    monkeypatch.setattr(empty_board.remeasurer, "decision", lambda *asked: read.append(asked) or decision(*asked))
     choose_on(empty_board, "starter", "", TEN_PERCENT, 3)
-    assert len(read) < 15
+    assert 3 <= len(read) < 15
     for needs in (Needs(0.01), TEN_PERCENT, Needs(0.5)):
         whole = choose_on(empty_board, "starter", "", needs)
         for limit in (1, 3, 8):

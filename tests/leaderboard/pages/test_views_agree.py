@@ -15,6 +15,7 @@ from leaderboard import Board
 from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.entries import predictions_file_name
+from leaderboard.board.waiting import StillLoadingError
 from leaderboard.pages.views import categories, choose, compare, entry, prompts, ranking
 from leaderboard.pages.views.choose import percent_field
 from leaderboard.pages.visit import Visit
@@ -56,7 +57,7 @@ def test_equal_entries_are_marked_as_tied_before_their_ranges_are_known(empty_bo
         add_result(empty_board.store, starter, name, skill=skill)
 
     def still_working(*_):
-        raise TimeoutError
+        raise StillLoadingError("Not yet.")
 
     monkeypatch.setattr(ranking, "leader_ranges", still_working)
     shown = words_of(ranking, empty_board, benchmark="starter", search="ot")
