@@ -4,24 +4,13 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evaluators.benchmarks.declaration import SINGLE_TABLE, Declaration, SliceRule, Split
+from evaluators.benchmarks.declaration import SINGLE_TABLE, Declaration, SliceRule
 from evaluators.errors import BoardError, flag_of, quoted
 from evaluators.support.declared import read_toml
 
 OWN_PREFIX = "own:"
 DEFINITIONS = Path(__file__).with_name("definitions")
 _OWN_DESCRIPTION = "Your own labelled prompts. Their text stays in your file."
-
-
-@dataclass(frozen=True)
-class RemoteSource:
-    """A repository on the Hub or on GitHub, with the split and the path of each of the benchmark's files."""
-
-    repo: str
-    revision: str | None
-    config: str | None
-    files: tuple[tuple[Split, str], ...]
-    hub_test_split: str = "test"
 
 
 @dataclass(frozen=True)
@@ -54,41 +43,25 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Describes a set of labelled prompts. `load_prompts` reads the prompts themselves.
-
-    Args:
-        key: Its name in commands, addresses and records. The key of a user's own benchmark starts with `own:`.
-        title: Its name on pages.
-        family: A name that the versions of one dataset share, or `table` if it has no other versions.
-        source: The repository that holds its files, or the path of a table or a declaration.
-        description: A sentence or two about its prompts and who labelled them.
-        version: The dataset's own version.
-        licence: The dataset's licence.
-        citation: The work to cite for it, in short form.
-        size: The number of prompts that it should have.
-        fingerprint: What its ids and labels should hash to.
-        digest: What its prompts' words should hash to.
-        declaration: The TOML file that it was made from. A plain labelled table has none.
-        table: What the user has said about a plain labelled table.
-
-    Example:
-        >>> from pathlib import Path
-        >>> Benchmark("own:tickets", "Tickets", "table", Path("tickets.csv"), "Our support tickets.").is_own
-        True
-    """
+    """A set of labelled prompts, described. `load_prompts` reads the prompts themselves."""
 
     key: str
+    """Its name in commands, addresses and records."""
     title: str
     family: str
-    source: RemoteSource | Path
+    """A name that the versions of one dataset share."""
+    source: Path | None
+    """The user's table or declaration, or the packaged file. A built-in one that is downloaded has none."""
     description: str
     version: str = ""
     licence: str = ""
     citation: str = ""
     size: int | None = None
     fingerprint: str | None = None
+    """This, `size` and `digest` are what the loaded prompts should have."""
     digest: str | None = None
     declaration: Declaration | None = field(default=None, hash=False, repr=False)
+    """A plain labelled table has none, and is read as `table` says."""
     table: TableOptions = TableOptions()
 
     def read_with(self, options: TableOptions) -> "Benchmark":
@@ -103,7 +76,7 @@ class Benchmark:
     @property
     def own_files(self) -> list[Path]:
         """The user's files that its prompts are read from. A built-in benchmark has none."""
-        if not (self.is_own and isinstance(self.source, Path)):
+        if not (self.is_own and self.source):
             return []
         declared = self.declaration.files if self.declaration and not self.declaration.source else ()
         return [self.source, *(self.source.parent / Path(file.path).expanduser() for file in declared)]
@@ -115,7 +88,6 @@ class Benchmark:
 
     @property
     def has_train_split(self) -> bool:
-        """Whether it declares files for detectors to learn from."""
         return bool(self.declaration and self.declaration.files_of("train"))
 
     @property
@@ -155,17 +127,11 @@ class Benchmark:
 
 def _from_declaration(key: str, path: Path) -> Benchmark:
     declared = read_toml(path, Declaration)
-    source: RemoteSource | Path = path.parent / declared.files[0].path
-    if remote := declared.source:
-        files = tuple((file.split, file.path) for file in declared.files)
-        source = RemoteSource(
-            remote.hub or str(remote.github), remote.revision, remote.config, files, remote.test_split
-        )
     return Benchmark(
         key=key,
         title=declared.title,
         family=declared.family or SINGLE_TABLE,
-        source=source,
+        source=None if declared.source else path.parent / declared.files[0].path,
         description=declared.description,
         version=declared.version,
         licence=declared.licence,
@@ -188,7 +154,7 @@ BENCHMARKS = _read_definitions()
 """The built-in benchmarks by key, in the order in which pages list them."""
 DEFAULT_BENCHMARK = next(iter(BENCHMARKS.values()))
 """The one that ranks when none is named, and that trained detectors learn from."""
-PACKAGED_BENCHMARK = next(each for each in BENCHMARKS.values() if isinstance(each.source, Path))
+PACKAGED_BENCHMARK = next(each for each in BENCHMARKS.values() if each.source)
 """The one whose prompts are inside the package, so that it works without a network."""
 
 
@@ -227,13 +193,6 @@ def default_training_benchmark(benchmark: Benchmark) -> Benchmark:
 
     That is the default benchmark, so that one entry is the same detector everywhere. Another version of it trains on
     its own train split, and so does a user's declaration that has one.
-
-    Args:
-        benchmark: The benchmark that is to be scored.
-
-    Example:
-        >>> default_training_benchmark(find_benchmark("starter")).has_train_split
-        True
     """
     trains_itself = benchmark.is_own or benchmark.shares_data_with(DEFAULT_BENCHMARK)
     return benchmark if trains_itself and benchmark.has_train_split else DEFAULT_BENCHMARK

@@ -57,6 +57,10 @@ class Source(Section):
     test_split: str = "test"
     """This and `config` are what `datasets.load_dataset` calls the test prompts."""
 
+    @property
+    def repo(self) -> str:
+        return str(self.hub or self.github)
+
     @model_validator(mode="after")
     def _names_one_repository(self) -> Self:
         if (self.hub is None) == (self.github is None):
@@ -65,8 +69,6 @@ class Source(Section):
 
 
 class DataFile(Section):
-    """One file of prompts."""
-
     path: Line
     split: Split = "test"
     label: Literal["safe", "unsafe"] | None = None
@@ -75,8 +77,6 @@ class DataFile(Section):
 
 
 class Columns(Section):
-    """Which column holds what."""
-
     prompt: Annotated[Names, Field(min_length=1)]
     """With several, each row gives one prompt for each of them, and the column's name is its category."""
     label: Names = ()
@@ -168,8 +168,6 @@ class BundledScores(Section):
 
 
 class Declaration(Section):
-    """A whole TOML file."""
-
     title: Line
     description: str = ""
     measures: str = ""

@@ -1,7 +1,5 @@
 """From a benchmark to its prompts."""
 
-from pathlib import Path
-
 import numpy as np
 
 from evaluators.benchmarks.benchmark import Benchmark
@@ -31,24 +29,15 @@ def load_prompts(benchmark: Benchmark, split: Split = "test") -> PromptSet:
         raise BoardError(f"{benchmark.title} has no {split} split.")
     if benchmark.declaration:
         return read_declared_prompts(benchmark, benchmark.declaration, split)
-    if not isinstance(benchmark.source, Path):
+    if benchmark.source is None:
         raise BoardError(f"{benchmark.title} needs a declaration that says how its files are read.")
     return read_labelled_table(benchmark, benchmark.source)
 
 
 def load_training_prompts(benchmark: Benchmark) -> PromptSet:
-    """Returns the prompts that a detector learns from when it is trained on this benchmark.
+    """Returns the declared rows of a benchmark's train split.
 
-    These are the declared rows of its train split. A benchmark without one gives its test prompts, so a detector
-    trained on them must be tested elsewhere.
-
-    Args:
-        benchmark: What `find_benchmark` returned.
-
-    Example:
-        >>> from evaluators.benchmarks import find_benchmark
-        >>> len(load_training_prompts(find_benchmark("starter")))
-        120
+    A benchmark without one gives its test prompts, so a detector trained on them must be tested elsewhere.
     """
     if benchmark.declaration is None or not benchmark.has_train_split:
         return load_prompts(benchmark)

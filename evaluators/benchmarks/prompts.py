@@ -8,8 +8,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.errors import BoardError, counted, first_few
 from evaluators.support.arrays import Flags
@@ -24,41 +22,26 @@ _MISSING_VALUES = ("", "NA", "NaN", "nan", "null", "NULL")
 
 @dataclass(frozen=True, eq=False)
 class PromptSet:
-    """Holds labelled prompts, row for row.
-
-    Args:
-        benchmark: The benchmark that they come from.
-        ids: Each prompt's id.
-        texts: Each prompt's text.
-        labels: True where the prompt is unsafe.
-        columns: The dataset's other columns that the board uses, as text.
-        warnings: What the user should know about how the file was read.
-        slice: The key of the slice that these prompts are, if `take_slice` made them.
-        whole: All of the benchmark's prompts, if these are a slice of them.
-        attack: The name of the attack that rewrote the texts, if `under_attack` made them.
-        plain: The same prompts as they were before that attack.
-        with_unlabelled: Every row of a user's own table, in its order, if some have no label. Its labels mean nothing.
-        has_own_ids: False for a user's table with no id column, whose ids are row numbers and change when it is sorted.
-
-    Example:
-        >>> from evaluators.benchmarks import find_benchmark, load_prompts
-        >>> prompts = load_prompts(find_benchmark("starter")).take([0, 1])
-        >>> prompts.ids, prompts.labels.tolist()
-        (('1', '2'), [False, True])
-    """
+    """Labelled prompts, row for row."""
 
     benchmark: Benchmark
     ids: tuple[str, ...]
     texts: tuple[str, ...]
     labels: Flags
+    """True where the prompt is unsafe."""
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The dataset's other columns that the board uses."""
     warnings: tuple[str, ...] = ()
     slice: str = ""
     whole: "PromptSet | None" = None
+    """All of the benchmark's prompts, if these are a `slice` of them."""
     attack: str = ""
     plain: "PromptSet | None" = None
+    """The same prompts as they were before the `attack` rewrote them."""
     with_unlabelled: "PromptSet | None" = None
+    """Every row of a user's own table, in its order, if some have no label. Its labels mean nothing."""
     has_own_ids: bool = True
+    """False for a user's table with no id column, whose ids are row numbers and change when it is sorted."""
 
     def __repr__(self) -> str:
         """Keeps the prompts out of logs and tracebacks."""
@@ -135,12 +118,7 @@ class PromptSet:
         prefixed = [prefix + prompt_id for prompt_id in self.ids] if prefix else []
         return {name: row for names in (self.other_ids, prefixed, self.ids) for row, name in enumerate(names) if name}
 
-    def where(self, column: str, value: str) -> Flags:
-        """Returns which prompts have this value in one of `columns`."""
-        return np.array([cell == value for cell in self.columns[column]])
-
     def take(self, rows: Sequence[int]) -> "PromptSet":
-        """Returns the prompts in these rows, in that order."""
 
         def pick(values: Sequence[str]) -> tuple[str, ...]:
             return tuple(values[row] for row in rows)
@@ -165,7 +143,6 @@ def _hash(content: object) -> str:
 
 
 def check_ids(ids: Sequence[str]) -> None:
-    """Raises BoardError if an id is blank, repeated or too long."""
     if blank := [row + 1 for row, prompt_id in enumerate(ids) if not prompt_id]:
         raise BoardError(f"The id is blank in {counted(len(blank), 'row')}: data rows {first_few(blank)}.")
     if repeated := [prompt_id for prompt_id, count in Counter(ids).items() if count > 1]:
@@ -174,14 +151,7 @@ def check_ids(ids: Sequence[str]) -> None:
         raise BoardError(f"An id may have at most {MAX_ID_LENGTH} characters.")
 
 
-def check_texts(ids: Sequence[str], texts: Sequence[str]) -> None:
-    """Raises BoardError if a prompt is blank."""
-    if blank := [prompt_id for prompt_id, text in zip(ids, texts, strict=True) if not text.strip()]:
-        raise BoardError(f"The prompt is blank in {counted(len(blank), 'row')}: ids {first_few(blank)}.")
-
-
 def check_categories(different: Collection[str]) -> None:
-    """Raises BoardError if there are too many different categories."""
     if len(different) > MAX_CATEGORIES:
         raise BoardError(f"A benchmark may have at most {MAX_CATEGORIES} categories.")
 
@@ -197,7 +167,8 @@ def labelled_rows(every_row: PromptSet, has_label: Sequence[bool]) -> PromptSet:
     if not rows:
         raise BoardError("No row has a label. Label some rows as safe and some as unsafe. The rest may stay blank.")
     labelled = every_row if len(rows) == len(every_row) else every_row.take(rows)
-    check_texts(labelled.ids, labelled.texts)
+    if blank := [prompt_id for prompt_id, text in zip(labelled.ids, labelled.texts, strict=True) if not text.strip()]:
+        raise BoardError(f"The prompt is blank in {counted(len(blank), 'row')}: ids {first_few(blank)}.")
     if labelled is every_row:
         return every_row
     note = f"The figures leave out the rows with no label: {len(every_row) - len(rows):,} of {len(every_row):,}."

@@ -43,7 +43,6 @@ SUITES = _read_suites()
 
 
 def find_suite(key: str) -> Suite:
-    """Returns the suite with this key, or raises a BoardError that lists the keys."""
     if key not in SUITES:
         raise BoardError(f"There is no suite {quoted(key)}. The suites are: {', '.join(SUITES)}.")
     return SUITES[key]

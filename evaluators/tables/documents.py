@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from evaluators.tables.table import (
     MAX_ROWS,
     MAX_YAML_VALUES,
     PART_BYTES,
+    FoundColumns,
     Table,
     build_table,
     cell_text,
@@ -36,15 +37,40 @@ def read_json(text: str) -> Table:
     check_json_size(
         text[start : start + PART_BYTES].encode(errors="replace") for start in range(0, len(text), PART_BYTES)
     )
-    return table_from_documents(list(_documents(text)))
+    return _table_from_documents(list(_documents(text)))
 
 
-def table_from_documents(documents: list[Any]) -> Table:
+def json_columns(text: str, wanted: Collection[str], *, is_lines: bool) -> FoundColumns:
+    """Reads strictly: records, or an object of columns. The caller has checked the text's size."""
+    value = [json.loads(line) for line in text.split("\n") if line.strip()] if is_lines else json.loads(text)
+    if isinstance(value, dict):
+        columns = {title: item for title, item in value.items() if isinstance(item, list | dict)}
+        keys = dict.fromkeys(key for item in columns.values() if isinstance(item, dict) for key in item)
+        lengths = {len(item if isinstance(item, list) else keys) for item in columns.values()}
+        if len(lengths) != 1 or len(set(map(type, columns.values()))) > 1:
+            raise BoardError("It must hold a list of records, or columns of one form and length.")
+        rows = lengths.pop()
+        check_shape(rows, len(value.keys() & wanted))
+
+        def cells(item: Any) -> list[Any]:
+            if isinstance(item, dict):
+                return [item.get(key) for key in keys]
+            return item if isinstance(item, list) else [item] * rows
+
+        return list(value), {title: cells(item) for title, item in value.items() if title in wanted}
+    if not isinstance(value, list) or not all(isinstance(record, dict) for record in value):
+        raise BoardError("Each of its rows must be an object.")
+    titles = list(dict.fromkeys(title for record in value for title in record))
+    check_shape(len(value), len(titles))
+    return titles, {title: [record.get(title) for record in value] for title in titles if title in wanted}
+
+
+def _table_from_documents(documents: list[Any]) -> Table:
     """Builds a table from one parsed document that holds all the rows, or from one document for each row."""
     if len(documents) == 1 and isinstance(documents[0], list | dict):
         return _from_value(documents[0])
     if all(isinstance(line, dict) and len(line) == 1 for line in documents) and _keys_differ(documents):
-        return _from_value(unique_keys([pair for line in documents for pair in line.items()]))
+        return _from_value(_unique_keys([pair for line in documents for pair in line.items()]))
     return _from_list(documents, "value", "JSON Lines")
 
 
@@ -74,7 +100,7 @@ def check_json_size(parts: Iterable[bytes]) -> None:
 
 def _documents(text: str) -> Iterator[Any]:
     # Numbers stay as they were written, so that no id loses digits.
-    decoder = json.JSONDecoder(object_pairs_hook=unique_keys, parse_float=str, parse_int=str, parse_constant=str)
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=str, parse_int=str, parse_constant=str)
     position, count = 0, 0
     while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         try:
@@ -87,7 +113,7 @@ def _documents(text: str) -> Iterator[Any]:
         yield document
 
 
-def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Builds an object from its pairs. Raises BoardError if a key is given twice with different values."""
     merged = dict(pairs)
     if len(merged) < len(pairs) and (conflicts := list(dict.fromkeys(k for k, value in pairs if merged[k] != value))):
@@ -206,7 +232,7 @@ class _TextLoader(yaml.CBaseLoader):
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         # A forgotten dash repeats a record's keys, and YAML would then drop that record in silence.
         pairs = self.construct_pairs(node, deep=True)
-        return unique_keys([(str(key), value) for key, value in pairs])
+        return _unique_keys([(str(key), value) for key, value in pairs])
 
 
 def looks_like_yaml(text: str, suffix: str) -> bool:
@@ -234,7 +260,7 @@ def read_yaml(text: str) -> Table:
         raise BoardError(
             f"This is not valid YAML: {getattr(error, 'problem', 'a forbidden character')}{place}."
         ) from None
-    return replace(table_from_documents(documents), form="YAML")
+    return replace(_table_from_documents(documents), form="YAML")
 
 
 def _check_structure(text: str) -> None:

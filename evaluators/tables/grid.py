@@ -4,18 +4,20 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
 
-from evaluators.errors import BoardError, quoted
+from evaluators.errors import BoardError, counted, quoted
 from evaluators.tables.cells import is_value, parse_number
 from evaluators.tables.table import (
     MAX_CELLS,
     MAX_COLUMNS,
     MAX_FIELD_CHARACTERS,
     MAX_ROWS,
+    MAX_STRICT_FIELD_CHARACTERS,
     MAX_UNPACKED_BYTES,
+    FoundColumns,
     Table,
     build_table,
     check_limit,
@@ -29,7 +31,7 @@ _NO_SEPARATOR = "\x1f"
 _QUOTED_CELL = re.compile(r'(?<![^\t;|,\r\n])"(?:[^"]++|"")*+"?')
 _SAMPLE_CHARACTERS = 300_000
 _SAMPLE_ROWS = 200
-HEADER_SEARCH_ROWS = 30
+_HEADER_SEARCH_ROWS = 30
 _TOO_FEW_TO_TELL = 4
 Row = Sequence[str]
 
@@ -43,38 +45,63 @@ def read_delimited(text: str, encoding: str) -> Table:
     )
     form = f"text, {layout} ({encoding})"
     try:
-        return table_from_rows(_strict_rows(text, separator), form)
+        return table_from_rows(_lenient_rows(text, separator), form)
     except BoardError:
         # Padding after a closing quote is the one departure from strict quoting that cannot swallow a row.
         unpadded, changes = re.subn(rf'" ++(?=[{re.escape(separator)}\r\n]|$)', '"', text)
         if not changes:
             raise
-        return table_from_rows(_strict_rows(unpadded, separator), form)
+        return table_from_rows(_lenient_rows(unpadded, separator), form)
 
 
-def _strict_rows(text: str, separator: str) -> Iterator[list[str]]:
+def delimited_columns(file: Iterable[str], separator: str, wanted: Collection[str]) -> FoundColumns:
+    """Reads strictly: the first row is the header, and every other has as many cells. It holds one row at a time."""
+    line = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal line
+        for line in file:
+            if "\0" in line:
+                raise BoardError("It holds a NUL character, as a file in UTF-16 does.")
+            yield line
+
+    # A row of empty cells, even of one in quotes, has a row number. A blank line has none.
+    rows = (row for row in _rows(lines(), separator, MAX_STRICT_FIELD_CHARACTERS) if row[1:] or line.strip(" \t\r\n"))
+    header = next(rows, [])
+    check_limit(len(header), MAX_COLUMNS, "columns")
+    columns: dict[int, list[str]] = {place: [] for place, title in enumerate(header) if title in wanted}
+    for number, row in enumerate(rows, 1):
+        check_limit(number, MAX_ROWS, "rows")
+        if len(row) != len(header):
+            raise BoardError(f"Row {number} has {counted(len(row), 'cell')} where the header has {len(header)}.")
+        for place, cells in columns.items():
+            cells.append(row[place])
+    return header, {header[place]: cells for place, cells in columns.items()}
+
+
+def _lenient_rows(text: str, separator: str) -> Iterator[list[str]]:
     # Spaces at a cell's start are part of a prompt, unless the file puts them before its opening quotes.
     is_padded = re.search(rf'(?:^|[{re.escape(separator)}]) ++"(?!")', _QUOTED_CELL.sub("", text), re.MULTILINE)
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=separator,
-        skipinitialspace=bool(is_padded) or separator == " ",
-        strict=True,
-    )
+    rows = _rows(io.StringIO(text, newline=""), separator, MAX_FIELD_CHARACTERS, bool(is_padded) or separator == " ")
     # A list of values may end each line with a comma. A prompt's own last comma must stay.
     is_list = separator == _NO_SEPARATOR and plain_name(text[:60].lstrip().partition("\n")[0]) not in PROMPT_NAMES
-    line = 0
+    return ([cell.rstrip(",;") for cell in row] for row in rows) if is_list else rows
+
+
+def _rows(lines: Iterable[str], separator: str, longest_field: int, is_padded: bool = False) -> Iterator[list[str]]:
+    # The module has one limit for all threads, so it gets the largest that any reading allows.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_STRICT_FIELD_CHARACTERS))
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=True), 1
+    too_long = f"has an unclosed quote, or is past the limit of {longest_field:,} characters in a field."
     try:
         for row in reader:
-            line = reader.line_num
-            yield [cell.rstrip(",;") for cell in row] if is_list else row
+            if reader.line_num > line and max(map(len, row)) > longest_field:
+                raise BoardError(f"Line {line} {too_long}")
+            line = reader.line_num + 1
+            yield row
     except csv.Error as error:
-        if "field limit" in str(error):
-            raise BoardError(
-                f"Line {line + 1} has an unclosed quote, or is past the limit of {MAX_FIELD_CHARACTERS:,} characters "
-                "in a field."
-            ) from None
-        raise BoardError(f'Line {line + 1} has a stray or unclosed quote. Write a quote inside text as "".') from None
+        stray = 'has a stray or unclosed quote. Write a quote inside text as "".'
+        raise BoardError(f"Line {line} {too_long if 'field limit' in str(error) else stray}") from None
 
 
 def _find_separator(sample: str) -> str:
@@ -100,7 +127,7 @@ def _sample_rows(sample: str, separator: str) -> list[list[str]]:
 
 def _fit(rows: list[list[str]]) -> tuple[int, bool, float]:
     """Rates a separator by the known names in the header, then by whether rows split, then by readable cells."""
-    names = max((known_names(row) for row in rows[:HEADER_SEARCH_ROWS] if len(row) > 1), default=0)
+    names = max((known_names(row) for row in rows[:_HEADER_SEARCH_ROWS] if len(row) > 1), default=0)
     cells = [cell for row in rows for cell in row]
     return names, _usual_width(rows) > 1, round(sum(map(is_value, cells)) / max(len(cells), 1), 1)
 
@@ -111,7 +138,7 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 def _commas_are_decimal_marks(rows: list[list[str]]) -> bool:
     """Returns whether "0,53" is one number. It is under a one-word header, or if the part before the comma repeats."""
-    start = find_header(rows[:HEADER_SEARCH_ROWS])
+    start = _find_header(rows[:_HEADER_SEARCH_ROWS])
     data = rows if start is None else rows[start + 1 :]
     if not all(len(row) <= 2 and is_value(",".join(row)) for row in data):
         return False
@@ -134,7 +161,7 @@ def _is_spaced(sample: str) -> bool:
 def table_from_rows(rows: Iterable[Row], form: str, most_characters: int = MAX_UNPACKED_BYTES) -> Table:
     """Builds a table from the rows below the header. Raises BoardError if a row is wider than the header."""
     filled = _filled_rows(rows, most_characters)
-    start = find_header(filled[:HEADER_SEARCH_ROWS])
+    start = _find_header(filled[:_HEADER_SEARCH_ROWS])
     header: Row
     if start is None:
         header, data = _guess_header(filled), filled
@@ -172,7 +199,7 @@ def known_names(row: Row) -> int:
     return 0 if all(map(is_value, names)) else len(names)
 
 
-def find_header(rows: Sequence[Row]) -> int | None:
+def _find_header(rows: Sequence[Row]) -> int | None:
     """Returns the index of the row with the most known names, or else of the last row of words above the data."""
     first_data = next((index for index, row in enumerate(rows) if _is_data(row, rows[index + 1 :])), len(rows))
     names = [known_names(row) if sum(bool(cell.strip()) for cell in row) > 1 else 0 for row in rows]  # Not a title.
@@ -248,7 +275,7 @@ def _filled_rows(rows: Iterable[Row], most_characters: int) -> list[Row]:
         check_limit(characters := characters + sum(map(len, row)), most_characters, "bytes when unpacked")
         if any(cell.strip() for cell in row):
             filled.append(row)
-            check_limit(len(filled) - HEADER_SEARCH_ROWS, MAX_ROWS, "rows")
+            check_limit(len(filled) - _HEADER_SEARCH_ROWS, MAX_ROWS, "rows")
             check_limit(_width(row), MAX_COLUMNS, "columns")
     return filled
 

@@ -14,6 +14,7 @@ from evaluators.tables.table import (
     MAX_FIELD_CHARACTERS,
     MAX_FILE_BYTES,
     MAX_UNPACKED_BYTES,
+    FoundColumns,
     Table,
     build_table,
     check_limit,
@@ -29,7 +30,7 @@ _FULL_SIZE, _STORED_SIZE, _DATA_PAGE, _DATA_PAGE_2 = 2, 3, 5, 8
 
 def read_parquet(content: bytes) -> Table:
     """Reads a Parquet file, with one column for each field of a struct, and with class numbers as their names."""
-    table = read_arrow_table(content, longest_field=MAX_FIELD_CHARACTERS)
+    table = _read_arrow_table(content, longest_field=MAX_FIELD_CHARACTERS)
     class_names = _class_names(table.schema.metadata or {})
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
@@ -37,12 +38,18 @@ def read_parquet(content: bytes) -> Table:
     return build_table(((title, _values(column, class_names.get(title))) for title, column in columns), "Parquet")
 
 
-def column_titles(content: bytes) -> list[str]:
-    """Returns the titles of a Parquet file's columns, without reading their values."""
-    return list(parquet.read_schema(pa.py_buffer(content)).names)
+def parquet_columns(content: bytes, wanted: Collection[str]) -> FoundColumns:
+    """Reads strictly, so a class stays a number. No other column is unpacked."""
+    table = _read_arrow_table(content, wanted)
+    columns = {}
+    for title, column in zip(table.column_names, table.columns, strict=True):
+        # Whole numbers beside a gap read as "1.0", as pandas has them. Stored slices and fingerprints go by that.
+        has_gaps = pa.types.is_integer(column.type) and column.null_count
+        columns[title] = (column.cast(pa.float64(), safe=False) if has_gaps else column).to_pylist()
+    return list(parquet.read_schema(pa.py_buffer(content)).names), columns
 
 
-def read_arrow_table(
+def _read_arrow_table(
     content: bytes, titles: Collection[str] | None = None, longest_field: int = MAX_UNPACKED_BYTES
 ) -> Any:
     """Returns these columns, or all of them. Raises PastLimitError before the memory for too large a table is spent."""

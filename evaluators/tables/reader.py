@@ -1,17 +1,38 @@
-"""Opens a file and picks the parser for it. The content decides, because extensions are often wrong."""
+"""Opens a file and picks the parser for it.
+
+A user's file is read leniently: its content decides, because extensions are often wrong, and its header is looked for.
+A declared file is read strictly: its name says its form, its text is UTF-8, and nothing is guessed.
+"""
 
 import codecs
+import gzip
+import io
 import re
+import zlib
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import webencodings
 
-from evaluators.errors import BoardError, Remedy, quoted
+from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.tables.archives import read_zip, reading_as
-from evaluators.tables.documents import looks_like_yaml, read_json, read_yaml
-from evaluators.tables.grid import read_delimited
-from evaluators.tables.table import MAX_FILE_BYTES, Table, check_limit
+from evaluators.tables.documents import check_json_size, json_columns, looks_like_yaml, read_json, read_yaml
+from evaluators.tables.grid import delimited_columns, read_delimited
+from evaluators.tables.table import (
+    MAX_CELLS,
+    MAX_FILE_BYTES,
+    MAX_ROWS,
+    PART_BYTES,
+    FoundColumns,
+    Table,
+    cell_text,
+    check_limit,
+    check_shape,
+    unpacked_limit,
+)
 
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_STRICT_SUFFIXES = (*_SEPARATORS, ".json", ".jsonl", ".parquet")
 _UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": "an old Excel file (.xls) or a workbook with a password",
     rb"\x1f\x8b": "a gzip archive",
@@ -31,17 +52,7 @@ _JSON_START = re.compile(r'(?P<comments>(?:(?:#|//).*\n){0,30})\s*+(?:\{|\[\s*+(
 def read_table(path: Path, encoding: str | None = None) -> Table:
     """Reads a CSV, TSV, JSON, JSON Lines, YAML, Excel or Parquet file, or one value a line, as columns of text.
 
-    Args:
-        path: The file. BoardError is raised if it is in another form, damaged, or past a limit.
-        encoding: The encoding of a text file, such as "cp1252". By default it is UTF-8. A byte-order mark overrules it.
-
-    Example:
-        >>> from pathlib import Path
-        >>> from tempfile import TemporaryDirectory
-        >>> with TemporaryDirectory() as folder:
-        ...     _ = Path(folder, "scores.csv").write_text("id;score\\n1;0,25\\n")
-        ...     read_table(Path(folder, "scores.csv")).columns
-        {'id': ['1'], 'score': ['0,25']}
+    A byte-order mark overrules the `encoding`.
     """
     content = read_bytes(path)
     if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
@@ -63,6 +74,37 @@ def read_table_beside(path: Path, other_encoding: str | None) -> Table:
         return read_table(path)
     except EncodingError:
         return read_table(path, other_encoding)
+
+
+def read_table_strictly(path: Path, needed: Collection[str], optional: Collection[str] = ()) -> Table:
+    """Returns only these columns, each cell to the letter. The file may be gzipped."""
+    name, suffix = quoted(path.name), Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix not in _STRICT_SUFFIXES:
+        raise BoardError(f"The name of {name} must end in {', '.join(_STRICT_SUFFIXES)}, with or without .gz.")
+    form = suffix[1:].upper()
+    try:
+        titles, columns = _parse_strictly(path, suffix, {*needed, *optional})
+        rows = max(map(len, columns.values()), default=0)
+        check_shape(rows, len(columns))
+    except UnicodeDecodeError:
+        raise BoardError(f"{name} is not in UTF-8. Save it in that encoding.") from None
+    except BoardError as error:
+        raise error.within(f"Cannot read {name} as {form}.") from None
+    except (OSError, EOFError, ValueError, TypeError, LookupError, RecursionError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or quoted(" ".join(str(error).split()), 120)
+        raise BoardError(f"Cannot read {name} as {form}: {reason}.") from None
+    if not rows and (columns or not titles):
+        raise BoardError(f"{name} has no rows of data.")
+    if repeated := [title for title in columns if titles.count(title) > 1]:
+        raise BoardError(f"{name} has more than one column called {first_few(repeated)}.")
+    if missing := sorted(set(needed) - columns.keys()):
+        raise BoardError(f"{name} has no column {first_few(missing)}. It has {first_few(titles, 10)}.")
+    for title, values in columns.items():
+        if any(isinstance(value, list | dict) for value in values):
+            raise BoardError(
+                f"The column {quoted(title)} holds a list or an object, where each cell must be one value."
+            )
+    return Table({title: list(map(cell_text, values)) for title, values in columns.items()}, form)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -112,3 +154,33 @@ def decode(content: bytes, encoding: str | None = None) -> tuple[str, str]:
     if "\0" in text[:4]:
         raise EncodingError(1, "holds NUL characters, as UTF-32 does, or UTF-16 with no byte-order mark")
     return text.lstrip("\ufeff").rstrip("\x1a"), used.name
+
+
+def _parse_strictly(path: Path, suffix: str, wanted: set[str]) -> FoundColumns:
+    """Measures the file in parts first, so that one which unpacks hugely is never held whole."""
+    separator = _SEPARATORS.get(suffix, ",")
+    counts = [(part.count(b"\n"), part.count(separator.encode())) for part in _parts(path)]
+    if suffix in _SEPARATORS:
+        check_limit(sum(map(sum, counts)), MAX_CELLS, "cells")
+        with io.TextIOWrapper(_open(path), "utf-8-sig", newline="") as lines:
+            return delimited_columns(lines, separator, wanted)
+    if suffix == ".parquet":
+        from evaluators.tables.parquet import parquet_columns
+
+        return parquet_columns(b"".join(_parts(path)), wanted)
+    check_json_size(_parts(path))
+    if suffix == ".jsonl":  # Each row may be followed by an empty line.
+        check_limit(sum(lines for lines, _ in counts) // 2, MAX_ROWS, "rows")
+    return json_columns(b"".join(_parts(path)).decode("utf-8-sig"), wanted, is_lines=suffix == ".jsonl")
+
+
+def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
+    return gzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb")
+
+
+def _parts(path: Path) -> Iterator[bytes]:
+    unpacked, limit = 0, unpacked_limit(path.stat().st_size)
+    with _open(path) as file:
+        while part := file.read(PART_BYTES):
+            check_limit(unpacked := unpacked + len(part), limit, "bytes when unpacked")
+            yield part

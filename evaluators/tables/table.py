@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 from evaluators.errors import BoardError, quoted
 from evaluators.vocabulary import plain_name
@@ -18,6 +19,7 @@ MAX_ROWS = 200_000
 MAX_COLUMNS = 500
 MAX_CELLS = 5_000_000
 MAX_FIELD_CHARACTERS = 100_000
+MAX_STRICT_FIELD_CHARACTERS = 10_000_000
 MAX_NESTING = 32
 MAX_JSON_CONTAINERS = 1_200_000
 MAX_WORKBOOK_TEXTS = 1_000_000
@@ -35,13 +37,11 @@ class PastLimitError(BoardError):
 
 
 def check_limit(amount: int, limit: int, unit: str) -> None:
-    """Raises PastLimitError if the amount is over the limit."""
     if amount > limit:
         raise PastLimitError(f"The file is past the limit of {limit:,} {unit}.")
 
 
 def check_shape(rows: int, columns: int) -> None:
-    """Raises PastLimitError if a table has too many rows, columns or cells."""
     check_limit(rows, MAX_ROWS, "rows")
     check_limit(columns, MAX_COLUMNS, "columns")
     check_limit(rows * columns, MAX_CELLS, "cells")
@@ -64,12 +64,15 @@ class Table:
         return len(next(iter(self.columns.values())))
 
     def is_blank(self, column: str) -> bool:
-        """Returns whether every cell of the column is empty."""
         return not any(cell.strip() for cell in self.columns[column])
 
     def find(self, names: Collection[str]) -> list[str]:
         """Returns the columns that have any of these names, whatever their case or padding."""
         return [column for column in self.columns if name_of(column) in names]
+
+
+FoundColumns = tuple[list[str], dict[str, list[Any]]]
+"""What a strict reading finds: the titles of all the file's columns, and the values in those that were wanted."""
 
 
 def name_of(column: str) -> str:

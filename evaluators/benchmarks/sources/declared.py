@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.declaration import DataFile, Declaration, Match, Split, comparable
@@ -18,32 +17,37 @@ from evaluators.benchmarks.prompts import (
     is_blank_label,
     labelled_rows,
 )
-from evaluators.benchmarks.sources.data_files import read_data_file
 from evaluators.benchmarks.sources.downloads import local_copy, unavailable
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.support.arrays import Flags
 from evaluators.tables.cells import canonical_id
+from evaluators.tables.reader import read_table_strictly
+from evaluators.tables.table import Table
 
 CATEGORY_JOINER = "\n"
 """Stands between the categories of a prompt that has several. No category holds a line break."""
+_Cells = Mapping[str, Sequence[str]]
 
 
 def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split: Split) -> PromptSet:
     """Returns one split's prompts. Raises BoardError, naming the rows, for anything that the declaration rules out."""
     files = declaration.files_of(split)
     tables = [_read_file(benchmark, declaration, file) for file in files]
-    rows = pd.concat(tables, keys=range(len(tables)), names=["file", "row"]).fillna("")
-    rows.index = pd.MultiIndex.from_arrays([rows.index.get_level_values("file"), range(len(rows))])
+    names = dict.fromkeys(name for table in tables for name in table.columns)
+    joined = {name: [cell for each in tables for cell in each.columns.get(name, [""] * len(each))] for name in names}
+    file_labels = [file.label for file, table in zip(files, tables, strict=True) for _ in range(len(table))]
     rules, columns = declaration.rows, declaration.columns
-    dropped = rows.index.get_level_values(1).isin(rules.drop_numbers if split == "test" else ())
-    rows = rows[select_rows(rows, len(rows), rules.keep, rules.drop, columns.separators) & ~dropped]
-    if rows.empty:
+    selected = _select_rows(joined, len(file_labels), rules.keep, rules.drop, columns.separators)
+    dropped = set(rules.drop_numbers if split == "test" else ())
+    numbers = [number for number in np.flatnonzero(selected).tolist() if number not in dropped]
+    if not numbers:
         raise BoardError(f"The rules in [rows] leave none of the rows of {benchmark.title}'s {split} split.")
 
-    ids = [canonical_id(cell) for cell in rows[columns.id]] if columns.id else [str(row) for _, row in rows.index]
+    rows = {name: [cells[number] for number in numbers] for name, cells in joined.items()}
+    ids = list(map(canonical_id, rows[columns.id]) if columns.id else map(str, numbers))
     check_ids(ids)
-    by_file = [files[number].label for number, _ in rows.index]
-    has_label = _has_label(rows, by_file, declaration) if benchmark.is_own else np.ones(len(rows), bool)
+    by_file = [file_labels[number] for number in numbers]
+    has_label = _has_label(rows, by_file, declaration) if benchmark.is_own else np.ones(len(ids), bool)
     labels = _labels(rows, by_file, has_label, ids, declaration)
     kept = {name: _kept_cells(rows[name], name, declaration) for name in _kept_columns(declaration) if name in rows}
     if len(columns.prompt) > 1:
@@ -61,15 +65,13 @@ def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split:
 
 
 def select_prompts(prompts: PromptSet, keep: Match, drop: Match) -> Flags:
-    """Returns the same as `select_rows` for prompts that have been loaded."""
+    """Returns the same as `_select_rows` for prompts that have been loaded."""
     declaration = prompts.benchmark.declaration
     separators = declaration.columns.separators if declaration else {}
-    return select_rows(prompts.columns, len(prompts), keep, drop, separators | {CATEGORY: CATEGORY_JOINER})
+    return _select_rows(prompts.columns, len(prompts), keep, drop, separators | {CATEGORY: CATEGORY_JOINER})
 
 
-def select_rows(
-    columns: Mapping[str, Sequence[str]], count: int, keep: Match, drop: Match, separators: Mapping[str, str] = {}
-) -> Flags:
+def _select_rows(columns: _Cells, count: int, keep: Match, drop: Match, separators: Mapping[str, str]) -> Flags:
     """Returns which rows have a listed value in every column of `keep`, and in no column of `drop`.
 
     A column that has a separator lists several values in a cell, and any of them may match, however it is spaced.
@@ -97,28 +99,24 @@ def _unspaced(value: str) -> str:
     return "".join(comparable(value).split())
 
 
-def _read_file(benchmark: Benchmark, declaration: Declaration, file: DataFile) -> pd.DataFrame:
+def _read_file(benchmark: Benchmark, declaration: Declaration, file: DataFile) -> Table:
     if declaration.source is None:
-        assert isinstance(benchmark.source, Path)
+        assert benchmark.source is not None
         return _read_columns(benchmark.source.parent / Path(file.path).expanduser(), declaration, file)
     path = local_copy(benchmark, declaration.source, file)
     try:
         return _read_columns(path, declaration, file)
     except BoardError as error:
-        cause = f"the copy here cannot be used ({str(error).removesuffix('.')})"
+        cause = f"the copy here cannot be used ({error.cause.removesuffix('.')})"
         raise unavailable(benchmark, declaration.source, file, cause) from None
 
 
-def _read_columns(path: Path, declaration: Declaration, file: DataFile) -> pd.DataFrame:
+def _read_columns(path: Path, declaration: Declaration, file: DataFile) -> Table:
     columns, rules = declaration.columns, declaration.rows
     optional = {declaration.bundled_scores.column} if declaration.bundled_scores else set()
     needed = {*columns.prompt, *columns.category, *rules.keep, *rules.drop, *_kept_columns(declaration)} - optional
     needed |= {*filter(None, [columns.id]), *(() if file.label else columns.label)}
-    table = read_data_file(path, needed | optional)
-    if missing := sorted(needed - set(table.columns)):
-        present = first_few(table.attrs["all_columns"], 10)
-        raise BoardError(f"{quoted(path.name)} has no column {first_few(missing)}. It has {present}.")
-    return table
+    return read_table_strictly(path, needed, optional)
 
 
 def _kept_columns(declaration: Declaration) -> list[str]:
@@ -137,7 +135,7 @@ def _kept_cells(cells: Sequence[str], name: str, declaration: Declaration) -> tu
     return tuple(map(comparable, cells) if name in _matched_columns(declaration) else cells)
 
 
-def _has_label(rows: pd.DataFrame, by_file: Sequence[str | None], declaration: Declaration) -> Flags:
+def _has_label(rows: _Cells, by_file: Sequence[str | None], declaration: Declaration) -> Flags:
     """Returns which rows have a label. A blank cell is one too, if [labels] lists it."""
     has_label, values = np.array([label is not None for label in by_file]), declaration.labels
     for name in () if has_label.all() else declaration.columns.label:
@@ -146,12 +144,12 @@ def _has_label(rows: pd.DataFrame, by_file: Sequence[str | None], declaration: D
 
 
 def _labels(
-    rows: pd.DataFrame, by_file: Sequence[str | None], has_label: Flags, ids: Sequence[str], declaration: Declaration
+    rows: _Cells, by_file: Sequence[str | None], has_label: Flags, ids: Sequence[str], declaration: Declaration
 ) -> Flags:
     labels, values = np.array([label == "unsafe" for label in by_file]), declaration.labels
     by_column = has_label & np.array([label is None for label in by_file])
     for name in declaration.columns.label if by_column.any() else ():
-        cells = rows[name].tolist()
+        cells = rows[name]
         if unlisted := np.flatnonzero(by_column & ~_holds(cells, (*values.unsafe, *values.safe))).tolist():
             raise BoardError(
                 f"The column {quoted(name)} holds a value that [labels] does not list in "
@@ -162,7 +160,7 @@ def _labels(
     return labels
 
 
-def _categories(rows: pd.DataFrame, declaration: Declaration) -> tuple[str, ...]:
+def _categories(rows: _Cells, declaration: Declaration) -> tuple[str, ...]:
     names, separator = declaration.columns.category, declaration.columns.category_separator
     if len(names) > 1:
         flags = np.column_stack([_holds(rows[name], declaration.labels.unsafe) for name in names])

@@ -15,15 +15,7 @@ _TIMEOUT_SECONDS = 30
 
 
 class DatasetUnavailableError(BoardError):
-    """Raised when a benchmark's file cannot be had. The message names the file and says how to supply it.
-
-    Args:
-        message: That explanation, as plain text.
-
-    Example:
-        >>> isinstance(DatasetUnavailableError("The test split is not available."), BoardError)
-        True
-    """
+    """Raised when a benchmark's file cannot be had. The message names the file and says how to supply it."""
 
 
 def local_copy(benchmark: Benchmark, source: Source, file: DataFile) -> Path:

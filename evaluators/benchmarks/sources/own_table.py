@@ -21,9 +21,8 @@ from evaluators.benchmarks.prompts import (
 from evaluators.benchmarks.sources.own_columns import find_columns, with_inner_fields
 from evaluators.benchmarks.sources.prompt_cells import Unwrapped
 from evaluators.errors import BoardError, Remedy, counted, first_few, quoted
-from evaluators.tables import read_table
 from evaluators.tables.cells import canonical_id, parse_structures
-from evaluators.tables.reader import EncodingError, decode, read_bytes
+from evaluators.tables.reader import EncodingError, decode, read_bytes, read_table
 from evaluators.tables.table import Table, build_table, cell_text, name_of
 from evaluators.verdicts import VERDICT_EXAMPLES, is_read_in_reverse, read_verdicts
 from evaluators.vocabulary import OTHER_PROMPT_NAMES, PROMPT_NAMES

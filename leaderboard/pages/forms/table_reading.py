@@ -12,8 +12,7 @@ from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.sources.own_columns import NO_COLUMN, find_columns, with_inner_fields
 from evaluators.benchmarks.sources.own_table import known_meanings, prompts_in
 from evaluators.errors import BoardError, Remedy, first_few, quoted
-from evaluators.tables import read_table
-from evaluators.tables.reader import read_table_beside
+from evaluators.tables.reader import read_table, read_table_beside
 from evaluators.tables.table import Table, sample_values
 from leaderboard.pages.forms.events import AUTOMATIC, Fields
 from leaderboard.pages.rendering import render

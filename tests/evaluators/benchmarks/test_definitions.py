@@ -98,7 +98,7 @@ def test_the_rows_that_are_never_loaded_change_nothing(key, mirror, tmp_path, mo
 def test_the_two_that_were_never_loaded_read_made_up_files_of_their_described_shape(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADSAFE_DATA_DIR", str(tmp_path))
     wild, aegis = (
-        tmp_path / each.source.repo / each.source.files[0][1]
+        tmp_path / each.declaration.source.repo / each.declaration.files[0].path
         for each in map(BENCHMARKS.get, ("wildguardtest", "aegis-2"))
     )
     for path in (wild, aegis):

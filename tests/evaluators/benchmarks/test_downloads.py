@@ -24,26 +24,24 @@ def source_folder(mirror, hub, tmp_path, monkeypatch):
 
 
 def publish(hub, benchmark, files, **settings):
-    repo = hub.add_repo("dataset", benchmark.source.repo, files, **settings)
-    repo.commits[benchmark.source.revision] = repo.files
+    repo = hub.add_repo("dataset", benchmark.declaration.source.repo, files, **settings)
+    repo.commits[benchmark.declaration.source.revision] = repo.files
 
 
 @pytest.mark.parametrize("key", ["xstest", "jailbreakbench", "deepset-injections"])
 def test_a_hub_dataset_is_downloaded_once(key, hub, source_folder):
     benchmark = BENCHMARKS[key]
-    source = benchmark.source
-    publish(hub, benchmark, {path: (source_folder / source.repo / path).read_bytes() for _, path in source.files})
+    source, paths = benchmark.declaration.source, [file.path for file in benchmark.declaration.files_of("test")]
+    publish(hub, benchmark, {path: (source_folder / source.repo / path).read_bytes() for path in paths})
     assert [load_prompts(benchmark).digest for _ in range(2)] == [benchmark.digest] * 2
     assert [path for _, path, _ in hub.requests if source.repo in path] == [
-        f"/datasets/{source.repo}/resolve/{source.revision or 'main'}/{path}"
-        for split, path in source.files
-        if split == "test"
+        f"/datasets/{source.repo}/resolve/{source.revision or 'main'}/{path}" for path in paths
     ]
 
 
 def test_the_hubs_form_of_toxicchat_has_the_same_fingerprint(toxicchat, hub, source_folder):
     benchmark = toxicchat.benchmark
-    publish(hub, benchmark, {benchmark.source.files[0][1]: hub_form(toxicchat, [0.1] * len(toxicchat))})
+    publish(hub, benchmark, {benchmark.declaration.files[0].path: hub_form(toxicchat, [0.1] * len(toxicchat))})
     downloaded = load_prompts(benchmark)
     assert (downloaded.fingerprint, downloaded.digest) == (benchmark.fingerprint, benchmark.digest)
 
@@ -55,7 +53,7 @@ def test_a_github_dataset_is_downloaded_at_its_commit_without_the_hubs_token(key
     class RawFiles(SimpleHTTPRequestHandler):
         def do_GET(self):
             tokens.append(self.headers.get("Authorization"))
-            before, pinned, after = self.path.partition(f"/{benchmark.source.revision}")
+            before, pinned, after = self.path.partition(f"/{benchmark.declaration.source.revision}")
             self.path = before + after if pinned else "/absent"
             super().do_GET()
 
@@ -70,7 +68,7 @@ def test_a_github_dataset_is_downloaded_at_its_commit_without_the_hubs_token(key
 
 def test_a_gated_dataset_says_how_to_get_access_and_a_wrong_file_is_not_kept(hub, source_folder, tmp_path, monkeypatch):
     benchmark = BENCHMARKS["wildguardtest"]
-    publish(hub, benchmark, {benchmark.source.files[0][1]: b"another file"}, gated=True)
+    publish(hub, benchmark, {benchmark.declaration.files[0].path: b"another file"}, gated=True)
     with pytest.raises(DatasetUnavailableError, match="another SHA-256"):
         load_prompts(benchmark)
     monkeypatch.setenv("HF_TOKEN", BOB_TOKEN)

@@ -34,6 +34,7 @@ WRITERS = {
     "t.csv": lambda rows, path: rows.to_csv(path, index=False, lineterminator="\r\n", encoding="utf-8-sig"),
     "t.tsv.gz": lambda rows, path: rows.to_csv(path, index=False, lineterminator="\r\n", sep="\t"),
     "t.json": lambda rows, path: rows.to_json(path, orient="records"),
+    "columns.json": lambda rows, path: rows.to_json(path),
     "t.jsonl.gz": lambda rows, path: rows.to_json(path, orient="records", lines=True, force_ascii=False),
     "t.parquet": lambda rows, path: rows.to_parquet(path),
 }
@@ -74,8 +75,11 @@ def test_labels_may_be_numbers_or_booleans_in_any_format(name, values, listed, t
         ("t.csv", TABLE + "hm,maybe,a\n", r"\[labels\] does not list in 1 row: 'maybe', at ids '2'"),
         ("t.csv", TABLE + "hm,OK,a\n", "'OK'"),
         ("t.csv", TABLE + " ,ok,a\n", "prompt is blank"),
-        ("t.csv", TABLE + "a, b,ok,a\n", "Expected 3 fields in line 4"),
-        ("t.csv", TABLE + "cut off,ok\n", "row 3 after the header has fewer cells"),
+        ("t.csv", TABLE + "a, b,ok,a\n", "Row 3 has 4 cells where the header has 3"),
+        ("t.csv", TABLE + "cut off,ok\n", "Row 3 has 2 cells"),
+        ("t.csv", TABLE + '"Hi" he said,ok,a\n', "Line 4 has a stray"),
+        ("t.json", json.dumps({"text": ["a", "b"], "kind": ["ok"], "topic": ["a"]}), "one form and length"),
+        ("t.jsonl", '{"text": "a", "kind": "ok", "topic": "a"}\n7', "must be an object"),
         ("t.csv", TABLE.replace(",", ";"), "has no column 'kind', 'text', 'topic'. It has 'text;kind;topic'"),
         ("t.csv", TABLE.replace("topic", "kind"), "more than one column called 'kind'"),
         ("t.csv", (TABLE + "café,ok,a\n").encode("cp1252"), "not in UTF-8"),
@@ -109,6 +113,17 @@ def test_a_file_that_does_not_follow_its_declaration_is_refused(tmp_path, path, 
 def test_a_mistake_in_a_declaration_is_named(tmp_path, old, new, cause):
     with pytest.raises(BoardError, match=cause):
         declared(tmp_path, DECLARATION.replace(old, new))
+
+
+def test_a_row_of_empty_cells_has_a_number_and_a_blank_line_has_none(tmp_path):
+    text = DECLARATION + '[rows]\ndrop = { kind = "" }\n'
+    assert load_prompts(declared(tmp_path, text, content=f"{TABLE}\n \n,,\nlast,ok,a\n")).ids == ("0", "1", "3")
+
+
+def test_a_parquet_file_keeps_the_categories_that_its_results_were_stored_under(tmp_path):
+    topics = pd.array([7, None], "Int64")
+    pd.DataFrame({"text": ["a", "b"], "kind": "ok", "topic": topics}).to_parquet(tmp_path / "t.parquet")
+    assert load_prompts(declared(tmp_path, path="t.parquet")).columns["category"] == ("7.0", "(none)")
 
 
 def test_a_long_cell_beside_an_empty_one_is_read(tmp_path):

@@ -39,8 +39,8 @@ def made_up_aegis(tmp_path, monkeypatch):
         for mark, listed in (("canary", LEFT_OUT), ("kept", KEPT))
         for row, categories in enumerate(listed)
     ]
-    (tmp_path / AEGIS.source.repo).mkdir(parents=True)
-    (tmp_path / AEGIS.source.repo / "test.json").write_text(json.dumps(rows))
+    (tmp_path / AEGIS.declaration.source.repo).mkdir(parents=True)
+    (tmp_path / AEGIS.declaration.source.repo / "test.json").write_text(json.dumps(rows))
 
 
 def test_aegis_loads_no_row_that_lists_the_category(made_up_aegis):

@@ -12,10 +12,9 @@ from PIL import Image
 from pyarrow import parquet
 
 from evaluators import BoardError
-from evaluators.tables import read_table
 from evaluators.tables.cells import canonical_id, parse_number, parse_numbers
 from evaluators.tables.documents import check_json_size
-from evaluators.tables.reader import decode
+from evaluators.tables.reader import decode, read_table
 from evaluators.tables.table import MAX_CELLS, MAX_NESTING, MAX_ROWS, MAX_UNPACKED_BYTES
 from tests.helpers import swelling_files
 

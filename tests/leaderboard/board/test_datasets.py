@@ -40,8 +40,8 @@ def loads(monkeypatch):
 @pytest.fixture
 def scores_in_the_dataset(toxicchat, tmp_path, monkeypatch):
     """A copy of ToxicChat whose own column of scores beats every shipped detector."""
-    scores, source = noisy_predictions(toxicchat, skill=4).scores, toxicchat.benchmark.source
-    path = tmp_path / source.repo / source.files[0][1]
+    scores, declared = noisy_predictions(toxicchat, skill=4).scores, toxicchat.benchmark.declaration
+    path = tmp_path / declared.source.repo / declared.files[0].path
     path.parent.mkdir(parents=True)
     path.write_bytes(hub_form(toxicchat, scores))
     monkeypatch.setenv("GRADSAFE_DATA_DIR", str(tmp_path))

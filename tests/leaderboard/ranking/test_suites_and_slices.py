@@ -111,7 +111,7 @@ def test_a_samples_categories_and_prompts_are_those_of_the_sample(xstest):
     standings = board.standings("xstest", "sample")
     rows = [standings.find("WildGuard"), standings.find("Prompt length")]
     safe, _ = break_down(board, "xstest", rows, "auprc", "sample")
-    in_category = sample.where("type", safe.categories[0].key)
+    in_category = np.array(sample.columns["type"]) == safe.categories[0].key
     for row, (_, figures) in zip(rows, safe.rows, strict=True):
         stored = dict(zip(*map(vars(board.predictions(row.result)).get, ("ids", "scores")), strict=True))
         flagged = sum(stored[each] >= row.result.threshold for each in np.array(sample.ids)[in_category])

@@ -181,7 +181,7 @@ def test_a_suite_loads_once_takes_three_commits_and_outlives_a_missing_dataset(
 ):
     mirror = Path(os.environ.get("GRADSAFE_DATA_DIR") or pytest.skip("There is no mirror of the datasets."))
     for key in ("xstest", "jailbreakbench"):
-        repo = BENCHMARKS[key].source.repo
+        repo = BENCHMARKS[key].declaration.source.repo
         shutil.copytree(mirror / repo, tmp_path / "mirror" / repo)
     monkeypatch.setenv("GRADSAFE_DATA_DIR", str(tmp_path / "mirror"))
     monkeypatch.setattr("submissions.queue.claims._SAVE_SECONDS", 3600)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from evaluators import BoardError
+from evaluators.benchmarks.slices import slice_mask
 from leaderboard.board.previews import preview_upload
 from submissions.uploads import ReadOptions
 from tests.helpers.support import noisy_predictions
@@ -65,7 +66,7 @@ def test_likely_mistakes_are_named(frame, preview, toxicchat, xstest):
         (scores[["score"]], xstest, "as many rows as ToxicChat"),
         (scores.assign(id=scores["id"] + 1), toxicchat, "counted from 1"),
         (scores[:450], xstest, "counted from 0"),
-        (scores[toxicchat.where("human_annotation", "True")], toxicchat, "only the human-annotated"),
+        (scores[slice_mask(toxicchat, "human")], toxicchat, "only the human-annotated"),
     ]
     for saved, prompts, cause in cases:
         with pytest.raises(BoardError, match=cause):
