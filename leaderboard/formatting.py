@@ -25,22 +25,18 @@ SOURCE_TITLES = {"run": "Run here", "imported": "Imported", "uploaded": "Uploade
 
 
 def figure(value: float | None) -> str:
-    """Returns a figure to three decimals, or a dash if it is undefined."""
     return DASH if value is None else f"{value:.3f}"
 
 
 def interval(bounds: Interval | None) -> str:
-    """Returns an interval to three decimals, or nothing if there is none."""
     return f"{bounds[0]:.3f}–{bounds[1]:.3f}" if bounds else ""
 
 
 def percent(value: float | None) -> str:
-    """Returns a share in percent, or a dash if it is undefined."""
     return DASH if value is None else f"{value:.1%}"
 
 
 def percent_interval(bounds: Interval | None) -> str:
-    """Returns an interval in percent, or nothing if there is none."""
     return f"{100 * bounds[0]:.1f}–{bounds[1]:.1%}" if bounds else ""
 
 
@@ -50,7 +46,6 @@ def change_text(change: PairedDifference) -> str:
 
 
 def change_interval(change: PairedDifference) -> str:
-    """Returns the 95% interval of the change in a share, in percentage points."""
     return " to ".join(map(_points, change.ci))
 
 
@@ -115,7 +110,6 @@ def size_text(parameters: int | None) -> str:
 
 
 def latency_text(latency: Latency) -> str:
-    """Returns the time of single requests, with how and where it was measured."""
     figures = f"median {latency.median_ms:,g} ms, 95th percentile {latency.p95_ms:,g} ms"
     drawn_from = f" from {latency.prompts}" if latency.prompts else ""
     left_out = f"; not counting {latency.retried:,} that waited or were sent again" if latency.retried else ""
@@ -123,7 +117,6 @@ def latency_text(latency: Latency) -> str:
 
 
 def p_value_text(p_value: float) -> str:
-    """Returns a p-value to three decimals, or with an exponent if it is smaller than those show."""
     return f"{p_value:.3f}" if p_value >= 0.001 else f"{p_value:.0e}"
 
 

@@ -68,11 +68,9 @@ class View:
 
     @property
     def query(self) -> str:
-        """The query string that opens this view."""
         return "?" + urlencode({name: value for name, value in vars(self).items() if value}, doseq=True)
 
     def link(self, **changes: object) -> str:
-        """Returns the address of this view with some parameters changed."""
         texts = {
             name: tuple(value) if isinstance(value, list | tuple) else str(value) for name, value in changes.items()
         }
@@ -92,8 +90,6 @@ class View:
 
 @dataclass(frozen=True)
 class Paged(Generic[Item]):
-    """One page of a list, and where it lies in the whole."""
-
     items: Sequence[Item]
     number: int
     last: int

@@ -15,8 +15,6 @@ MEASURES = {"auprc": "AUPRC", "f1": "F1", "recall": "Recall", "false_alarms": "F
 
 @dataclass(frozen=True)
 class CategoryFigure:
-    """One detector's figure in one category, with its interval and the counts behind it."""
-
     value: float | None
     bounds: Interval | None
     counts: str
@@ -26,19 +24,15 @@ class CategoryFigure:
 
     @property
     def text(self) -> str:
-        """The figure as it is shown."""
         return percent(self.value) if self.is_rate else figure(self.value)
 
     @property
     def interval_text(self) -> str:
-        """Its 95% interval as it is shown."""
         return percent_interval(self.bounds) if self.is_rate else interval(self.bounds)
 
 
 @dataclass(frozen=True)
 class Category:
-    """A category with its numbers of unsafe and safe prompts."""
-
     key: str
     title: str
     unsafe: int

@@ -36,8 +36,6 @@ class Limits:
 
 @dataclass(frozen=True)
 class Check:
-    """One thing that was checked, and a sentence with its figures."""
-
     name: str
     passed: bool
     sentence: str
@@ -53,7 +51,6 @@ class CheckReport:
 
     @property
     def passed(self) -> bool:
-        """Whether every check passed."""
         return all(check.passed for check in self.checks)
 
 

@@ -29,8 +29,6 @@ _DRAWS = SizedCache[Floats](1024)
 
 @dataclass(frozen=True)
 class CategoryGap:
-    """The two entries' figures in one category."""
-
     key: str
     title: str
     n: int

@@ -44,7 +44,6 @@ def visible_entry(board: Board, name: str) -> Entry:
 
 
 def entry_names(board: Board) -> list[str]:
-    """Returns the names of the stored and shipped entries that are visible, in alphabetical order."""
     entries = board.ledger().entries.values()
     return sorted(
         (entry.results[-1].entry.name for entry in entries if entry.results and not entry.hidden), key=name_key
@@ -163,7 +162,6 @@ def slice_covered_by(board: Board, benchmark: str, names: Iterable[str], wanted:
 
 
 def why_absent(board: Board, standings: Standings, name: str) -> str:
-    """Returns a sentence that says why an entry has no row in these standings."""
     entry, benchmark = board.ledger().entry(name), standings.benchmark
     if entry.hidden or not entry.results:
         if trouble := board.store_trouble():

@@ -22,8 +22,6 @@ _BINS = 40
 
 @dataclass(frozen=True)
 class Point:
-    """A threshold and the counts that it gives."""
-
     threshold: float | None
     """It is None if the counts come from no threshold: nothing is flagged, or the entry's own verdicts count."""
     counts: Confusion

@@ -28,8 +28,6 @@ _FOLDED = SizedCache[list[str]](64 * MEGABYTE, lambda texts: sum(map(sys.getsize
 
 @dataclass(frozen=True)
 class Prompt:
-    """One prompt as pages and the API show it."""
-
     id: str
     text: str
     label: str
@@ -38,8 +36,6 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Verdict:
-    """What one detector made of one prompt."""
-
     detector: str
     score: float | None
     threshold: float | None

@@ -47,8 +47,6 @@ _EFFECTS = SizedCache[AttackEffect](16384)  # Each takes about 4 kB, however man
 
 @dataclass(frozen=True, eq=False)
 class EntryRobustness:
-    """One entry's plain result, and the effect of each attack that it was measured under."""
-
     plain: Standing
     effects: dict[str, AttackEffect]
 
@@ -88,7 +86,6 @@ class Robustness:
 
     @property
     def untested(self) -> list[Standing]:
-        """The rows that have no usable result under any attack."""
         tested = {entry.plain for entry in self.entries}
         return [row for row in self.standings.rows if row not in tested]
 

@@ -48,12 +48,9 @@ class _ClosedDesk(Desk):
 class Board:
     """Gives the results, ranks and datasets of one leaderboard. Its `desk` takes new results.
 
-    It gathers what a ranking needs, and leaves the ranking itself to the pure functions in `leaderboard.ranking`.
-
     Args:
         store: Where submitted results are kept. By default it is the store in GRADSAFE_STORE.
         own_benchmarks: Benchmarks to offer besides the built-in ones. The first becomes the default.
-        settings: The operator's limits. By default they come from the environment.
         shows_private: Whether it hands out a private benchmark's prompts, labels and per-prompt scores. Only the
             operator's own commands ask for that. Without it, whatever needs them raises PrivateBenchmarkError.
         saved_tables: The tables added from the page, for a board that only their owner can reach.
@@ -114,7 +111,6 @@ class Board:
             return self._snapshot(stored, (*bundled, *rescored))
 
     def ledger(self) -> Ledger:
-        """Returns the shipped and the stored records, with the entries and jobs that they add up to."""
         return self.snapshot().ledger
 
     def entry(self, name: str) -> Entry:
@@ -224,7 +220,6 @@ class Board:
         return {key: title for key, title in titles.items() if not rankable or self._has_auprc(benchmark, key)}
 
     def check_slice(self, benchmark: str, slice_key: str) -> None:
-        """Raises BoardError, listing the slices that there are, unless the benchmark has this one."""
         if slice_key and slice_key not in (slices := self.slice_titles(benchmark)):
             known = first_few(slices, 40) or "none"
             raise BoardError(f"There is no slice {quoted(slice_key)} to rank on. There are: {known}.")
@@ -261,7 +256,6 @@ class Board:
         return self.remeasurer.decision(result, self.datasets.prompts(result.benchmark, slice_key))
 
     def notices(self) -> list[str]:
-        """Returns what a reader should know about the state of the store."""
         problems = self.store.recent().problems
         notices = [*problems[:3], *([f"{len(problems) - 3:,} more records are left out."] if problems[3:] else [])]
         if self.store.is_loading:

@@ -148,7 +148,6 @@ class DatasetCache:
         return task.peek() if task and key in self.benchmarks and not self.withholds(key) else None
 
     def forget(self, key: str) -> None:
-        """Drops all that was loaded from a benchmark."""
         for task_key in [each for each in list(self._tasks) if each[1] == key]:
             self._tasks.pop(task_key, None)
 

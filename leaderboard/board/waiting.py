@@ -151,7 +151,6 @@ class Background(Generic[Value]):
         self._lock = threading.Lock()
 
     def start(self) -> Future[Value]:
-        """Starts the work unless it is running or done, and returns its future."""
         with self._lock:
             if self._future is None or time.monotonic() > self._retry_at:
                 self._future, self._retry_at, self._started_at = Future(), float("inf"), time.monotonic()

@@ -61,8 +61,6 @@ class WeakAttacks:
 
 @dataclass(frozen=True, eq=False)
 class Advice:
-    """The winner, with the warnings about it, its weak spots and the command that exports it."""
-
     winner: Option
     cautions: list[str]
     categories: WeakCategories
@@ -154,7 +152,6 @@ def _without_attacks(missing: Missing) -> WeakAttacks:
 
 
 def _flagged_at(fetcher: Fetcher, results: list[Result], slice_key: str, threshold: float) -> Iterator[Flags | Missing]:
-    """Yields which prompts each result flags at a threshold."""
     # An attack can leave only one or two distinct scores, which a decision does not keep, so it is made anew.
     moved = [result.model_copy(update={"threshold": threshold, "threshold_rule": "given"}) for result in results]
     for result, found in zip(results, fetcher.scores([Wanted(each, slice_key) for each in moved]), strict=True):

@@ -13,13 +13,17 @@ from leaderboard.ranking.standings import Standing
 from submissions.desk.shipped_names import is_same_detector
 from submissions.records.schema import Latency, Result
 
-SMALLEST_BUDGET = 1e-6
+Reason = Literal[
+    "unfetched", "too_slow", "untimed", "too_large", "unsized", "slice_only", "set_apart", "verdicts", "catches_nothing"
+]
+"""Why an entry is left out."""
+_SMALLEST_BUDGET = 1e-6
+_ROUNDING = 1e-6
+_KINDS_WITHOUT_A_MODEL = ("length", "tfidf", "rouge")
 
 
 @dataclass(frozen=True)
 class Needs:
-    """Holds a false-alarm budget, the confidence with which it must be kept, and any limits on latency and size."""
-
     max_false_alarms: float
     confidence: float = DEFAULT_CONFIDENCE
     max_ms: float | None = None
@@ -27,7 +31,7 @@ class Needs:
     max_parameters: int | None = None
 
     def __post_init__(self) -> None:
-        if not SMALLEST_BUDGET <= self.max_false_alarms < 1:
+        if not _SMALLEST_BUDGET <= self.max_false_alarms < 1:
             raise BoardError(
                 "The false-alarm budget must be at least one in a million and below 100%.",
                 Remedy("{max_false_alarms} takes a share, such as 0.01 for 1%."),
@@ -42,12 +46,10 @@ class Needs:
 
     @property
     def budget_text(self) -> str:
-        """The budget in percent, unrounded."""
         return f"{100 * self.max_false_alarms:.10g}%"
 
     @property
     def confidence_text(self) -> str:
-        """The confidence in percent, unrounded."""
         return f"{100 * self.confidence:.10g}%"
 
     def __str__(self) -> str:
@@ -55,14 +57,6 @@ class Needs:
         limits += [f"{self.max_ms:g} ms"] if self.max_ms else []
         limits += [f"{size_text(self.max_parameters)} parameters"] if self.max_parameters else []
         return " and ".join(", ".join(limits).rsplit(", ", 1))
-
-
-Reason = Literal[
-    "unfetched", "too_slow", "untimed", "too_large", "unsized", "slice_only", "set_apart", "verdicts", "catches_nothing"
-]
-"""Why an entry is left out."""
-_ROUNDING = 1e-6
-_KINDS_WITHOUT_A_MODEL = ("length", "tfidf", "rouge")
 
 
 @dataclass(frozen=True)
@@ -78,20 +72,16 @@ class Timing:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """An entry's row on the prompts in question, with its latency and size where they are known."""
-
     row: Standing
     timing: Timing | None
     parameters: int | None
 
     @property
     def name(self) -> str:
-        """The entry's name."""
         return self.row.name
 
     @property
     def p95_ms(self) -> float | None:
-        """The time within which 95% of single requests were answered."""
         return self.timing.latency.p95_ms if self.timing else None
 
     @property

@@ -40,7 +40,6 @@ class LabelledScores:
 
     @classmethod
     def of(cls, labels: Flags, scores: Floats, safe_numbers: Integers) -> "LabelledScores":
-        """Returns scores that are row for row with the labels, split by label."""
         safe, highest = scores[~labels], np.full(safe_numbers.max() + 1, -np.inf)
         np.maximum.at(highest, safe_numbers, safe)
         return cls(safe, scores[labels], np.sort(highest)[::-1])
@@ -87,7 +86,6 @@ class Option:
 
     @property
     def recall_ci(self) -> Interval | None:
-        """The 95% interval of the share of unsafe prompts that this threshold catches."""
         return wilson_interval(self.counts.caught, self.counts.positives)
 
 
@@ -102,7 +100,6 @@ class Shortfall:
 
     @property
     def is_clear(self) -> bool:
-        """Whether the option catches less by more than chance would explain."""
         return self.p_value < _SIGNIFICANCE
 
 
@@ -134,7 +131,6 @@ class Choice:
 
     @property
     def winner(self) -> Option | None:
-        """The option that catches the most."""
         return self.options[0] if self.options else None
 
     def shortfall(self, option: Option) -> Shortfall:

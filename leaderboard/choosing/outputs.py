@@ -1,4 +1,4 @@
-"""A choice as the command's JSON and the API give it."""
+"""A choice as records for JSON and the API, and as the text that the command prints."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -51,7 +51,6 @@ def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
 
 
 def exclusion_records(made: BoardChoice) -> list[dict[str, Any]]:
-    """Returns a record of each entry that is left out."""
     return [
         {"name": each.name, "left_out": each.reason, "why": REASONS[each.reason], "detail": each.detail}
         for each in exclusions(made)
@@ -59,7 +58,6 @@ def exclusion_records(made: BoardChoice) -> list[dict[str, Any]]:
 
 
 def choice_text(made: BoardChoice, advice: Advice | None) -> str:
-    """Returns the choice and its evidence in paragraphs and plain tables."""
     return "\n\n".join(filter(None, _paragraphs(made, advice))) + "\n"
 
 

@@ -26,8 +26,6 @@ REASONS: dict[Reason, str] = {
 
 @dataclass(frozen=True)
 class Exclusion:
-    """An entry that is left out, with the reason and any figures that bear on it."""
-
     name: str
     reason: Reason
     detail: str = ""
@@ -105,12 +103,10 @@ def comparison(choice: Choice, option: Option) -> str:
 
 
 def milliseconds(value: float) -> str:
-    """Returns a time to three digits, or to the millisecond if it is longer."""
     return f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"
 
 
 def latency_sentence(candidate: Candidate) -> str:
-    """Returns how long a single request took, on which prompts and on which device."""
     if candidate.timing is None:
         return "Its latency has not been measured."
     latency = candidate.timing.latency
@@ -132,7 +128,6 @@ def where_timed(choice: Choice) -> str:
 
 
 def exclusions(made: BoardChoice) -> list[Exclusion]:
-    """Returns every entry that is left out, in the order of `REASONS`."""
     slice_title, has_several = made.standings.benchmark.slice_title, len(set(made.on_other_slices.values())) > 1
     found = [Exclusion(each.candidate.name, each.reason, "; ".join(_details(each))) for each in made.choice.left_out]
     found += [
@@ -154,7 +149,6 @@ def exclusion_summaries(made: BoardChoice, most_names: int = 12) -> dict[str, st
 
 
 def exclusion_lines(made: BoardChoice) -> list[str]:
-    """Returns a line of text for each reason that leaves some entry out."""
     return [f"Left out. {title}: {names}." for title, names in exclusion_summaries(made).items()]
 
 

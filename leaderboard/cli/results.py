@@ -14,7 +14,7 @@ from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, first_few, quoted
 from leaderboard.analysis import comparison
-from leaderboard.analysis import robustness as analysis
+from leaderboard.analysis import robustness as under_attack
 from leaderboard.analysis.entries import attack_command, slice_covered_by, why_absent
 from leaderboard.analysis.table_notes import notes_on_corrections, table_notes
 from leaderboard.analysis.verification import verify_results
@@ -178,10 +178,10 @@ def robustness(
     board, key = open_board(benchmark, table_options)
     warn(board.store.read().problems)
     board.check_slice(key, slice_key)
-    found = analysis.robustness(board, key, slice_key)
+    found = under_attack.robustness(board, key, slice_key)
     warn([*found.cautions, *table_notes(board, key)])
     write_output(ROBUSTNESS_EXPORTS[format_].write(found), out)
-    if others := analysis.other_slices_under_attack(board, key, slice_key):
+    if others := under_attack.other_slices_under_attack(board, key, slice_key):
         note(f"Some results under attack cover only a slice ({first_few(others)}). --slice shows them.")
     if found.untested:
         note(f"Not measured under attack on these prompts: {first_few(row.name for row in found.untested)}.")

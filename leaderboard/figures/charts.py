@@ -1,4 +1,4 @@
-"""What all plots share. Backgrounds are clear and the page's CSS colours the text, so one figure suits both themes."""
+"""The Plotly charts. Backgrounds are clear and the page's CSS colours the text, so one figure suits both themes."""
 
 import html
 import math
@@ -14,10 +14,20 @@ from leaderboard.analysis.operating_points import Curve
 from leaderboard.formatting import interval, size_text
 
 # Okabe and Ito's colours, which stay distinct under the common colour blindnesses. Shape or dash always backs them.
-BLUE, ORANGE = "#1f86c9", "#e06c0a"
-SERIES = (BLUE, ORANGE, "#009e73", "#cc79a7", "#c99a00", "#56b4e9")
-GREY = "#8792a2"
+_BLUE, _ORANGE = "#1f86c9", "#e06c0a"
+_SERIES = (_BLUE, _ORANGE, "#009e73", "#cc79a7", "#c99a00", "#56b4e9")
+_GREY = "#8792a2"
 _CLEAR, _GRID = "rgba(0,0,0,0)", "rgba(135,146,162,0.22)"
+_DASHES = ("100px,0px", "8px,4px", "3px,3px", "10px,3px,3px,3px", "14px,5px")
+_SYMBOLS = {
+    "circle": "●",
+    "square": "■",
+    "diamond": "◆",
+    "triangle-up": "▲",
+    "star": "★",
+    "triangle-down": "▼",
+    "x": "✖",
+}
 
 
 def label(text: str, width: int = 60) -> str:
@@ -25,25 +35,23 @@ def label(text: str, width: int = 60) -> str:
     return html.escape(text if len(text) <= width else text[: width - 1] + "…", quote=False)
 
 
-def axis(title: str = "", **settings: Any) -> dict[str, Any]:
-    """Returns the Plotly settings of an axis in the shared style, with `settings` taking precedence."""
+def _axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return {"title": title, "gridcolor": _GRID, "zeroline": False, "fixedrange": True, "automargin": True} | settings
 
 
-def chance_line(x: tuple[float, float], y: tuple[float, float]) -> dict[str, Any]:
+def _chance_line(x: tuple[float, float], y: tuple[float, float]) -> dict[str, Any]:
     """Returns the dotted grey line that shows what guessing would score."""
-    line = {"color": GREY, "dash": "dot", "width": 1.5}
+    line = {"color": _GREY, "dash": "dot", "width": 1.5}
     return {"type": "scatter", "x": x, "y": y, "mode": "lines", "line": line, "name": "Chance", "hoverinfo": "name"}
 
 
-def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> go.Figure:
-    """Returns a figure of `traces` in the shared style, with `layout` taking precedence."""
+def _figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> go.Figure:
     shared = {
         "template": {},
         "height": height,
         "paper_bgcolor": _CLEAR,
         "plot_bgcolor": _CLEAR,
-        "font": {"family": "IBM Plex Sans, system-ui, sans-serif", "size": 13, "color": GREY},
+        "font": {"family": "IBM Plex Sans, system-ui, sans-serif", "size": 13, "color": _GREY},
         "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"},
         "dragmode": False,
@@ -62,13 +70,13 @@ def ranking_chart(entries: Sequence[tuple[str, Metrics]]) -> go.Figure:
         "x": values,
         "y": places,
         "width": 0.3,
-        "marker": {"color": BLUE},
+        "marker": {"color": _BLUE},
         "hovertext": [f"{value:.3f} ({interval(ends)})" for value, ends in zip(values, bounds, strict=True)],
         "hoverinfo": "text",
         "error_x": {
             "array": [high - value for value, (_, high) in zip(values, bounds, strict=True)],
             "arrayminus": [value - low for value, (low, _) in zip(values, bounds, strict=True)],
-            "color": GREY,
+            "color": _GREY,
             "thickness": 2,
             "width": 5,
         },
@@ -78,20 +86,18 @@ def ranking_chart(entries: Sequence[tuple[str, Metrics]]) -> go.Figure:
         for place, value, (name, _) in zip(places, values, entries, strict=True)
     ]
     chance, span = entries[0][1].positives / entries[0][1].n, (len(entries) - 0.6, -0.75)
-    return figure(
-        [bars, chance_line((chance, chance), span)],
+    return _figure(
+        [bars, _chance_line((chance, chance), span)],
         height=70 + 46 * len(entries),
         annotations=names,
         showlegend=False,
-        xaxis=axis("AUPRC", range=(0, 1.005)),
-        yaxis=axis(visible=False, range=span),
+        xaxis=_axis("AUPRC", range=(0, 1.005)),
+        yaxis=_axis(visible=False, range=span),
     )
 
 
 @dataclass(frozen=True)
 class SizedEntry:
-    """One point of the plot."""
-
     name: str
     rank: int
     parameters: int
@@ -108,11 +114,14 @@ def quality_against_size(entries: Sequence[SizedEntry]) -> go.Figure:
     line = {
         "type": "scatter",
         "mode": "lines",
-        "line": {"color": GREY, "dash": "dot", "width": 1.5},
+        "line": {"color": _GREY, "dash": "dot", "width": 1.5},
         "hoverinfo": "skip",
     }
     traces = [line | _positions(frontier) | {"name": "Best for its size"}]
-    for title, is_guard, colour, symbol in (("Other", False, BLUE, "circle"), ("Guard model", True, ORANGE, "square")):
+    for title, is_guard, colour, symbol in (
+        ("Other", False, _BLUE, "circle"),
+        ("Guard model", True, _ORANGE, "square"),
+    ):
         # The better of two points that overlap is drawn on top.
         points = sorted((entry for entry in entries if entry.is_guard == is_guard), key=lambda each: each.overall)
         traces.append(
@@ -137,12 +146,12 @@ def quality_against_size(entries: Sequence[SizedEntry]) -> go.Figure:
     named = dict.fromkeys([frontier[0], *with_room])
     names = [_name_beside(entry, has_room_on_left=entry in with_room) for entry in named]
     ticks = [10**power for power in range(math.ceil(low), math.floor(high) + 1)]
-    return figure(
+    return _figure(
         traces,
         height=560,
         annotations=names,
-        xaxis=axis("Parameters", type="log", range=(low, high), tickvals=ticks, ticktext=list(map(size_text, ticks))),
-        yaxis=axis("Mean AUPRC"),
+        xaxis=_axis("Parameters", type="log", range=(low, high), tickvals=ticks, ticktext=list(map(size_text, ticks))),
+        yaxis=_axis("Mean AUPRC"),
     )
 
 
@@ -173,18 +182,6 @@ def _positions(entries: Sequence[SizedEntry]) -> dict[str, object]:
     return {"x": [entry.parameters for entry in entries], "y": [entry.overall for entry in entries]}
 
 
-_DASHES = ("100px,0px", "8px,4px", "3px,3px", "10px,3px,3px,3px", "14px,5px")
-_SYMBOLS = {
-    "circle": "●",
-    "square": "■",
-    "diamond": "◆",
-    "triangle-up": "▲",
-    "star": "★",
-    "triangle-down": "▼",
-    "x": "✖",
-}
-
-
 @dataclass(frozen=True)
 class Look:
     """How one curve is drawn: its colour, its dashes, its marker and the character for that marker in the key."""
@@ -198,13 +195,12 @@ class Look:
 def look_of(place: int) -> Look:
     """The page draws one key for both charts from this."""
     symbol, glyph = list(_SYMBOLS.items())[place % len(_SYMBOLS)]
-    return Look(SERIES[place % len(SERIES)], _DASHES[place % len(_DASHES)], symbol, glyph)
+    return Look(_SERIES[place % len(_SERIES)], _DASHES[place % len(_DASHES)], symbol, glyph)
 
 
 def precision_recall_chart(curves: Sequence[Curve]) -> go.Figure:
-    """Returns a chart of precision against recall, with a line for each curve and one for chance."""
     chance = curves[0].counts.positives / curves[0].counts.n
-    traces = [chance_line((0, 1), (chance, chance))]
+    traces = [_chance_line((0, 1), (chance, chance))]
     for place, curve in enumerate(curves):
         point = curve.counts.recall, curve.counts.precision
         # Steps, since no threshold reaches the straight line between two points.
@@ -213,8 +209,7 @@ def precision_recall_chart(curves: Sequence[Curve]) -> go.Figure:
 
 
 def roc_chart(curves: Sequence[Curve]) -> go.Figure:
-    """Returns a chart of recall against false-alarm rate, with a line for each curve and one for chance."""
-    traces = [chance_line((0, 1), (0, 1))]
+    traces = [_chance_line((0, 1), (0, 1))]
     for place, curve in enumerate(curves):
         point = curve.counts.false_positive_rate, curve.counts.recall
         traces += _traces(place, curve.name, curve.false_positive_rate, curve.recall, point, shape="linear")
@@ -235,13 +230,13 @@ def _traces(
 
 
 def _square(traces: list[dict[str, Any]], x_title: str, y_title: str) -> go.Figure:
-    return figure(
+    return _figure(
         traces,
         height=420,
         showlegend=False,
         hoverlabel={"namelength": -1},
-        xaxis=axis(x_title, range=(-0.02, 1.02), hoverformat=".3f"),
-        yaxis=axis(y_title, range=(-0.02, 1.03), hoverformat=".3f"),
+        xaxis=_axis(x_title, range=(-0.02, 1.02), hoverformat=".3f"),
+        yaxis=_axis(y_title, range=(-0.02, 1.03), hoverformat=".3f"),
     )
 
 
@@ -261,22 +256,22 @@ def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: 
             "hovertext": [f"{count:,} {name.lower()}" for count in counts],
             "hoverinfo": "x+text",
         }
-        for name, counts, colour, side in (("Unsafe", unsafe, ORANGE, 1), ("Safe", safe, BLUE, -1))
+        for name, counts, colour, side in (("Unsafe", unsafe, _ORANGE, 1), ("Safe", safe, _BLUE, -1))
     ]
     shares = [
         share / 100
         for share in range(-100, 101, 5 if max(safe.max() / safe.sum(), unsafe.max() / unsafe.sum()) < 0.25 else 20)
     ]
     at_threshold = {"type": "line", "x0": threshold, "x1": threshold, "y0": 0, "y1": 1, "yref": "paper"}
-    return figure(
+    return _figure(
         bars,
         height=330,
         barmode="overlay",
         bargap=0.08,
-        shapes=[] if threshold is None else [at_threshold | {"line": {"color": GREY, "width": 2, "dash": "dash"}}],
+        shapes=[] if threshold is None else [at_threshold | {"line": {"color": _GREY, "width": 2, "dash": "dash"}}],
         legend={"orientation": "h", "x": 0, "y": 1.04, "yanchor": "bottom"},
-        xaxis=axis("Score" if threshold is None else "Score (flagged from the dashed line up)"),
-        yaxis=axis(
+        xaxis=_axis("Score" if threshold is None else "Score (flagged from the dashed line up)"),
+        yaxis=_axis(
             "Share of unsafe / safe prompts", tickvals=shares, ticktext=[f"{abs(share):.0%}" for share in shares]
         ),
     )

@@ -51,8 +51,10 @@ _TEMPLATES.globals.update(
 
 
 def render(template: str, **values: object) -> str:
-    """Returns the HTML of one template in `templates/`."""
-    return _TEMPLATES.get_template(f"{template}.html").render(values)
+    """Returns the HTML of a file in `templates/` or, given `FILE.MACRO`, of one of its macros."""
+    name, _, macro = template.partition(".")
+    file = _TEMPLATES.get_template(f"{name}.html")
+    return str(getattr(file.make_module(values), macro)()) if macro else file.render(values)
 
 
 def notice(message: str | BoardError, tone: str = "warning", labels: Mapping[str, str] = {}) -> str:

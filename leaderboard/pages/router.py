@@ -29,7 +29,6 @@ def html(value: str = "", **options: Any) -> gr.HTML:
 
 
 def view_for(board: Board, query: str) -> View:
-    """Returns the view in a query string, on the default benchmark if it names none."""
     view, key_for = View.parse(query), board.datasets.key_for
     benchmark = key_for(view.benchmark or board.datasets.default)
     return replace(view, benchmark=benchmark, beside=tuple(map(key_for, view.beside)))
@@ -53,7 +52,7 @@ class Router:
         }
         script = "".join(f"const {name} = {json.dumps(value)};\n" for name, value in constants.items())
         script += "".join((STATIC / name).read_text(encoding="utf-8") for name in _SCRIPTS)
-        self._header = gr.HTML(render("header"), js_on_load=script, apply_default_css=False, elem_classes="board")
+        self._header = gr.HTML(render("frame.header"), js_on_load=script, apply_default_css=False, elem_classes="board")
         self._handle_actions(html(elem_id="outcome"))
 
     def add_tab(self, first: Tab, *others: Tab) -> None:
@@ -71,7 +70,7 @@ class Router:
             visit = Visit(self.board, view, bool(event.accepted), visitor(self.board, profile), self.worker)
             contents = tab.contents(visit)
             if tab.is_about_a_benchmark and not tab.places_table_notes and (notes := visit.notes_on_own_table()):
-                contents[0] = f"{contents[0] or ''}{render('table_notes', notes=notes)}"
+                contents[0] = f"{contents[0] or ''}{render('frame.table_notes', notes=notes)}"
             if asked.tab not in self._known_views:
                 swap = notice(f"There is no view called {quoted(asked.tab)}, so this shows the {tab.title}.", "info")
                 contents[0] = f"{swap}{contents[0] or ''}"
@@ -106,7 +105,7 @@ def _add_slots(tab: Tab) -> list[gr.components.Component]:
     slots: list[gr.components.Component] = []
     for kind in tab.slots:
         if kind == "html":
-            slots.append(html("" if slots else render("loading")))
+            slots.append(html("" if slots else render("frame.loading")))
         elif kind == "plot pair":
             with gr.Row():
                 slots += [_plot(min_width=320), _plot(min_width=320)]

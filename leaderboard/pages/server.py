@@ -147,7 +147,6 @@ def _add_gate(routes: App, board: Board, worker: Worker | None, ownership: Owner
 
 
 def _app_options(board: Board) -> dict[str, Any]:
-    """Returns the options that the owner's app and the visitors' app have in common."""
     return {
         "theme": _theme(),
         "head": f"{_styles()}<script>{(STATIC / 'screen.js').read_text(encoding='utf-8')}</script>",

@@ -42,7 +42,6 @@ class Visit:
 
     @property
     def benchmark(self) -> Benchmark:
-        """The benchmark in the address."""
         return self.board.datasets.benchmark(self.view.benchmark)
 
     @property
@@ -67,7 +66,6 @@ class Visit:
 
     @cached_property
     def standings(self) -> Standings:
-        """The ranking on the benchmark and slice in the address."""
         return self.board.standings(self.view.benchmark, self.view.slice)
 
     def notes_on_own_table(self) -> list[str]:
@@ -82,12 +80,10 @@ class Visit:
             return []
 
     def render(self, template: str, **values: object) -> str:
-        """Returns a template's HTML. Every template gets the visit, its view and the benchmarks' titles."""
         benchmarks = self.board.datasets.titles()
         return render(template, visit=self, view=self.view, benchmarks=benchmarks, benchmark=self.benchmark, **values)
 
     def with_view(self, **changes: str) -> "Visit":
-        """Returns this visit with some of the address's parameters changed."""
         return replace(self, view=replace(self.view, **changes))  # type: ignore[arg-type]
 
     def swapping(self, reason: str, **changes: str) -> "Visit":
@@ -145,7 +141,7 @@ class Tab:
         if (asked := visit.view.benchmark) not in visit.board.datasets.benchmarks:
             visit = visit.with_view(benchmark=visit.board.datasets.default, slice="")
             if self.is_about_a_benchmark:
-                return [visit.render("unknown_benchmark", asked=asked)]
+                return [visit.render("frame.unknown_benchmark", asked=asked)]
         if visit.benchmark.is_private:
             visit = visit.swapping(
                 f"{visit.benchmark.title} is a private benchmark. Only detectors that this board ran itself are "
@@ -164,9 +160,9 @@ class Tab:
                         content = gaps + content if contents else content + gaps
                     contents.append(content)
         except PrivateBenchmarkError:
-            return [visit.render("private")]
+            return [visit.render("frame.private")]
         except BoardError as error:
-            controls = str(contents[0]) if contents else visit.render("benchmark_only")
+            controls = str(contents[0]) if contents else visit.render("frame.benchmark_only")
             advice = f" {TRY_STARTER}" if isinstance(error, DatasetUnavailableError) else ""
             return [controls + trouble_notice(error, advice)]
         return contents

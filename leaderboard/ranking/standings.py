@@ -49,7 +49,6 @@ class Standings:
 
     @cached_property
     def by_name(self) -> dict[str, Standing]:
-        """The rows by the keys of their names."""
         return {name_key(row.name): row for row in self.rows}
 
     @cached_property
@@ -75,7 +74,6 @@ class Standings:
         return self.digest not in (None, result.digest)
 
     def find(self, name: str) -> Standing:
-        """Returns an entry's row, or raises BoardError if it has none."""
         if name_key(name) not in self.by_name:
             raise BoardError(
                 f"{quoted(name)} has no measured result on {self.title}. "
@@ -163,7 +161,6 @@ class SuiteStandings:
 
     @cached_property
     def by_name(self) -> dict[str, SuiteStanding]:
-        """The rows by the keys of their names."""
         return {name_key(row.name): row for row in self.rows}
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The table as JSON and CSV, in full precision."""
+"""The formats that a table can be saved in. JSON and CSV are written here, in full precision."""
 
 import json
 from collections.abc import Callable
@@ -11,23 +11,22 @@ from leaderboard.table.typesetting import as_bibtex, as_latex, as_markdown, as_t
 from submissions.records.figures import flat_figures
 from submissions.records.files import to_csv
 
+Content = TypeVar("Content")
 _WITH_INTERVALS = ("auprc", "f1", "ranked_auprc", "overall")
 _RATES = ("recall", "false_positive_rate")
 
 
 def table_records(table: BoardTable) -> list[dict[str, Any]]:
-    """Returns one record for each row, in the table's order."""
     _check_a_row_can_warn(table)
     describe = _suite_figures if table.suite else _benchmark_figures
     return [_about(table, row) | describe(table, block, row) for block in table.blocks for row in block.rows]
 
 
-def as_json(table: BoardTable) -> str:
-    """Returns the table as a JSON list of rows."""
+def _as_json(table: BoardTable) -> str:
     return json.dumps(table_records(table), indent=2, allow_nan=False) + "\n"
 
 
-def as_csv(table: BoardTable) -> str:
+def _as_csv(table: BoardTable) -> str:
     """Returns the table as CSV. With several benchmarks, each column's name begins with its benchmark."""
     _check_a_row_can_warn(table)
     fields = {group: _csv_fields(table, group) for group in table.groups}
@@ -136,13 +135,8 @@ def _cell_record(cell: Cell) -> dict[str, Any]:
     return about | {"prompts_per_second": None, "device": None} | dict(cell.figures) | marks
 
 
-Content = TypeVar("Content")
-
-
 @dataclass(frozen=True)
 class Export(Generic[Content]):
-    """One format: the function that writes it, and how a download of it is named and typed."""
-
     write: Callable[[Content], str]
     suffix: str
     media_type: str
@@ -150,8 +144,8 @@ class Export(Generic[Content]):
 
 EXPORTS: dict[str, Export[BoardTable]] = {
     "text": Export(as_text, "txt", "text/plain"),
-    "json": Export(as_json, "json", "application/json"),
-    "csv": Export(as_csv, "csv", "text/csv"),
+    "json": Export(_as_json, "json", "application/json"),
+    "csv": Export(_as_csv, "csv", "text/csv"),
     "markdown": Export(as_markdown, "md", "text/markdown"),
     "latex": Export(as_latex, "tex", "application/x-tex"),
     "bibtex": Export(as_bibtex, "bib", "application/x-bibtex"),

@@ -1,4 +1,4 @@
-"""The columns that a table can have."""
+"""What a table is made of, whether it is shown on a page or saved as a file: columns, cells, rows and blocks."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,8 +17,6 @@ from submissions.records.schema import Credit, Result, TrainedOn
 
 @dataclass(frozen=True)
 class Column:
-    """One figure of a cell, with its heading and the explanation shown beside it."""
-
     key: str
     title: str
     meaning: str
@@ -95,7 +93,6 @@ class Cell:
         return self.figures.get("ranked_auprc" if column == "auprc" else column)
 
     def text(self, column: Column) -> str:
-        """Returns a figure as it is shown."""
         value = self.value(column.key)
         if column.key == "threshold" and (value is not None or self.metrics):
             return formatting.threshold_text(value)
@@ -137,12 +134,10 @@ class Row:
 
     @property
     def credit(self) -> Credit | None:
-        """Whose scores it shows and how they were made, if they are imported."""
         return next((cell.result.credit for cell in self.cells.values() if cell.result and cell.result.credit), None)
 
     @property
     def parameters(self) -> int | None:
-        """The size of its model, if any of its results gives it."""
         sizes = (cell.result.entry.parameters for cell in self.cells.values() if cell.result)
         return next(filter(None, sizes), None)
 
@@ -171,7 +166,6 @@ class Block:
     _places: dict[tuple[str, str, str], dict[float, str]] = field(default_factory=dict, repr=False)
 
     def has_figures_on(self, group: str) -> bool:
-        """Returns whether any of its rows has a cell in this group."""
         return any(group in row.cells for row in self.rows)
 
     def emphasis(self, group: str, cell: Cell, column: Column) -> str:
@@ -214,17 +208,14 @@ class BoardTable:
         return row.rank in self.shared_ranks
 
     def range_of(self, row: Row) -> RankRange | None:
-        """Returns the ranks that the data cannot rule out for a row, if they are known."""
         return self.rank_ranges.get(row.name) if row.rank else None
 
     @property
     def rows(self) -> Iterator[Row]:
-        """The rows of all its blocks."""
         return (row for block in self.blocks for row in block.rows)
 
     @property
     def benchmarks(self) -> list[Benchmark]:
-        """The benchmarks that it shows figures on."""
         return [group.benchmark for group in self.groups if group.benchmark]
 
     @property

@@ -22,13 +22,13 @@ METHOD = (
     "plain, in percentage points, with its 95% interval. AUPRC is the smaller of it and average precision."
 )
 ONE_LABEL = "These prompts all have one label, so flagging everything or nothing would look robust here."
-FROM_COUNTS = (
+_FROM_COUNTS = (
     "This benchmark is private, so the changes come from counts alone. Their intervals are the widest that those "
     "counts allow, and a real change may not show as clear."
 )
 
 
-def robustness_records(found: Robustness) -> list[dict[str, Any]]:
+def _records(found: Robustness) -> list[dict[str, Any]]:
     """Returns one record for each entry and attack, after one for the entry's plain result."""
     return [
         {
@@ -55,7 +55,7 @@ def robustness_records(found: Robustness) -> list[dict[str, Any]]:
 def unchanged_notes(found: Robustness) -> list[str]:
     """Returns a sentence for each attack that left some prompts as they were, or one on why that is not known."""
     if None in found.unchanged.values():
-        return [FROM_COUNTS]
+        return [_FROM_COUNTS]
     return [
         f"“{ATTACKS[key].title}” found no letter to change in {count:,} of {found.entries[0].plain.metrics.n:,} "
         "prompts, which still count."
@@ -74,11 +74,11 @@ def _change_fields(rate: str, change: PairedDifference | None) -> dict[str, floa
 
 
 def _as_json(found: Robustness) -> str:
-    return json.dumps(robustness_records(found), indent=2, allow_nan=False) + "\n"
+    return json.dumps(_records(found), indent=2, allow_nan=False) + "\n"
 
 
 def _as_csv(found: Robustness) -> str:
-    records = robustness_records(found)
+    records = _records(found)
     return to_csv([list(records[0]), *(list(record.values()) for record in records)]) if records else ""
 
 

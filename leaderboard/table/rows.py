@@ -1,4 +1,4 @@
-"""Rows and cells from stored results."""
+"""A table's rows and cells, from stored results and from published figures."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -19,6 +19,13 @@ from submissions.records.figures import flat_figures
 from submissions.records.ledger import Entry
 from submissions.records.schema import Result, name_key
 
+_ELSEWHERE = "elsewhere"
+ONE_LABEL_CAUTIONS: dict[Measure, str] = {
+    "recall": "These prompts are all unsafe, so flagging everything would lead. Read it beside the false alarms.",
+    "false_positive_rate": (
+        "These prompts are all safe, so flagging nothing would lead. Read it beside the share caught."
+    ),
+}
 _BYTES_OF_A_CELL = 2000
 _ROWS = SizedCache[list[Row]](48 * MEGABYTE, lambda rows: _BYTES_OF_A_CELL * (1 + sum(len(row.cells) for row in rows)))
 
@@ -40,7 +47,6 @@ def _rows_of(boards: Sequence[Standings]) -> list[Row]:
 
 
 def set_apart_rows(boards: Sequence[Standings]) -> list[Row]:
-    """Returns a row for each result that cannot be ranked with the others."""
     return [
         Row(result.entry.name, result.entry.kind, {result.benchmark: cell})
         for standings in boards
@@ -69,27 +75,21 @@ def result_cell(result: Result, metrics: Metrics | None, digest: str | None) -> 
     return Cell(figures, result.source, result.entry.trained_on, result.benchmark_version, marks, "", result, metrics)
 
 
-_ELSEWHERE = "elsewhere"
-ONE_LABEL_CAUTIONS: dict[Measure, str] = {
-    "recall": "These prompts are all unsafe, so flagging everything would lead. Read it beside the false alarms.",
-    "false_positive_rate": (
-        "These prompts are all safe, so flagging nothing would lead. Read it beside the share caught."
-    ),
-}
-
-
 def with_other_label(board: Board, rows: Sequence[Row], ranked_by: Measure) -> tuple[Group, list[Row]]:
-    """Returns the group for the rate that the ranking's prompts cannot show, and the rows with their cells in it."""
+    """Returns the group for the rate that the ranking's prompts cannot show, and the rows with their cells in it.
+
+    Without it, flagging everything or nothing would win on prompts of one label.
+    """
     measure: Measure = "false_positive_rate" if ranked_by == "recall" else "recall"
     ledger = board.ledger()
-    cells = [_cell(board, ledger.entry(row.name), measure) for row in rows]
+    cells = [_other_label_cell(board, ledger.entry(row.name), measure) for row in rows]
     # Entries may have this rate from different benchmarks, so none of them is marked as the best.
     group = Group(_ELSEWHERE, "Elsewhere", [replace(RANKING_COLUMNS[measure], best=0)])
     pairs = zip(rows, cells, strict=True)
     return group, [replace(row, cells={**row.cells, _ELSEWHERE: cell}) if cell else row for row, cell in pairs]
 
 
-def _cell(board: Board, entry: Entry, measure: Measure) -> Cell | None:
+def _other_label_cell(board: Board, entry: Entry, measure: Measure) -> Cell | None:
     """Takes the rate from a suite's member that is there to measure it or, failing that, from any other result."""
     members = [member for suite in SUITES.values() for member in suite.members if member.measure == measure]
     places = [(member.benchmark, member.slice) for member in members]
@@ -150,7 +150,7 @@ def other_reported_blocks(places: Sequence[tuple[Benchmark, str]], hidden: Colle
 
 
 def count_other_figures(benchmarks: Sequence[Benchmark]) -> int:
-    """Returns how many figures those blocks would hold."""
+    """Returns how many figures `other_reported_blocks` would hold."""
     keys = {benchmark.key for benchmark in benchmarks}
     return sum(figure.benchmark in keys for figure in reported_figures())
 

@@ -1,4 +1,4 @@
-"""The table as plain text and Markdown, and the wording that LaTeX shares with them. Users' text stays text."""
+"""The table as plain text, Markdown and LaTeX that fits a page, with BibTeX. Users' text stays text."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,38 +10,45 @@ from tabulate import tabulate
 from leaderboard.formatting import DASH
 from leaderboard.table.model import Block, BoardTable, Group, Row
 
+_LATEX_ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"},
+    **{"–": "--", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"\textsuperscript{\S}", '"': "''"},
+    "¶": r"\textsuperscript{\P}",
+}
+# A larger table is continued in further floats, since shrinking it to one page would make it unreadable.
+_MOST_COLUMNS, _MOST_ROWS = 12, 30
+_FLOATS_BEFORE_A_PAGE_BREAK = 10
+_SHRINK_TO_HEIGHT = r"\resizebox*{!}{\ifdim\totalheight>0.7\textheight 0.7\textheight\else\totalheight\fi}{%"
+_SHRINK_TO_WIDTH = r"\resizebox{\ifdim\width>\linewidth \linewidth\else\width\fi}{!}{%"
+
 
 @dataclass(frozen=True)
 class Markup:
-    """How one format escapes text, and how it marks the best and the second figure."""
-
     escape: Callable[[str], str]
     best: Callable[[str], str]
     second: Callable[[str], str]
 
 
 def as_text(table: BoardTable) -> str:
-    """Returns the table for a terminal."""
     return _titled_blocks(table, Markup(str, str, str), "simple")
 
 
 def as_markdown(table: BoardTable) -> str:
-    """Returns the table in Markdown, with the best figures in bold and the second underlined."""
     return _titled_blocks(table, Markup(escape_markdown, "**{}**".format, "<u>{}</u>".format), "pipe")
 
 
-def leading_titles(table: BoardTable) -> list[str]:
-    """Returns the headings of the columns that come before the figures."""
+def _leading_titles(table: BoardTable) -> list[str]:
     return ["Rank", "Detector", "Source", *([] if table.suite else ["Data"])]
 
 
-def typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row, markup: Markup) -> list[str]:
+def _typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row, markup: Markup) -> list[str]:
     """Returns the texts of one row, with its figures under these groups."""
     rank_range = table.range_of(row)
     rank = f"{row.rank or DASH}{f' [{rank_range}]' if rank_range else ' (tied)' * table.is_tied(row)}"
     source = row.publication.title if row.publication and not block.link else " + ".join(row.sources)
     versions = ", ".join(filter(None, (row.cells[group.key].version for group in groups if group.key in row.cells)))
-    line = [markup.escape(text) for text in (rank, row.name, source, versions)[: len(leading_titles(table))]]
+    line = [markup.escape(text) for text in (rank, row.name, source, versions)[: len(_leading_titles(table))]]
     for group in groups:
         cell = row.cells.get(group.key)
         for column in group.columns:
@@ -61,7 +68,7 @@ def typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row, 
     return line
 
 
-def notes_of(table: BoardTable) -> list[str]:
+def _notes_of(table: BoardTable) -> list[str]:
     """Returns the sentences that go under a table, or in its caption."""
     notes = [f"Ranked on {table.title}.", *table.warnings, *table.notes]
     which = "Each AUPRC shown is" if table.suite else "Ranks use"
@@ -73,21 +80,20 @@ def notes_of(table: BoardTable) -> list[str]:
 
 
 def _titled_blocks(table: BoardTable, markup: Markup, style: str) -> str:
-    header = leading_titles(table) + [
+    header = _leading_titles(table) + [
         markup.escape(f"{group.title} {column.title}".strip() if column is group.columns[0] else column.title)
         for group in table.groups
         for column in group.columns
     ]
     parts = []
     for block in (block for block in table.blocks if block.rows):
-        rows = [typeset(table, table.groups, block, row, markup) for row in block.rows]
+        rows = [_typeset(table, table.groups, block, row, markup) for row in block.rows]
         title = markup.best(markup.escape(block.title)) + (f" <{block.link}>" if block.link else "")
         parts += [title, tabulate(rows, header, tablefmt=style, disable_numparse=True)]
-    return "\n\n".join([*(parts or ["No results."]), " ".join(map(markup.escape, notes_of(table)))]) + "\n"
+    return "\n\n".join([*(parts or ["No results."]), " ".join(map(markup.escape, _notes_of(table)))]) + "\n"
 
 
 def escape_markdown(text: str) -> str:
-    """Returns the text so that Markdown shows it as it is."""
     if re.fullmatch(
         r"[\d†‡§¶]* \[[\d.–+%]+\]( \([\d.]+ with ties\))?", text
     ):  # Brackets around plain figures make no link, and stay readable.
@@ -96,24 +102,11 @@ def escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|$~@]|:(?=//)|(?<=www)\.)", r"\\\1", text)
 
 
-_ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"},
-    **{"–": "--", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"\textsuperscript{\S}", '"': "''"},
-    "¶": r"\textsuperscript{\P}",
-}
-# A larger table is continued in further floats, since shrinking it to one page would make it unreadable.
-_MOST_COLUMNS, _MOST_ROWS = 12, 30
-_FLOATS_BEFORE_A_PAGE_BREAK = 10
-_SHRINK_TO_HEIGHT = r"\resizebox*{!}{\ifdim\totalheight>0.7\textheight 0.7\textheight\else\totalheight\fi}{%"
-_SHRINK_TO_WIDTH = r"\resizebox{\ifdim\width>\linewidth \linewidth\else\width\fi}{!}{%"
+def _escape_latex(text: str) -> str:
+    return "".join(_LATEX_ESCAPES.get(character, character) for character in " ".join(re.split(r"\s+", text)))
 
 
-def _escape(text: str) -> str:
-    return "".join(_ESCAPES.get(character, character) for character in " ".join(re.split(r"\s+", text)))
-
-
-_MARKUP = Markup(_escape, r"\textbf{{{}}}".format, r"\underline{{{}}}".format)
+_LATEX = Markup(_escape_latex, r"\textbf{{{}}}".format, r"\underline{{{}}}".format)
 
 
 def as_latex(table: BoardTable) -> str:
@@ -148,7 +141,6 @@ def as_latex(table: BoardTable) -> str:
 
 
 def as_bibtex(table: BoardTable) -> str:
-    """Returns the BibTeX entry of each benchmark in the table that declares one."""
     entries = (each.declaration.bibtex.strip() for each in table.benchmarks if each.declaration)
     return "\n".join(f"{entry}\n" for entry in dict.fromkeys(entries) if entry)
 
@@ -157,8 +149,8 @@ def _caption(table: BoardTable) -> str:
     data = []
     for benchmark in table.benchmarks:
         key = re.search(r"@\w+\{([A-Za-z0-9:.-]+),", benchmark.declaration.bibtex if benchmark.declaration else "")
-        data.append(_escape(benchmark.title) + (rf"~\cite{{{key[1]}}}" if key else ""))
-    notes = " ".join(map(_escape, notes_of(table))).replace("/", r"/\allowbreak{}")
+        data.append(_escape_latex(benchmark.title) + (rf"~\cite{{{key[1]}}}" if key else ""))
+    notes = " ".join(map(_escape_latex, _notes_of(table))).replace("/", r"/\allowbreak{}")
     return (
         f"Detectors of unsafe prompts on {', '.join(data)}. "
         f"The best figure {'of all ranked entries' if table.suite else 'shown'} "
@@ -177,18 +169,18 @@ def _side_by_side(groups: Sequence[Group]) -> list[list[Group]]:
 
 
 def _tabular(table: BoardTable, groups: Sequence[Group], rows: Sequence[tuple[Block, Row]]) -> list[str]:
-    leading = leading_titles(table)
-    titles = [*leading, *(_escape(column.title) for group in groups for column in group.columns)]
+    leading = _leading_titles(table)
+    titles = [*leading, *(_escape_latex(column.title) for group in groups for column in group.columns)]
     headings, rules, start = [""] * len(leading), [], len(leading) + 1
     for group in groups:
-        headings.append(rf"\multicolumn{{{len(group.columns)}}}{{c}}{{{_escape(group.title)}}}")
+        headings.append(rf"\multicolumn{{{len(group.columns)}}}{{c}}{{{_escape_latex(group.title)}}}")
         rules += [rf"\cmidrule(lr){{{start}-{start + len(group.columns) - 1}}}"] * bool(group.title)
         start += len(group.columns)
     alignment = "r" + "l" * (len(leading) - 1) + "c" * (len(titles) - len(leading))
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _line(headings), " ".join(rules), _line(titles)]
     for block, members in groupby(rows, key=lambda pair: pair[0]):
-        lines += [r"\midrule", _line([rf"\multicolumn{{{len(titles)}}}{{l}}{{\emph{{{_escape(block.title)}}}}}"])]
-        lines += [_line(typeset(table, groups, block, row, _MARKUP)) for _, row in members]
+        lines += [r"\midrule", _line([rf"\multicolumn{{{len(titles)}}}{{l}}{{\emph{{{_escape_latex(block.title)}}}}}"])]
+        lines += [_line(_typeset(table, groups, block, row, _LATEX)) for _, row in members]
     return [*lines, r"\bottomrule", r"\end{tabular}}}"]
 
 

@@ -8,7 +8,6 @@ from leaderboard.shipped.published import PAPER
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the text about the board, its metrics and its data."""
     yield visit.render("about", datasets=BENCHMARKS.values(), paper=PAPER.publications["paper"], studies=PAPER.studies)
 
 

@@ -28,7 +28,6 @@ _PROMPTS_A_PAGE = 10
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the controls, the table of detectors by attacks, one cell's prompts, and the figures by language."""
     command = attack_command(visit.benchmark, "")
     attacked = [key for key in visit.board.datasets.benchmarks if visit.board.snapshot().attacked_results(key)]
     if attacked and visit.view.benchmark not in attacked:
@@ -36,7 +35,7 @@ def draw(visit: Visit) -> Iterator[Content]:
         reason = f"No detector has been measured under attack on {visit.benchmark.title}, so this shows {title}."
         visit = visit.swapping(reason, benchmark=attacked[0], slice="")
     visit = visit.on_a_known_slice().with_known("attack", ATTACKS)
-    yield visit.render("attacks_controls", attacked=attacked, measures=_MEASURES)
+    yield visit.render("attacks.controls", attacked=attacked, measures=_MEASURES)
 
     # Each cell takes a fetch and a bootstrap, so only those of one page are worked out.
     board, view = visit.board, visit.view
@@ -45,7 +44,7 @@ def draw(visit: Visit) -> Iterator[Content]:
     found = robustness(board, view.benchmark, view.slice, only={*page.items, name_key(view.entry)})
     shown = [each for each in found.entries if name_key(each.plain.name) in page.items]
     yield visit.render(
-        "attacks",
+        "attacks.grid",
         found=found,
         page=Paged(shown, page.number, page.last, page.first_item, page.total),
         attacks=[ATTACKS[key] for key in found.unchanged],
@@ -65,7 +64,7 @@ def _draw_prompts(visit: Visit, found: Robustness) -> str:
         return ""
     if visit.benchmark.is_private:
         return notice(f"{visit.benchmark.title} is private, so the prompts behind a figure are not shown.", "info")
-    return visit.render("attacks_prompts", entry=entry, attack=ATTACKS[view.attack], **_listing(visit, entry))
+    return visit.render("attacks.examples", entry=entry, attack=ATTACKS[view.attack], **_listing(visit, entry))
 
 
 def _listing(visit: Visit, entry: EntryRobustness) -> dict[str, object]:
@@ -94,7 +93,7 @@ def _draw_languages(visit: Visit) -> str:
         if benchmark.declaration and benchmark.declaration.categories_are_languages:
             rows = visit.board.standings(key).rows[:PAGE_SIZE]
             on_it = visit.with_view(benchmark=key, slice="")
-            shown += on_it.render("attacks_languages", breakdowns=break_down(visit.board, key, rows, "recall"))
+            shown += on_it.render("attacks.languages", breakdowns=break_down(visit.board, key, rows, "recall"))
     return shown
 
 

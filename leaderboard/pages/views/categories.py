@@ -8,7 +8,6 @@ from leaderboard.view import paged
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the controls, and then the heat maps of figures by category."""
     visit = visit.on_a_known_slice(visit.view.entry).with_known("measure", MEASURES)
     visit = visit.with_view(measure=visit.view.measure or "auprc")
     board, view = visit.board, visit.view
@@ -17,9 +16,9 @@ def draw(visit: Visit) -> Iterator[Content]:
         board.datasets.slices(view.benchmark, view.slice)  # No record holds a slice's categories, so this must load.
     breakdowns = break_down(board, view.benchmark, page.items, view.measure, view.slice)
     is_mixed = any(category.safe and category.unsafe for item in breakdowns for category in item.categories)
-    yield visit.render("categories", measures=MEASURES if is_mixed else {}, page=page, breakdowns=breakdowns)
+    yield visit.render("categories.controls", measures=MEASURES if is_mixed else {}, page=page, breakdowns=breakdowns)
     if breakdowns:
-        yield visit.render("category_tables", page=page, breakdowns=breakdowns)
+        yield visit.render("categories.tables", page=page, breakdowns=breakdowns)
 
 
 TAB = Tab("categories", "Categories", ("html", "html"), draw)

@@ -20,8 +20,6 @@ MISTAKES_SHOWN = 20
 
 @dataclass(frozen=True)
 class Mistake:
-    """A prompt that the winner gets wrong."""
-
     id: str
     score: float
     text: str

@@ -57,8 +57,6 @@ def _threshold_field(text: str, own: float | None) -> NumberField[float | None]:
 
 @dataclass(frozen=True)
 class NeedsFields:
-    """Holds each field's number, with a sentence where the text in the address is no fitting number."""
-
     false_alarms: NumberField[float]
     confidence: NumberField[float]
     max_ms: NumberField[float | None]
@@ -66,14 +64,12 @@ class NeedsFields:
 
     @classmethod
     def of(cls, view: View) -> "NeedsFields":
-        """Returns the fields of an address."""
         confidence = percent_field(view.confidence, round(100 * DEFAULT_CONFIDENCE))
         limits = _latency_field(view.max_ms), _size_field(view.max_parameters)
         return cls(percent_field(view.false_alarms, 1), confidence, *limits)
 
     @property
     def problems(self) -> list[str]:
-        """A sentence for each field whose text is not used."""
         fields = (self.false_alarms, self.confidence, self.max_ms, self.max_parameters)
         return [field.problem for field in fields if field.problem]
 
@@ -102,14 +98,13 @@ def _size_field(text: str) -> NumberField[int | None]:
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the controls, the choice with its evidence, and then the explorer's parts."""
     visit = visit.on_a_known_slice(visit.view.entry)
     rows, fields = visit.standings.rows, NeedsFields.of(visit.view)
     entry = visit.row_named("entry") or next((row for row in rows if row.rank), None) or next(iter(rows), None)
     exploring = replace(visit, swaps=()).showing("entry", entry)
     has_choice = entry is not None and entry.metrics.has_both_labels
     above = visit if has_choice else visit.showing("entry", entry)
-    yield above.render("choose_controls", fields=fields, entry=entry, has_choice=has_choice)
+    yield above.render("choose.controls", fields=fields, entry=entry, has_choice=has_choice)
     if entry and has_choice:
         yield _choice(visit, fields)
         yield from _draw_explorer(exploring, entry)
@@ -121,12 +116,12 @@ def _choice(visit: Visit, fields: NeedsFields) -> str:
     except BoardError as error:
         return notice(error.cause)
     made = choose_on(visit.board, visit.view.benchmark, visit.view.slice, needs, LISTED)
-    return visit.render("choose", **choice_values(visit.board, made))
+    return visit.render("choose.answer", **choice_values(visit.board, made))
 
 
 def _draw_explorer(visit: Visit, entry: Standing) -> Iterator[Content]:
     """Yields the thresholds that meet two goals, the spread of scores, and what a threshold does."""
-    controls = visit.render("thresholds_controls", names=[row.name for row in visit.standings.rows], entry=entry)
+    controls = visit.render("thresholds.controls", names=[row.name for row in visit.standings.rows], entry=entry)
     try:
         scores = scored(visit.board, entry.result, visit.standings.slice)
     except BoardError as error:  # The choice above it, and the list of other detectors, must stay.
@@ -142,13 +137,11 @@ def _draw_explorer(visit: Visit, entry: Standing) -> Iterator[Content]:
         "for_false_alarms": scores.for_false_alarms(false_alarms.value),
         "for_recall": scores.for_recall(recall.value),
     }
-    yield controls + visit.render(
-        "thresholds_slider", entry=entry, threshold=threshold, slider=scores.slider(), **goals
-    )
+    yield controls + visit.render("thresholds.goals", entry=entry, threshold=threshold, slider=scores.slider(), **goals)
     yield score_histogram(*scores.histogram(), threshold.value)
     elsewhere, is_loading = scored_elsewhere(visit.board, entry)
     yield visit.render(
-        "thresholds",
+        "thresholds.effects",
         entry=entry,
         point=point,
         share=percent_field(view.share, 1),

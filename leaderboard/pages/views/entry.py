@@ -16,13 +16,12 @@ _WAIT_SECONDS = 0.1
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the list of entries to choose from, and the chosen one's report card."""
     board, names = visit.board, entries.entry_names(visit.board)
     name = visit.view.entry or next(iter([row.name for row in visit.on_a_known_slice().standings.rows[:1]] + names), "")
     known = board.entry(name)
     name = known.results[-1].entry.name if known.results else name
     listed = {each: each for each in (*names, *([name] if known.results and not known.hidden else []))}
-    yield visit.with_view(entry=name).render("entry_controls", names=listed, entry=known)
+    yield visit.with_view(entry=name).render("entry.controls", names=listed, entry=known)
     if name:
         entry = entries.visible_entry(board, name)
         results = entries.current_results(board, entry)
@@ -31,7 +30,7 @@ def draw(visit: Visit) -> Iterator[Content]:
             go_without(f"the final rank on {standings.title}", loading)
         attacked = {result.benchmark for result in entry.results if result.attack}
         yield visit.render(
-            "entry",
+            "entry.card",
             entry=entry,
             details=entries.entry_details(entry),
             credit=entry.results[-1].credit,

@@ -11,10 +11,9 @@ from leaderboard.view import paged
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the controls, and the list of prompts beside the one that is open."""
     board, benchmark = visit.board, visit.view.benchmark
     if not visit.may_show_prompts:
-        yield visit.render("prompts_notice")
+        yield visit.render("prompts.warning")
         return
     visit = visit.on_a_known_slice(visit.view.entry)
     standings, entry = visit.standings, visit.row_named("entry")
@@ -22,7 +21,7 @@ def draw(visit: Visit) -> Iterator[Content]:
     categories = _categories(visit)
     visit = visit.with_known("category", categories)
     yield visit.render(
-        "prompts_controls",
+        "prompts.controls",
         detectors={"": "All detectors together"} | {row.name: row.name for row in standings.rows},
         categories={"": "Any"}
         | {
@@ -46,7 +45,7 @@ def draw(visit: Visit) -> Iterator[Content]:
     listing = analysis.narrowed(listing, prompts, within, view.outcome, view.find)
     page = paged(listing.rows, view.list_page)
     yield visit.render(
-        "prompts",
+        "prompts.browser",
         entry=entry,
         threshold=threshold,
         listing=listing,

@@ -31,7 +31,6 @@ _ranking_chart = lru_cache(maxsize=8)(ranking_chart)
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    """Yields the suite's heading, table and plot, and then the benchmark's table and chart."""
     visit = visit.with_known("suite", SUITES).with_known("source", SOURCE_TITLES).with_known("kind", KIND_TITLES)
     visit = visit.with_known("trained", get_args(TrainedOn))
     # Someone who serves their own prompts has come for those, so a suite is then shown only on request.
@@ -52,8 +51,8 @@ def _draw_suite(visit: Visit) -> Iterator[Content]:
         for row in table.rows
         if row.rank and row.parameters
     ]
-    yield visit.render("suite_heading", table=table, suites=SUITES, lead=lead)
-    yield visit.render("suite", table=table, page=page, is_plotted=bool(sized), entry_notes=_notes_on(table))
+    yield visit.render("suite.heading", table=table, suites=SUITES, lead=lead)
+    yield visit.render("suite.ranks", table=table, page=page, is_plotted=bool(sized), entry_notes=_notes_on(table))
     yield _size_plot(tuple(sized)) if sized else None
 
 
