@@ -3,6 +3,7 @@
 import html
 from dataclasses import fields
 
+import gradio as gr
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from evaluators import BoardError, Predictions
 from evaluators.benchmarks.suite import SUITES
 from leaderboard import Board
+from leaderboard.pages.server import build_app
 from leaderboard.pages.views import about, attacks, categories, choose, compare, entry, prompts, queue, ranking
 from leaderboard.pages.visit import Visit
 from leaderboard.view import View
@@ -108,11 +110,27 @@ def test_an_empty_board_without_data_says_what_to_do(empty_board, benchmark, tmp
     assert ("GRADSAFE_DATA_DIR" in shown["prompts"]) == (benchmark == "xstest")
 
 
+@pytest.mark.parametrize(
+    ("asked", "is_told"), [("thresholds", True), ("<b>", True), ("leaderboard", False), ("", False)]
+)
+def test_a_link_to_a_view_that_does_not_exist_says_so(empty_board, asked, is_told):
+    handlers = build_app(empty_board).fns.values()
+    (show,) = (each.fn for each in handlers if any(event == "show_leaderboard" for _, event in each.targets))
+    event = gr.EventData(None, {"query": View(asked, "starter").query, "accepted": False})
+    first, *_ = show(event, None).values()
+    assert (f"There is no view called '{asked}'" in html.unescape(first)) == is_told and "<b>" not in first
+
+
+@pytest.fixture(scope="module")
+def shipped_board(mirror):
+    return Board()
+
+
 @pytest.mark.parametrize("tab", TABS[:6], ids=lambda tab: tab.key)
 @pytest.mark.parametrize("member", SUITES["guards"].members, ids=lambda member: member.benchmark)
-def test_a_link_to_an_imported_guard_lands_on_the_slice_that_it_covers(tab, member, mirror):
+def test_a_link_to_an_imported_guard_lands_on_the_slice_that_it_covers(tab, member, shipped_board, mirror):
     view = View(tab.key, member.benchmark, entry="WildGuard", versus="Prompt length", prompt="1")
-    shown = "".join(item for item in tab.draw(Visit(Board(), view, True)) if isinstance(item, str))
+    shown = "".join(item for item in tab.draw(Visit(shipped_board, view, True)) if isinstance(item, str))
     if (tab.key, member.benchmark) == ("categories", "deepset-injections"):
         assert "has no categories" in shown
     elif tab.key == "choose" and member.measure != "auprc":
