@@ -54,7 +54,10 @@ def render(template: str, **values: object) -> str:
     """Returns the HTML of a file in `templates/` or, given `FILE.MACRO`, of one of its macros."""
     name, _, macro = template.partition(".")
     file = _TEMPLATES.get_template(f"{name}.html")
-    return str(getattr(file.make_module(values), macro)()) if macro else file.render(values)
+    if not macro:
+        return file.render(values)
+    part = getattr(file.make_module(values), macro)
+    return str(part(**{key: value for key, value in values.items() if key in part.arguments}))
 
 
 def notice(message: str | BoardError, tone: str = "warning", labels: Mapping[str, str] = {}) -> str:

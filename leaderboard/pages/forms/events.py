@@ -99,7 +99,7 @@ def closed_forms_route(reason: str) -> Route:
 def training_boxes(board: Board) -> str:
     """Returns the boxes for the benchmarks that a detector was trained on. A table may be added at any time."""
     legend = "Benchmarks that it was trained on"
-    return render("form_chips", legend=legend, name="trained_on_benchmarks", titles=board.datasets.titles())
+    return render("form_parts.chips", legend=legend, name="trained_on_benchmarks", titles=board.datasets.titles())
 
 
 def _server_function(name: str, handler: Handler, labels: Mapping[str, str]) -> Callable[..., Any]:

@@ -36,7 +36,7 @@ _PATIENCE_SECONDS = 1.0
 
 def add_judge_form(board: Board) -> None:
     html = render(
-        "judge_form",
+        "judge_form.page",
         labels=_LABELS,
         choices=FORM_CHOICES,
         kind_titles={key: choice.title for key, choice in FORM_CHOICES.items()},
@@ -46,7 +46,6 @@ def add_judge_form(board: Board) -> None:
         benchmarks=board.datasets.titles(),
         benchmarks_to_run=_titles_to_run(board),
         longest_name=MAX_NAME,
-        model=None,
         settings=board.settings,
         is_closed=bool(board.desk.closed_because),
     )
@@ -69,10 +68,10 @@ class ModelForm:
         answer = Answer({"plan": _plan(board, form), "labels": "", "notes": ""} | _lists_with_tables(board))
         if find_choice(form.kind).presets:
             obstacles = self._lookups.obstacles()
-            answer.regions["preset"] = render("form_options", titles=_preset_titles(obstacles or {}))
+            answer.regions["preset"] = render("form_parts.options", titles=_preset_titles(obstacles or {}))
             answer.is_provisional = obstacles is None
         if not form.model_id:
-            answer.regions["model"] = render("judge_check", model=None, settings=board.settings)
+            answer.regions["model"] = render("judge_form.check", settings=board.settings)
             return answer
         try:
             owner = submitter(board, profile)  # Each check spends the board's share of the Hub's request quota.
@@ -87,7 +86,7 @@ class ModelForm:
             form = _completed(form, fields, model)
             answer.regions["model"] = _verdict(form, model)
         except BoardError as error:
-            answer.regions["model"] = render("judge_check", model=model, fault=worded(error, _LABELS))
+            answer.regions["model"] = render("judge_form.check", model=model, fault=worded(error, _LABELS))
             return answer
         answer.regions["notes"] = self._notes(form, fields, model, owner)
         return answer
@@ -112,7 +111,7 @@ class ModelForm:
         places = places_in_queue(board.store.recent().jobs.values())
         place = next((places.get(job.request.id) for job, is_new in jobs if is_new), None)
         answer = self.check(fields, profile)
-        outcome = render("judge_queued", jobs=jobs, place=place, on_board=board.datasets.benchmarks)
+        outcome = render("judge_form.queued", jobs=jobs, place=place, on_board=board.datasets.benchmarks)
         return replace(answer, regions=answer.regions | {"notes": "", "outcome": outcome}, is_done=True)
 
     def _form(self, fields: Fields) -> JudgeForm:
@@ -146,7 +145,7 @@ class ModelForm:
         except BoardError as error:
             return notice(error, "error", _LABELS)
         replaced, on_board = _replaced_results(board, new), board.datasets.benchmarks
-        return render("judge_notes", replaced=replaced, repeated=list(repeated.values()), on_board=on_board)
+        return render("judge_form.notes", replaced=replaced, repeated=list(repeated.values()), on_board=on_board)
 
 
 def _replaced_results(board: Board, requests: list[JudgeRequest]) -> list[tuple[Result, str]]:
@@ -167,17 +166,10 @@ def _labels(model: CheckedModel) -> str:
     """Returns the boxes as they start. They are the same for as long as the model is, so the user's ticks stay."""
     ticks = _first_ticks(model)
     unsafe = [label for label, is_ticked in ticks.items() if is_ticked]
-    return (
-        render(
-            "judge_labels",
-            legend=_LABELS["unsafe_label"],
-            titles={label: label for label in ticks},
-            unsafe=unsafe,
-            model=model,
-        )
-        if ticks
-        else ""
-    )
+    if not ticks:
+        return ""
+    legend, titles = _LABELS["unsafe_label"], {label: label for label in ticks}
+    return render("judge_form.label_boxes", legend=legend, titles=titles, unsafe=unsafe, model=model)
 
 
 def _completed(form: JudgeForm, fields: Fields, model: CheckedModel) -> JudgeForm:
@@ -204,7 +196,7 @@ def _verdict(form: JudgeForm, model: CheckedModel) -> str:
             "With any other model, the run stops as soon as it does not answer with that guard's words."
         )
     way, labels = preset.title if preset else choice.title, options.get("unsafe_labels")
-    return render("judge_check", model=model, fault=None, doubt=doubt, way=way, unsafe_labels=labels)
+    return render("judge_form.check", model=model, doubt=doubt, way=way, unsafe_labels=labels)
 
 
 def _preset_titles(obstacles: dict[str, str]) -> dict[str, str]:
@@ -219,7 +211,7 @@ def _plan(board: Board, form: JudgeForm) -> str:
     chosen = [on_board[member.benchmark] for member in suite.members] if suite else form.benchmarks
     cautions = {"gated": list(filter(_is_gated, chosen)), "untried": list(filter(_is_untried, chosen))}
     about = {"suite": suite, "chosen": chosen, "attacks": form.attacks, "on_board": on_board}
-    return render("judge_plan", settings=board.settings, **about, **cautions)
+    return render("judge_form.plan", settings=board.settings, **about, **cautions)
 
 
 def _places(board: Board) -> dict[str, str]:
@@ -237,8 +229,10 @@ def _lists_with_tables(board: Board) -> dict[str, str]:
     if board.datasets.saved is None:
         return {}
     return {
-        "suite": render("form_chips", legend="Run it on", name="suite", titles=_places(board), type="radio"),
-        "benchmarks": render("form_chips", legend="Benchmarks to run", name="benchmarks", titles=_titles_to_run(board)),
+        "suite": render("form_parts.chips", legend="Run it on", name="suite", titles=_places(board), type="radio"),
+        "benchmarks": render(
+            "form_parts.chips", legend="Benchmarks to run", name="benchmarks", titles=_titles_to_run(board)
+        ),
         "trained_on_benchmarks": training_boxes(board),
     }
 

@@ -67,7 +67,7 @@ _LABELS = _READING_LABELS | {"slice": "Prompts that you scored", "attack": "Atta
 
 def add_score_form(board: Board) -> None:
     html = render(
-        "submit_form",
+        "score_form.page",
         benchmarks=board.datasets.titles(),
         default=board.datasets.default,
         all_prompts=_ALL_PROMPTS,
@@ -97,19 +97,24 @@ class ScoreForm:
 
     def check(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
         """Returns the benchmark's prompts to download, the file's figures, and what submitting would do."""
-        board, answer = self._impatient_board, Answer({"preview": render("submit_empty"), "notes": "", "question": ""})
+        board, answer = (
+            self._impatient_board,
+            Answer({"preview": render("score_form.empty"), "notes": "", "question": ""}),
+        )
         regions, slices = answer.regions, _ALL_PROMPTS
         if board.datasets.saved is not None:
-            regions["benchmark"] = render("form_options", titles=board.datasets.titles(), chosen=board.datasets.default)
+            regions["benchmark"] = render(
+                "form_parts.options", titles=board.datasets.titles(), chosen=board.datasets.default
+            )
             regions["trained_on_benchmarks"] = training_boxes(board)
         try:
             slices = slices | slice_titles(board.datasets.prompts(fields["benchmark"]))
-            regions["downloads"] = render("submit_prompts", prompts=_prompts(board, fields))
+            regions["downloads"] = render("score_form.downloads", prompts=_prompts(board, fields))
         except BoardError as error:
             advice = TRY_STARTER if isinstance(error, DatasetUnavailableError) else ""
             regions["downloads"] = notice(error.within(after=advice))
             answer.is_provisional = isinstance(error, StillLoadingError)
-        regions["slice"] = render("form_options", titles=slices)
+        regions["slice"] = render("form_parts.options", titles=slices)
         try:
             file = upload_path(fields["file"]) if fields["file"] else None
             regions |= _column_lists(file, fields["encoding"])
@@ -146,13 +151,13 @@ class ScoreForm:
         prompts = preview.evaluation.prompts
         view = View(benchmark=fields["benchmark"], slice=prompts.slice, attack=prompts.attack, entry=entry.name)
         place = preview.place(board, entry.name, stored=True)
-        answer.regions["outcome"] = render("submit_stored", view=view, name=entry.name, place=place)
+        answer.regions["outcome"] = render("score_form.stored", view=view, name=entry.name, place=place)
         answer.regions |= {"notes": "", "question": "", "preview": self._preview(read, entry.name, is_stored=True)}
         return replace(answer, is_done=True)
 
     def _preview(self, read: _ReadFile, name: str, *, is_stored: bool = False) -> str:
         place = read.preview.place(self._impatient_board, name, stored=is_stored)
-        return render("submit_preview", preview=read.preview, flip=read.flip, place=place, is_stored=is_stored)
+        return render("score_form.figures", preview=read.preview, flip=read.flip, place=place, is_stored=is_stored)
 
     def _notes(self, preview: Preview, fields: Fields, profile: gr.OAuthProfile | None) -> str:
         """Returns what submitting under this name would do to the entry that has it."""
@@ -169,7 +174,10 @@ def _inversion_question(read: _ReadFile) -> str:
     if not read.preview.inversion:
         return ""
     return render(
-        "submit_inverted", flip=read.flip, sign=read.preview.inversion, predictions_id=read.preview.predictions_sha256
+        "score_form.inverted",
+        flip=read.flip,
+        sign=read.preview.inversion,
+        predictions_id=read.preview.predictions_sha256,
     )
 
 
@@ -181,7 +189,7 @@ def _replacement_notes(board: Board, preview: Preview, fields: Fields) -> str:
         kept = {}
     replaced = preview.replaced_results(board, name)
     return render(
-        "submit_replaces",
+        "score_form.replaces",
         name=name,
         prompts=prompts,
         replaced=[(result, slice_key) for result, slice_key in replaced if not preview.repeats(result)],
@@ -261,7 +269,7 @@ def _read_options(fields: Fields) -> ReadOptions:
 
 def _column_lists(file: Path | None, encoding: str) -> dict[str, str]:
     """Returns the options of each list of columns, by the name of its region."""
-    return dict.fromkeys(_COLUMN_LABELS, render("form_options", titles=_column_titles(file, encoding)))
+    return dict.fromkeys(_COLUMN_LABELS, render("form_parts.options", titles=_column_titles(file, encoding)))
 
 
 @lru_cache(maxsize=16)

@@ -38,10 +38,10 @@ _EXAMPLES_OF_A_LABEL = 2
 def add_table_form(board: Board) -> None:
     """A board that keeps no tables gets no handler for this form at all."""
     if board.datasets.saved is None:
-        html(render("table_closed"))
+        html(render("table_form.closed"))
         return
     page = render(
-        "table_form",
+        "table_form.page",
         tables=_NEW_TABLE,
         max_bytes=MAX_FILE_BYTES,
         longest_name=MAX_TABLE_NAME,
@@ -64,10 +64,12 @@ class TableForm:
     def check(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
         """Returns how the file is read, what it would change, and what would be queued."""
         titles = {key: each.title for key, each in self._tables.items()}
-        answer = Answer(column_lists(None) | {"table": render("form_options", titles=_NEW_TABLE | titles)})
+        answer = Answer(column_lists(None) | {"table": render("form_parts.options", titles=_NEW_TABLE | titles)})
         regions = answer.regions
-        regions |= {"labels": "", "notes": "", "preview": render("table_empty"), "button": "Add the table"}
-        regions["removal"] = render("table_removal", name=titles[fields["table"]]) if fields["table"] in titles else ""
+        regions |= {"labels": "", "notes": "", "preview": render("table_form.empty"), "button": "Add the table"}
+        regions["removal"] = (
+            render("table_form.removal", name=titles[fields["table"]]) if fields["table"] in titles else ""
+        )
         try:
             if reading := self._reading(fields):
                 regions |= column_lists(reading)
@@ -78,7 +80,7 @@ class TableForm:
                 requests, regions["notes"] = self._plan(fields, prompts)
                 regions["button"] = self._button(prompts, requests)
                 if self._takes_a_used_name(fields, prompts):
-                    regions["notes"] = render("table_name_taken", table=prompts.benchmark)
+                    regions["notes"] = render("table_form.name_taken", table=prompts.benchmark)
         except BoardError as error:
             answer.unfolds = "reading" if LABELS.keys() & error.settings else ""
             regions["preview"] = notice(error, "warning" if answer.unfolds else "error", LABELS)
@@ -118,7 +120,7 @@ class TableForm:
         except BoardError as error:
             raise error.within("The table is saved, but nothing was queued.") from None
         answer = self.check(fields, None)
-        outcome = render("table_saved", table=prompts.benchmark, is_changed=is_changed, queued=len(queued))
+        outcome = render("table_form.saved", table=prompts.benchmark, is_changed=is_changed, queued=len(queued))
         return replace(answer, regions=answer.regions | {"notes": notes, "outcome": outcome}, is_done=True)
 
     def _remove(self, key: str, owner: Submitter) -> Answer:
@@ -178,7 +180,7 @@ class TableForm:
         saved, key = self._saved(prompts), prompts.benchmark.key
         current = (entry.current(key) for entry in self._board.store.recent().entries.values() if not entry.hidden)
         return render(
-            "table_preview",
+            "table_form.preview",
             prompts=prompts,
             reading=reading,
             saved_version=self._tables.version(key),
@@ -206,7 +208,7 @@ class TableForm:
                 left_out.setdefault("The run is already in the queue.", []).append(key)
             else:
                 requests.append(request)
-        return requests, render("table_left_out", left_out=left_out, baselines=BASELINES)
+        return requests, render("table_form.not_queued", left_out=left_out, baselines=BASELINES)
 
     def _button(self, prompts: PromptSet, requests: list[JudgeRequest]) -> str:
         detectors = counted(len(requests), "detector")

@@ -140,7 +140,7 @@ class TableReading:
         lists = [(value, {"": automatic.get(value, "Choose…")} | choices) for value in self.label_values]
         columns = len(self.columns.labels)
         return (
-            render("table_labels", legend=LABELS["table_unsafe"], lists=lists, columns=columns)
+            render("table_form.meanings", legend=LABELS["table_unsafe"], lists=lists, columns=columns)
             if len(lists) <= _MOST_LABEL_VALUES * columns
             else ""
         )
@@ -150,9 +150,9 @@ def column_lists(reading: TableReading | None) -> dict[str, str]:
     """Returns the options of each list of columns, by the name of its region."""
     columns = reading.table.columns if reading else {}
     titles = {title: f"{title} ({sample_values(cells)})" for title, cells in columns.items() if title}
-    needed = render("form_options", titles=AUTOMATIC | titles)
-    optional = render("form_options", titles=AUTOMATIC | {NO_COLUMN: "None"} | titles)
+    needed = render("form_parts.options", titles=AUTOMATIC | titles)
+    optional = render("form_parts.options", titles=AUTOMATIC | {NO_COLUMN: "None"} | titles)
     flags = {title: title for title in titles if 1 < len(set(columns[title])) <= 3}
     legend = "A prompt is also unsafe if any of these columns says so"
-    more = render("form_chips", legend=legend, name=_MORE_LABELS, titles=flags) if len(flags) > 1 else ""
+    more = render("form_parts.chips", legend=legend, name=_MORE_LABELS, titles=flags) if len(flags) > 1 else ""
     return dict(zip(COLUMN_LABELS, (needed, needed, optional, optional), strict=True)) | {_MORE_LABELS: more}
