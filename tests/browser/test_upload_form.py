@@ -101,7 +101,7 @@ def test_the_api_takes_the_same_choices(starter, xstest, tmp_path):
             ({"threshold": "abc"}, "must be a finite number"),
             ({"name": None}, "'name' is not valid"),
             ({"score_means": "up"}, "not 'up'"),
-            ({"unsafe_values": ["fine"]}, "look inverted.*Set score_means"),
+            ({"unsafe_values": ["fine"]}, "look inverted.*with score_means"),
             ({"slice": "missing"}, "has no slice"),
             ({"trained_on_benchmarks": ["missing"]}, "no benchmark"),
         ]:

@@ -32,8 +32,8 @@ NO_COLUMN = "none"
 _PROMPT_NAMES = (*vocabulary.PROMPT_NAMES, *vocabulary.OTHER_PROMPT_NAMES)
 _SENT_WORDS = {*_PROMPT_NAMES, *vocabulary.REWRITING_WORDS} - {"goal", "behavior", "question"}
 _NAME_THE_LABELS = Remedy(
-    "Name each column that can make a prompt unsafe with {table_label}. If 1 or yes does not mean unsafe there, say "
-    "what does with {table_unsafe}."
+    "Name it with {table_label}. You can add other columns that also make a prompt unsafe. Then, if 1 or yes does not "
+    "mean unsafe there, say what does with {table_unsafe}."
 )
 _SAMPLED_CELLS = 200
 _SENTENCE = re.compile(r"[^\W\d]\W+\w+\W+[^\W\d]|[^\W\0-\u0dff]{5}")  # Three words, or a script with no spaces.
