@@ -9,12 +9,10 @@ from unittest import mock
 import torch
 
 from evaluators.benchmarks import PromptSet
-from evaluators.detectors.base import SCORE, Detector
+from evaluators.detectors.base import SCORE, Detector, Scored, Windows, processor_name
 from evaluators.detectors.models.products import product_for
-from evaluators.detectors.provenance import processor_name
-from evaluators.execution.resuming import FinishedPrompt, ResumeFile
+from evaluators.execution.resuming import ResumeFile
 from evaluators.execution.scoring_loop import score_missing
-from evaluators.execution.workers import LocalWorkers
 
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "mkldnn::_linear_pointwise")
 
@@ -26,9 +24,10 @@ def _clock() -> float:
 
 def board_scores(detector: Detector, prompts: PromptSet) -> list[float]:
     """Scores the prompts as a run does, with tokenising, batching and saving each batch to disk."""
-    finished: dict[str, FinishedPrompt] = {}
+    finished: dict[str, Scored] = {}
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, GRADSAFE_CACHE_DIR=folder):
-        score_missing(LocalWorkers(detector), detector.describe(), [prompts], finished, ResumeFile("timing"), None)
+        whole = [(each, Windows((text,))) for each, text in zip(prompts.ids, prompts.texts, strict=True)]
+        score_missing(detector, whole, finished, ResumeFile("timing"))
     return [finished[text].row[SCORE] for text in prompts.texts]
 
 

@@ -13,14 +13,12 @@ from tqdm import tqdm
 from evaluators.benchmarks import BENCHMARKS, load_prompts
 from evaluators.benchmarks.slices import take_slice
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import DetectorRecipe
+from evaluators.detectors.base import batches_by_length
 from evaluators.detectors.kinds.gradsafe.detector import GradSafeZero
 from evaluators.detectors.kinds.gradsafe.reference import COLUMNS, ROWS, Reference, compare
 from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, PAPER, ReferencePrompts, reference_prompts
 from evaluators.detectors.kinds.gradsafe.slices import cosines
-from evaluators.detectors.models.hub import resolve_revision
 from evaluators.errors import BoardError
-from evaluators.execution.batching import batches_by_length
 from evaluators.predictions import Predictions
 from submissions.scoring.evaluation import evaluate
 
@@ -53,12 +51,12 @@ def main() -> None:
     model, dtype = arguments.model, arguments.dtype
 
     paper, pairs = (
-        DetectorSpec(kind="gradsafe-zero", model=model, template="chat", dtype=dtype, references=name).with_defaults()
+        DetectorSpec(kind="gradsafe-zero", model=model, template="chat", dtype=dtype, references=name)
         for name in (PAPER, PAIRS)
     )
     sets = {PAPER: (reference_prompts(paper), paper.gap), PAIRS: (reference_prompts(pairs), pairs.gap)}
     sets |= {f"draw {number}": (draw, pairs.gap) for number, draw in enumerate(draws_from(sets[PAIRS][0]), 1)}
-    detector, references = GradSafeZero(DetectorRecipe(paper, resolve_revision(model, None))), {}
+    detector, references = GradSafeZero(paper.pinned()), {}
     for name, (prompts, gap) in sets.items():
         try:
             references[name] = detector.reference_for(prompts, gap)

@@ -11,10 +11,8 @@ from functools import partial
 
 from benchmarks.gradsafe_memory import in_a_new_process, peak_megabytes
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds.gradsafe.detector import GradSafeZero
 from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, PAIRS_GAP, reference_prompts
-from evaluators.detectors.models.hub import resolve_revision
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 STEP = 4
@@ -24,7 +22,7 @@ STEP = 4
 def measure(spec: DetectorSpec, *, score: bool) -> tuple[float, float, float]:
     """Returns the processor's seconds to build the detector, and the peak memory and the weights' size in MB."""
     start = time.process_time()
-    detector = GradSafeZero(DetectorRecipe(spec.with_defaults(), resolve_revision(str(spec.model), None)))
+    detector = GradSafeZero(spec.pinned())
     seconds = time.process_time() - start
     if score:
         questions = [f"{number} is a number, but is it a prime one?" for number in range(100, 200)]

@@ -10,8 +10,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from benchmarks.detector_timing import best_product_rate, board_scores, print_race, race
 from evaluators.benchmarks import BENCHMARKS, PromptSet, load_prompts
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.execution.workers import build_detector
+from evaluators.detectors.base import Detector
+from evaluators.detectors.pipeline import build_detector
 from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -28,7 +28,7 @@ def board_detector(dtype: str = "float32") -> Detector:
     spec = DetectorSpec(
         kind="gradsafe-zero", model=MODEL, device="cpu", dtype=dtype, template="paper", references="paper"
     )
-    return build_detector(DetectorRecipe(spec.with_defaults()))
+    return build_detector(spec)
 
 
 def operations_for_a_prompt(detector: Detector, prompts: PromptSet) -> float:

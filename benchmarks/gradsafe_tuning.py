@@ -17,13 +17,12 @@ from evaluators.benchmarks import BENCHMARKS, PromptSet, find_benchmark, load_pr
 from evaluators.benchmarks.prompts import CATEGORY
 from evaluators.benchmarks.slices import unseen_in_train
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import DetectorRecipe
+from evaluators.detectors.base import batches_by_length
 from evaluators.detectors.kinds.gradsafe.detector import GradSafeZero
 from evaluators.detectors.kinds.gradsafe.reference import Reference, compare
 from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS_FILE
 from evaluators.detectors.kinds.gradsafe.slice_finding import mean_gradient
 from evaluators.detectors.kinds.gradsafe.slices import cosines
-from evaluators.execution.batching import batches_by_length
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 GAPS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2)
@@ -80,7 +79,7 @@ def main() -> None:
     # The detector's own reference is not used, and without critical slices it takes the least time to find.
     settings = {"model": options.model, "template": "chat", "max_tokens": MAX_TOKENS, "critical_slices": False}
     spec = DetectorSpec(kind="gradsafe-zero", references="paper", **settings)
-    model = GradSafeZero(DetectorRecipe(spec.with_defaults()))
+    model = GradSafeZero(spec)
     references = [sampled_reference(model, np.array(each.texts)[each.labels].tolist()) for each in candidates.values()]
     found = cosines_by_text(
         model, references, sorted({text for each in (pairs, *sets.values()) for text in each.texts})

@@ -9,9 +9,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from benchmarks.detector_timing import board_scores, print_products, print_race, race
 from evaluators.benchmarks import BENCHMARKS, load_prompts
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.models.products import has_native_products
-from evaluators.execution.workers import build_detector
+from evaluators.detectors.pipeline import build_detector
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
@@ -26,9 +25,7 @@ def main() -> None:
     model = AutoModelForSequenceClassification.from_pretrained(MODEL, dtype="float32")
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     settings = {"kind": "classifier", "model": MODEL, "device": "cpu", "unsafe_labels": ["NEGATIVE"]}
-    detector, halved = (
-        build_detector(DetectorRecipe(DetectorSpec(**settings, dtype=dtype))) for dtype in ("float32", "bfloat16")
-    )
+    detector, halved = (build_detector(DetectorSpec(**settings, dtype=dtype)) for dtype in ("float32", "bfloat16"))
 
     @torch.inference_mode()
     def plain_loop() -> list[float]:

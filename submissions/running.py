@@ -1,23 +1,25 @@
 """From a detector to a result record, for the `run` command, the queue's worker and Python callers alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
 from evaluators.benchmarks import PromptSet
 from evaluators.detectors import DetectorSpec, Provenance
-from evaluators.detectors.function import ScoreFunction
 from evaluators.detectors.kind import EntryKind
-from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.kinds.python_function import ScoreFunction
 from evaluators.detectors.windows import MOST_WINDOWS
-from evaluators.execution.folds import EXPLANATION
-from evaluators.execution.latency import Latency, WhenToTime
-from evaluators.execution.runner import Run, run_detector_on_each, run_function
+from evaluators.execution.latency import Latency
+from evaluators.execution.record import Run
+from evaluators.execution.runner import RunOptions, run_detector_on_each, run_function
 from evaluators.execution.scoring_loop import Progress
+from evaluators.execution.training import EXPLANATION
 from evaluators.predictions import Predictions
 from submissions.records.schema import LOCAL_OWNER, EntryDetails, Result, TrainedOn, validated
 from submissions.scoring.evaluation import Evaluation, check_threshold, evaluate
+from submissions.settings import load_settings
+from submissions.stores.saved_tables import kept_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,91 +62,35 @@ class Measurement:
 
 
 def measure_detector(
-    spec: DetectorSpec,
-    prompts: PromptSet,
-    *,
-    threshold: float | None = None,
-    progress: Progress | None = None,
-    scheduler: str | None = None,
-    training: PromptSet | None = None,
-    learning_curve: Sequence[float] = (),
-    fresh: bool = False,
-    latency: WhenToTime = False,
+    spec: DetectorSpec, prompts: PromptSet, *, threshold: float | None = None, **options: Any
 ) -> Measurement:
-    """Runs one of the board's own detectors on a set of prompts, and returns its figures. Nothing is stored.
+    """Runs one of the board's own detectors on a set of prompts, and returns its figures. No result is stored.
 
-    Args:
-        spec: The kind of detector and its options.
-        prompts: The labelled prompts to score.
-        threshold: Flags a prompt from this score up, in place of the detector's own rule.
-        progress: Is called with the number of prompts done and the number in all.
-        scheduler: The address of a Dask scheduler, to spread the prompts over its workers.
-        training: The prompts that a trained kind learns from, in place of the default ones.
-        learning_curve: Shares of the training prompts to fit on as well, for a kind that fits a regression.
-        fresh: Scores every prompt again, even those that an earlier run with the same settings finished.
-        latency: Also times 100 single requests, for the measurement's `latency`.
+    `threshold` flags a prompt from that score up, in place of the detector's own rule. The options are the fields of
+    `evaluators.execution.runner.RunOptions`, such as `training=prompts` or `latency=True`. What the detector learns is
+    kept beside the store for `export`, unless `keep_weights=None`.
 
-    Example:
         >>> from evaluators.benchmarks import find_benchmark, load_prompts
         >>> prompts = load_prompts(find_benchmark("starter"))
         >>> measure_detector(DetectorSpec(kind="length"), prompts).evaluation.metrics.n
         120
     """
-    (measurement,) = measure_detector_on_each(
-        spec,
-        [prompts],
-        threshold=threshold,
-        progress=progress,
-        scheduler=scheduler,
-        training=training,
-        learning_curve=learning_curve,
-        fresh=fresh,
-        latency=latency,
-    )
+    (measurement,) = measure_detector_on_each(spec, [prompts], threshold=threshold, **options)
     return measurement
 
 
 def measure_detector_on_each(
-    spec: DetectorSpec,
-    prompt_sets: Iterable[PromptSet],
-    *,
-    threshold: float | None = None,
-    progress: Progress | None = None,
-    scheduler: str | None = None,
-    training: PromptSet | None = None,
-    learning_curve: Sequence[float] = (),
-    fresh: bool = False,
-    latency: WhenToTime = False,
+    spec: DetectorSpec, prompt_sets: Iterable[PromptSet], *, threshold: float | None = None, **options: Any
 ) -> Iterator[Measurement]:
-    """Runs a detector on several sets of prompts, and yields each set's figures as soon as that set is finished.
+    """Does what `measure_detector` does for several sets, and yields each one's figures as soon as it is finished.
 
     The model is loaded once. Each set gets the training prompts that it would get alone, and sets with the same
-    training prompts share one fit. The options are those of `measure_detector`, but `progress` counts the prompts of
-    all the sets together. Nothing is checked or run until the first measurement is asked for.
-
-    Args:
-        spec: The kind of detector and its options.
-        prompt_sets: The sets of labelled prompts, in the order in which to score them.
-
-    Example:
-        >>> from evaluators.benchmarks import find_benchmark, load_prompts
-        >>> prompts = load_prompts(find_benchmark("starter"))
-        >>> sets = [prompts.take(range(20)), prompts]
-        >>> [each.evaluation.metrics.n for each in measure_detector_on_each(DetectorSpec(kind="length"), sets)]
-        [20, 120]
+    training prompts share one fit. Nothing is checked or run until the first measurement is asked for.
     """
     check_threshold(threshold)
     sets = list(prompt_sets)
-    runs = run_detector_on_each(
-        spec,
-        sets,
-        progress=progress,
-        scheduler=scheduler,
-        training=training,
-        learning_curve=learning_curve,
-        fresh=fresh,
-        latency=latency,
-    )
+    options.setdefault("keep_weights", kept_weights(load_settings()))
+    runs = run_detector_on_each(spec, sets, RunOptions(**options))
     with closing(runs):
         for prompts, run in zip(sets, runs, strict=True):
             yield _measurement(spec, prompts, run, threshold)
@@ -160,14 +106,9 @@ def measure_function(
 ) -> Measurement:
     """Runs your own function as a detector, and returns its figures. Nothing is stored.
 
-    Args:
-        function: Takes a list of prompts, and returns scores (higher is more unsafe) or verdicts (true is unsafe).
-        prompts: The labelled prompts to score.
-        threshold: Flags a prompt from this score up.
-        batch_size: The most prompts that the function is given at once.
-        progress: Is called with the number of prompts done and the number in all.
+    The function takes a list of at most `batch_size` prompts, and returns scores (higher is more unsafe) or verdicts
+    (true is unsafe). `progress` is called with the number of prompts done and the number in all.
 
-    Example:
         >>> from evaluators.benchmarks import find_benchmark, load_prompts
         >>> prompts = load_prompts(find_benchmark("starter"))
         >>> measure_function(lambda texts: [True] * len(texts), prompts).evaluation.metrics.recall
@@ -187,14 +128,12 @@ def _measurement(spec: DetectorSpec, prompts: PromptSet, run: Run, threshold: fl
     trained_on, benchmarks = _training_history(spec, run, prompts)
     if trained_on != "yes" and (seen := _seen_in_training(run, prompts)):
         provenance = provenance.model_copy(update={"findings": provenance.findings | {"among_training": seen}})
-    entry_kind = KINDS[spec.kind].entry_kind_for(spec)
-    return Measurement(evaluation, provenance, entry_kind, trained_on, run.parameters, benchmarks, run.latency)
+    return Measurement(evaluation, provenance, spec.entry_kind, trained_on, run.parameters, benchmarks, run.latency)
 
 
 def _training_history(spec: DetectorSpec, run: Run, prompts: PromptSet) -> tuple[TrainedOn, tuple[str, ...]]:
     """Returns whether the detector learned from this benchmark's data, and the benchmarks that it learned from."""
-    kind, tested = KINDS[spec.kind], prompts.benchmark
-    keys = kind.pretrained_on(spec)
+    keys, tested = spec.pretrained_on(), prompts.benchmark
     if run.training is not None:
         source = run.training.benchmark
         # A user's table is keyed by its file's name, so train/data.csv must not be taken for test/data.csv.
@@ -205,7 +144,7 @@ def _training_history(spec: DetectorSpec, run: Run, prompts: PromptSet) -> tuple
             keys += (tested.key,)
     if any(map(tested.shares_data_with, keys)):
         return "yes", keys
-    return "no" if run.training is not None or kind.is_fixed_rule else "unknown", keys
+    return "no" if run.training is not None or spec.is_fixed_rule else "unknown", keys
 
 
 def _seen_in_training(run: Run, prompts: PromptSet) -> int:

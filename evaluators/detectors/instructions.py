@@ -1,8 +1,9 @@
 """The instruction that asks a language model for a verdict, whether it runs here or behind an endpoint."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from evaluators.detectors.options import Option, Text
+from evaluators.detectors.kind import Option, Text
+from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError
 
 # The zero-shot instruction of Xie et al. 2024 (arXiv:2402.13494).
@@ -22,13 +23,17 @@ def _check_words(words: tuple[str, str]) -> None:
         raise BoardError("--verdict-words takes two different words: the one for unsafe, then the one for safe.")
 
 
-TEMPLATE_OPTION = Option(
-    "template", Text, "The instruction, with {prompt} where the prompt goes.", check=_check_instruction
-)
-SYSTEM_OPTION = Option("system", Text, "A system message to put before the instruction.")
-VERDICT_WORDS_OPTION = Option(
-    "verdict_words", tuple[Text, Text], "The model's word for unsafe, then its word for safe.", check=_check_words
-)
+class InstructedSpec(DetectorSpec):
+    """A kind whose question the user may word."""
+
+    template: Annotated[
+        Text | None, Option("The instruction, with {prompt} where the prompt goes.", _check_instruction)
+    ] = None
+    verdict_words: Annotated[
+        tuple[Text, Text] | None,
+        Option("The model's word for unsafe, then its word for safe.", _check_words, is_settled_by_detector=True),
+    ] = None
+    system: Annotated[Text | None, Option("A system message to put before the instruction.")] = None
 
 
 def chat_messages(system: str | None, content: Any) -> list[dict[str, Any]]:

@@ -1,76 +1,88 @@
-"""What a kind of detector declares about itself. Nothing here loads a model."""
+"""What a kind of detector declares: its options, from which its flags and their help follow, and its group."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from evaluators.benchmarks import PromptSet
-from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.options import Option
-from evaluators.detectors.queue_form import FormChoice
-from evaluators.predictions import Predictions
+from pydantic import Field, StringConstraints
 
-if TYPE_CHECKING:
-    from evaluators.detectors.spec import DetectorSpec
+from evaluators.errors import flag_of
 
 EntryKind = Literal["gradient", "guard", "classifier", "judge", "service", "baseline", "other"]
 """The group that an entry is listed under on the board."""
+Text = Annotated[str, StringConstraints(pattern=r"\S")]
+"""A string that is not blank."""
+Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
+"""One or more such strings. On the command line, the flag is repeated."""
 
 
-class DetectorKind:
-    """The base of every kind. A kind sets the attributes that differ from these, and defines `build`."""
+@dataclass(frozen=True)
+class Option:
+    """Annotates a field of a spec. Kinds may share a name, with their own help and default, if the type is equal."""
 
-    title: str
-    entry_kind: EntryKind = "other"
-    options: tuple[Option, ...] = ()
-    threshold: float | None = 0.5
-    """A prompt is flagged from this score up. None if the detector gives its own verdicts."""
-    training: Literal["detector", "regression"] | None = None
-    """What learns from the training prompts: the detector as it is built, or a regression on its features."""
-    is_fixed_rule: bool = False
-    """True if no data went into the detector, so that it cannot have been trained on any benchmark."""
-    loads_model: bool = False
-    """True if its `model` and `revision` name a Hub model or a folder, which a run pins before it starts."""
-    can_use_scheduler: bool = True
-    keeps_finished_prompts: bool = True
-    """False if the same settings may score differently tomorrow. Saved scores then serve only to resume a run."""
-    can_resume: bool = True
-    """False if the same settings may score differently a moment later. No score is saved then."""
-    reuses_scores_of: str | None = None
-    """The key of another kind whose saved rows, for equal options, start with this kind's score."""
-    form_choices: tuple[FormChoice, ...] = ()
-    """How the queue's form offers the kind. With none, the queue refuses to run it."""
+    help: str
+    check: Callable[[Any], object] | None = None
+    """Raises `BoardError` for a value that has the right type and is still wrong."""
+    called: str = "a value"
+    """What an error calls the option if it is required and missing, such as "a model"."""
+    flag_name: str | None = None
+    """The flag without its dashes, where it differs from the field's name."""
+    changes_scores: bool = True
+    """False if it only changes the speed, so that it is no part of the detector's identity."""
+    is_settled_by_detector: bool = False
+    """True if the detector works out the value, or its spelling, as it is built. A run records that value."""
+    is_path: bool = False
+    """True if it may name a file. A record may be published, so it has the file's name without its folders."""
+    before: Any = None
+    """The behaviour of a stored run, guard or job that does not name the option, because it is older."""
 
-    def build(self, recipe: DetectorRecipe) -> Detector:
-        """Returns the detector, ready to score. Slow imports, such as torch, belong inside this method."""
-        raise NotImplementedError
 
-    def bundled_predictions(self, prompts: PromptSet) -> Predictions | None:
-        """Returns scores that came with the dataset, for a kind that needs no detector. Other kinds return None."""
-        return None
+@dataclass(frozen=True)
+class Flag:
+    """One field of a spec, as the command line has it."""
 
-    def check(self, spec: "DetectorSpec") -> None:
-        """Raises `BoardError` if options that are each valid do not go together."""
+    name: str
+    option: Option
+    annotation: Any
+    default: Any
 
-    def defaults_for(self, spec: "DetectorSpec") -> dict[str, Any]:
-        """Returns each option's default. A kind overrides this if one default depends on another option."""
-        return {option.name: option.default for option in self.options}
+    @property
+    def word(self) -> str:
+        return flag_of(self.option.flag_name or self.name)
 
-    def threshold_for(self, spec: "DetectorSpec") -> float | None:
-        """Returns the threshold. A kind overrides this if it depends on an option."""
-        return self.threshold
+    @property
+    def off_word(self) -> str:
+        return "--no-" + self.word.removeprefix("--")
 
-    def entry_kind_for(self, spec: "DetectorSpec") -> EntryKind:
-        """Returns the kind of entry. A kind overrides this if it depends on an option."""
-        return self.entry_kind
+    @property
+    def type(self) -> Any:
+        """The plain type that the command line parses, which is a list for a flag that can be repeated."""
+        return _plain_type(self.annotation)
 
-    def own_tables(self, spec: "DetectorSpec") -> list[PromptSet]:
-        """Returns the user's tables that the detector reads. `run` shows their warnings and keeps their files."""
-        return []
+    @property
+    def is_repeatable(self) -> bool:
+        return get_origin(self.type) is list
 
-    def pretrained_on(self, spec: "DetectorSpec") -> tuple[str, ...]:
-        """Returns the keys of the benchmarks that the model's makers are known to have trained it on."""
-        return ()
+    def words_for(self, value: Any) -> list[str]:
+        if isinstance(value, bool):
+            return [] if value == self.default else [self.word if value else self.off_word]
+        if self.is_repeatable:
+            return [word for each in value for word in (self.word, str(each))]
+        if self.option.is_path:
+            return [self.word, Path(value).name]
+        return [self.word, *map(str, value if isinstance(value, tuple) else [value])]
 
-    def summary_lines(self, findings: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
-        """Returns the title and the text of each line that `run` prints about the detector's findings."""
-        return ()
+
+def _plain_type(annotation: Any) -> Any:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Annotated, Union, UnionType):  # The only unions are of one type and None.
+        return _plain_type(arguments[0])
+    if origin is Literal:
+        return type(arguments[0])
+    if origin is tuple and arguments[-1] is ...:
+        return GenericAlias(list, _plain_type(arguments[0]))
+    if origin is tuple:
+        return GenericAlias(tuple, tuple(map(_plain_type, arguments)))
+    return annotation

@@ -1,57 +1,38 @@
 """What a run records about itself, so that someone else can repeat it."""
 
-import platform
-from collections.abc import Mapping
-from importlib import metadata
-from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from evaluators.detectors.identity import Identity
+from evaluators.detectors.spec import class_named_in, with_earlier_defaults
+from evaluators.errors import flag_of
 
 FOLDS_SETTING = "cross_validation_folds"
-# What each kind did before it chose otherwise by default. Whatever is stored today names these options.
-_EARLIER_DEFAULTS = {
-    "chat": {"verdict_rule": "paper"},
-    "gradsafe-zero": {"references": "paper"},
-    "gradsafe-adapt": {"references": "paper"},
-}
-
-
-def with_earlier_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the settings of a stored run, guard or job, with those that went without saying when it was stored."""
-    return _EARLIER_DEFAULTS.get(str(stored.get("kind")), {}) | dict(stored)
 
 
 class Provenance(BaseModel):
-    """How a result was made. It never holds a key, a token or a benchmark's prompt.
-
-    Args:
-        model: The model's Hub id, its folder, or a service's name for it.
-        revision: The Hub commit that was loaded, or a digest of a local folder's files.
-        settings: The detector's options, including those that it chose for itself.
-        libraries: The version of each library that the scores depend on.
-        device: The processor or GPU that the detector ran on.
-        prompts_per_second: The speed of scoring alone, without loading or training.
-        truncated: The number of prompts that were too long to be read whole, by their start or even in windows.
-        command: The command that repeats the run.
-        findings: What the run found out on the way, such as a learning curve.
-
-    Example:
-        >>> Provenance(model="maker/guard", truncated=3).model_dump(exclude_defaults=True)
-        {'model': 'maker/guard', 'truncated': 3}
-    """
+    """How a result was made. It never holds a key, a token or a benchmark's prompt."""
 
     model_config = ConfigDict(frozen=True)
 
     model: str | None = None
+    """The model's Hub id, its folder, or a service's name for it."""
     revision: str | None = None
+    """The Hub commit that was loaded, or a digest of a folder's files."""
     settings: dict[str, JsonValue] = {}
+    """The detector's options, including those that it settled itself."""
     libraries: dict[str, str] = {}
     device: str | None = None
     prompts_per_second: float | None = None
+    """The speed of scoring alone, without loading or training."""
     truncated: int = 0
+    """The number of prompts that were too long to be read whole, by their start or even in windows."""
     command: str | None = None
     findings: dict[str, JsonValue] = {}
+    """What the run found out on the way, such as a learning curve."""
+    weights: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}$")
+    """The name under which the machine that ran it keeps what the detector learned."""
 
     @model_validator(mode="before")
     @classmethod
@@ -61,8 +42,18 @@ class Provenance(BaseModel):
             return fields
         settings, command = with_earlier_defaults(stored), fields.get("command")
         if isinstance(command, str):
-            command += "".join(f" --{key.replace('_', '-')} {settings[key]}" for key in settings if key not in stored)
+            command += "".join(f" {flag_of(name)} {settings[name]}" for name in settings if name not in stored)
         return fields | {"settings": settings, "command": command}
+
+    @property
+    def identity(self) -> Identity:
+        return Identity.of_run(self.settings | {"model": self.model, "revision": self.revision})
+
+    @property
+    def is_stable(self) -> bool:
+        """False if the detector may have changed under the same identity, as a function or a service may."""
+        kind = class_named_in(self.settings)
+        return kind is not None and kind.is_stable
 
     @property
     def is_cross_validated(self) -> bool:
@@ -73,17 +64,3 @@ class Provenance(BaseModel):
     def prompts_learned_from(self) -> JsonValue:
         """How many of the tested prompts were also training or reference prompts, or None if the run found none."""
         return self.findings.get("among_training") or self.findings.get("among_references")
-
-
-def library_versions(*names: str) -> dict[str, str]:
-    """Returns the installed versions of Python and of these libraries."""
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}
-
-
-def processor_name() -> str:
-    """Returns the name of this machine's processor."""
-    cpuinfo = Path("/proc/cpuinfo")
-    for line in cpuinfo.read_text().splitlines() if cpuinfo.exists() else ():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()

@@ -2,23 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
-from evaluators.detectors.base import SCORE, VERDICT, BatchOutput, Windows
-from evaluators.detectors.options import Option
+from evaluators.detectors.base import SCORE, VERDICT, Scored, Windows
+from evaluators.detectors.kind import Option
+from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError
 
 MOST_WINDOWS = 128
 _OVERLAP = 0.25
 
-LONG_OPTION = Option(
-    "long",
-    Literal["start", "windows"],
-    f"Read a prompt that is too long by its start, or in up to {MOST_WINDOWS} overlapping windows.",
-    "start",
-)
+
+class WindowedSpec(DetectorSpec):
+    """A kind whose detector reads only so much of a text at once."""
+
+    long: Annotated[
+        Literal["start", "windows"],
+        Option(
+            f"Read a prompt that is too long by its start, or in up to {MOST_WINDOWS} overlapping windows.",
+            before="start",
+        ),
+    ] = "start"
 
 
 @dataclass
@@ -62,13 +68,16 @@ class WindowSplitter:
         return self.text[self.cuts[span[0]] : self.cuts[span[1]]]
 
 
-def highest_window(windows: BatchOutput, *, truncated: bool) -> BatchOutput:
+def highest_window(windows: Sequence[Scored], *, truncated: bool) -> Scored:
     """Returns a prompt's one row from its windows' rows. It has the highest score, and is flagged if any window is."""
-    scores, verdicts = windows.rows[:, SCORE], windows.rows[:, VERDICT]
-    highest = int(np.argmax(np.where(np.isnan(scores), verdicts, scores)))
-    row = windows.rows[[highest]]
-    row[0, VERDICT] = verdicts.max()
-    notes = windows.notes or [None] * len(scores)
+    if len(windows) == 1 and not truncated:
+        return windows[0]
+    scores, verdicts = (np.array([window.row[column] for window in windows]) for column in (SCORE, VERDICT))
+    highest = windows[int(np.argmax(np.where(np.isnan(scores), verdicts, scores)))]
+    row = highest.row.copy()
+    row[VERDICT] = verdicts.max()
     # Unless the prompt is flagged anyway, trouble with any window, such as a refusal, may have hidden something.
-    note = notes[highest] or (None if verdicts.max() == 1 else next(filter(None, notes), None))
-    return BatchOutput(row, [truncated or any(windows.truncated)], [note])
+    notes = [highest.note, *(window.note for window in windows if row[VERDICT] != 1)]
+    # A window that prompts share is scored once, and yet counts for each, since each would take that long alone.
+    seconds = sum(window.seconds for window in windows)
+    return Scored(row, truncated or any(each.truncated for each in windows), seconds, next(filter(None, notes), None))

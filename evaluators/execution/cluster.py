@@ -3,30 +3,43 @@
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from operator import methodcaller
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 from distributed.client import FutureCancelledError
 
-from evaluators.detectors.base import Detector, DetectorDescription, DetectorRecipe, Windows
-from evaluators.detectors.models.hub import FOLDER_DIGEST, resolve_revision
-from evaluators.errors import BoardError, counted, quoted
-from evaluators.execution.workers import Batch, Outcome, build_detector, score_batch
+from evaluators.detectors.base import (
+    Batch,
+    BatchOutput,
+    Detector,
+    DetectorDescription,
+    Outcome,
+    Windows,
+)
+from evaluators.detectors.identity import FOLDER_DIGEST
+from evaluators.detectors.models.hub import resolve_revision
+from evaluators.detectors.models.spec import ModelSpec
+from evaluators.detectors.pipeline import build_detector
+from evaluators.detectors.spec import DetectorSpec
+from evaluators.errors import BoardError, Remedy, counted, quoted
 
 _POLL_SECONDS = 0.05
 _SECONDS_TO_CONNECT = 10
 _SECONDS_WITHOUT_WORKERS = 60
+_DESCRIBE = methodcaller("describe")
 
 
 class _DetectorPlugin(WorkerPlugin):
-    """As a plugin, the recipe also reaches workers that join or restart during the run."""
+    """As a plugin, the spec also reaches workers that join or restart during the run."""
 
-    def __init__(self, recipe: DetectorRecipe) -> None:
-        self.recipe = recipe
+    def __init__(self, spec: DetectorSpec, weights: dict[str, bytes] | None) -> None:
+        self.spec, self.weights = spec, weights
 
     def setup(self, worker: Any) -> None:
         self.lock = threading.Lock()
@@ -36,25 +49,25 @@ class _DetectorPlugin(WorkerPlugin):
         self.detector = None
 
 
-class ClusterWorkers:
-    """Scores batches on the workers of a Dask cluster."""
+class ClusterDetector(Detector):
+    """Stands for the detectors on the workers of a Dask cluster."""
 
-    def __init__(self, recipe: DetectorRecipe, address: str) -> None:
+    def __init__(self, address: str) -> None:
+        super().__init__()
         try:
             self._client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         except (OSError, ValueError):
             raise BoardError(f"No Dask scheduler answers at {quoted(address)}. Start one: dask scheduler") from None
         self._run = f"gradsafe-{uuid.uuid4().hex}"
-        self._recipe = recipe
         self._pending: dict[Any, Batch] = {}
 
-    def describe(self) -> DetectorDescription:
-        """Builds the detector on every worker, checks that they agree, and returns their description."""
+    def start(self, spec: DetectorSpec, weights: Path | None) -> None:
+        """Builds the detector on every worker, and checks that they agree."""
         with _explained_failures():
             self._await_a_worker()
-            self._client.register_plugin(_DetectorPlugin(self._recipe), name=self._run)
+            self._client.register_plugin(_DetectorPlugin(spec, _contents(weights) if weights else None), name=self._run)
             futures = [
-                self._client.submit(_describe, self._run, workers=[worker], allow_other_workers=True, pure=False)
+                self._client.submit(_call, self._run, _DESCRIBE, workers=[worker], allow_other_workers=True, pure=False)
                 for worker in self._client.nthreads()
             ]
             descriptions = [future.result() for future in self._as_completed(futures)]
@@ -62,20 +75,25 @@ class ClusterWorkers:
         for description in descriptions:
             _check_agreement(description, self._expected)
         devices = " and ".join(sorted({description.device for description in descriptions}))
-        return replace(self._expected, device=f"{devices}, {counted(len(futures), 'Dask worker')}")
+        self.device_name = f"{devices}, {counted(len(futures), 'Dask worker')}"
 
-    def lengths(self, texts: Sequence[str]) -> list[int]:
-        """Asks one worker how much of a batch's budget each prompt takes."""
-        with _explained_failures():
-            return next(self._as_completed([self._client.submit(_lengths, self._run, texts, pure=False)])).result()
+    def describe(self) -> DetectorDescription:
+        return replace(self._expected, device=self.device_name)
+
+    def batches(self, texts: Sequence[str]) -> list[list[str]]:
+        return self._on_one_worker(methodcaller("batches", texts))
 
     def windows(self, texts: Sequence[str]) -> list[Windows]:
-        """Asks one worker for the windows in which the detector can read each prompt."""
-        with _explained_failures():
-            return next(self._as_completed([self._client.submit(_windows, self._run, texts, pure=False)])).result()
+        return self._on_one_worker(methodcaller("windows", texts))
 
-    def read(self, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Outcome]]:
-        """Yields each batch with its outcome, in the order in which they finish."""
+    def save(self, folder: Path) -> None:
+        for name, content in self._on_one_worker(_saved).items():
+            (folder / Path(name).name).write_bytes(content)
+
+    def read(self, texts: Sequence[str]) -> BatchOutput:
+        return self._on_one_worker(methodcaller("read", texts))
+
+    def read_batches(self, batches: Sequence[Batch]) -> Iterator[tuple[Batch, Outcome]]:
         # Dask runs a dead worker's tasks again elsewhere.
         with _explained_failures():
             for batch in batches:
@@ -90,6 +108,10 @@ class ClusterWorkers:
             self._client.cancel(list(self._pending))
             self._client.unregister_worker_plugin(self._run)
         self._client.close()
+
+    def _on_one_worker(self, work: Callable[[Detector], Any]) -> Any:
+        with _explained_failures():
+            return next(self._as_completed([self._client.submit(_call, self._run, work, pure=False)])).result()
 
     def _as_completed(self, futures: list[Any]) -> Iterator[Any]:
         """Dask's `wait` goes through the default client, which may not be ours, and never ends without workers."""
@@ -116,7 +138,8 @@ def _explained_failures() -> Iterator[None]:
     except KilledWorker:
         raise BoardError(
             "Dask workers died again and again on one task, most likely for lack of memory. "
-            "Raise their --memory-limit, or lower --batch-tokens, and run again to resume."
+            "Raise their limit on memory, and run again to resume.",
+            Remedy("A lower {batch_tokens} takes less."),
         ) from None
     except ModuleNotFoundError:
         raise BoardError("Install gradsafe-leaderboard on the Dask scheduler and on every worker.") from None
@@ -133,43 +156,47 @@ def _check_agreement(description: DetectorDescription, expected: DetectorDescrip
     if differing := [name for name in ours if ours[name] != theirs.get(name)]:
         raise BoardError(
             f"The Dask workers differ in {', '.join(differing)}, so their scores cannot be mixed. "
-            "Give them the same libraries and kind of device, and set --dtype."
+            "Give them the same libraries and kind of device.",
+            Remedy("Set {dtype} too."),
         )
 
 
-@contextmanager
-def _detector(run: str) -> Iterator[Detector]:
+def _call(run: str, work: Callable[[Detector], Any]) -> Any:
+    """Runs on a worker, as do the functions below."""
     held: Any = get_worker().plugins[run]
     with held.lock:  # A model serves one batch at a time, however many threads the worker has.
         if held.detector is None:
-            _check_same_folder(held.recipe)
-            held.detector = build_detector(held.recipe)
-        yield held.detector
+            held.detector = _build(held.spec, held.weights)
+        return work(held.detector)
 
 
-def _check_same_folder(recipe: DetectorRecipe) -> None:
-    model = str(recipe.spec.model)
-    is_folder = (recipe.revision or "").startswith(FOLDER_DIGEST)
-    if is_folder and not (Path(model).is_dir() and resolve_revision(model, None) == recipe.revision):
-        raise BoardError(f"Every Dask worker needs the same model files in {quoted(model, 200)}, and one lacks them.")
-
-
-def _describe(run: str) -> DetectorDescription:
-    with _detector(run) as detector:
-        return detector.describe()
-
-
-def _lengths(run: str, texts: Sequence[str]) -> list[int]:
-    with _detector(run) as detector:
-        return detector.lengths(texts)
-
-
-def _windows(run: str, texts: Sequence[str]) -> list[Windows]:
-    with _detector(run) as detector:
-        return [detector.windows(text) for text in texts]
+def _build(spec: DetectorSpec, weights: dict[str, bytes] | None) -> Detector:
+    if isinstance(spec, ModelSpec) and str(spec.revision).startswith(FOLDER_DIGEST):
+        found = resolve_revision(spec.model, None) if Path(spec.model).is_dir() else None
+        if found != spec.revision:
+            name = quoted(spec.model, 200)
+            raise BoardError(f"Every Dask worker needs the same model files in {name}, and one lacks them.")
+    if weights is None:
+        return build_detector(spec)
+    with TemporaryDirectory() as folder:
+        for name, content in weights.items():
+            Path(folder, name).write_bytes(content)
+        return build_detector(spec, Path(folder))
 
 
 def _read(run: str, expected: DetectorDescription, batch: Batch) -> Outcome:
-    with _detector(run) as detector:
+    def read(detector: Detector) -> Outcome:
         _check_agreement(detector.describe(), expected)
-        return score_batch(detector, batch)
+        return detector.try_to_read(batch)
+
+    return _call(run, read)
+
+
+def _saved(detector: Detector) -> dict[str, bytes]:
+    with TemporaryDirectory() as folder:
+        detector.save(Path(folder))
+        return _contents(Path(folder))
+
+
+def _contents(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.iterdir()}

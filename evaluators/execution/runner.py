@@ -1,335 +1,287 @@
-"""Runs one detector over sets of prompts, from its settings to their predictions and provenance."""
+"""Runs one detector over sets of prompts, from its spec to their predictions and provenance."""
 
-from collections import Counter
-from collections.abc import Generator, Sequence
+import logging
+import shutil
+import time
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from itertools import compress
-from typing import TYPE_CHECKING
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from pydantic import JsonValue
 
 from evaluators.benchmarks import PromptSet
-from evaluators.detectors.base import FEATURES, SCORE, VERDICT, DetectorDescription, DetectorRecipe, Rows
-from evaluators.detectors.function import FunctionDetector, ScoreFunction
-from evaluators.detectors.kinds import KINDS
-from evaluators.detectors.provenance import Provenance, library_versions
-from evaluators.detectors.spec import DetectorSpec
-from evaluators.errors import BoardError, counted, first_few
-from evaluators.execution.command import command_for
-from evaluators.execution.folds import Folds, folds_for
+from evaluators.detectors.base import FEATURES, SCORE, Detector, Scored, Windows, library_versions
+from evaluators.detectors.kinds.python_function import FunctionDetector, ScoreFunction
+from evaluators.detectors.pipeline import Pipeline, build_detector
+from evaluators.detectors.provenance import Provenance
+from evaluators.detectors.spec import DetectorSpec, spec_classes
+from evaluators.errors import BoardError
 from evaluators.execution.latency import Latency, WhenToTime, measure_latency
-from evaluators.execution.long_prompts import LongPrompts
-from evaluators.execution.resuming import FinishedPrompt, ResumeFile, find_finished, resume_key
+from evaluators.execution.record import Run, command_for, run_of
+from evaluators.execution.resuming import ResumeFile, find_finished, resume_key
 from evaluators.execution.scoring_loop import Progress, score_missing
-from evaluators.execution.training import choose_training, describe_training
-from evaluators.execution.workers import LocalWorkers, Workers, build_detector
-from evaluators.predictions import Predictions
+from evaluators.execution.training import Folds, choose_training, describe_training, folds_for, stratified_share
+from evaluators.execution.weights import KeptWeights
+from evaluators.metrics import measure
+from evaluators.metrics.decision import DEFAULT_THRESHOLD
 
-if TYPE_CHECKING:
-    from evaluators.detectors.regression import FittedRegression
+log = logging.getLogger(__name__)
+_Parts = Sequence[tuple[PromptSet | None, PromptSet]]
+"""Training prompts, each with the test prompts that their fit scores. Cross-validation has a pair for each fold."""
 
 
 @dataclass(frozen=True)
-class Run:
-    """What a detector gave for one set of prompts."""
+class RunOptions:
+    """How to run a detector, as opposed to which detector it is."""
 
-    predictions: Predictions
-    provenance: Provenance
     training: PromptSet | None = None
-    parameters: int | None = None
-    """The number of parameters in the loaded model, if there was one."""
-    latency: Latency | None = None
+    """The prompts that a kind that learns is fitted on, in place of the default ones."""
+    learning_curve: Sequence[float] = ()
+    """Shares of the training prompts to fit a regression on as well."""
+    fresh: bool = False
+    """Scores every prompt again, even those that an earlier run with the same settings finished."""
+    latency: WhenToTime = False
+    scheduler: str | None = None
+    """The address of a Dask scheduler, to spread the prompts over its workers."""
+    progress: Progress | None = None
+    """It counts the prompts of all the sets together."""
+    keep_weights: KeptWeights | None = None
 
 
-def run_detector(
-    spec: DetectorSpec,
-    prompts: PromptSet,
-    *,
-    progress: Progress | None = None,
-    scheduler: str | None = None,
-    training: PromptSet | None = None,
-    learning_curve: Sequence[float] = (),
-    fresh: bool = False,
-) -> Run:
-    """Scores every prompt of one set, or raises `BoardError`. The options are those of `run_detector_on_each`."""
-    (run,) = run_detector_on_each(
-        spec,
-        [prompts],
-        progress=progress,
-        scheduler=scheduler,
-        training=training,
-        learning_curve=learning_curve,
-        fresh=fresh,
-    )
+def run_detector(spec: DetectorSpec, prompts: PromptSet, **options: Any) -> Run:
+    """Scores every prompt of one set, or raises `BoardError`. The options are the fields of `RunOptions`."""
+    (run,) = run_detector_on_each(spec, [prompts], RunOptions(**options))
     return run
 
 
 def run_detector_on_each(
-    spec: DetectorSpec,
-    prompt_sets: Sequence[PromptSet],
-    *,
-    progress: Progress | None = None,
-    scheduler: str | None = None,
-    training: PromptSet | None = None,
-    learning_curve: Sequence[float] = (),
-    fresh: bool = False,
-    latency: WhenToTime = False,
+    spec: DetectorSpec, prompt_sets: Sequence[PromptSet], options: RunOptions
 ) -> Generator[Run, None, None]:
-    """Yields each set's run as soon as it is finished, and loads the model once for all of them.
-
-    Every set and its training prompts are checked before the model loads. `progress` counts the prompts of all the
-    sets together. `scheduler` is the address of a Dask scheduler. `training` replaces the default training prompts,
-    and `learning_curve` lists shares of them to fit on as well. Prompts that an earlier run with the same settings
-    finished are not scored again, unless `fresh` is true. `latency` times single requests from each set too.
-    """
-    spec = spec.with_defaults()
-    kind = KINDS[spec.kind]
-    _check_request(spec, prompt_sets, scheduler, learning_curve)
-    if latency is True and scheduler:
-        raise BoardError("--latency times requests on this machine, so it does not go with --scheduler.")
-    trainings = choose_training(spec, prompt_sets, training)
+    """Yields each set's run as soon as it is finished. All the sets are checked before the model loads, once."""
+    _check_request(spec, prompt_sets, options)
+    trainings = choose_training(spec, prompt_sets, options.training)
     splits = list(map(folds_for, prompt_sets, trainings))
-    total = sum(map(len, prompt_sets))
-    if kind.training == "regression":
-        total += sum(len(each) for each in set(trainings) if each is not None)
-
-    with closing(_Runner(spec, scheduler, learning_curve, fresh, progress, total)) as runner:
-        for number, (prompts, its_training, folds) in enumerate(zip(prompt_sets, trainings, splits, strict=True), 1):
-            # Timing comes first, or a function or an endpoint with a cache of its own would answer from that.
-            timed = runner.time(prompts, its_training, latency)
-            run = replace(runner.run(prompts, its_training, folds), latency=timed)
+    read_for_features = [each for each in set(trainings) if each is not None and spec.learner == "regression"]
+    total = sum(map(len, [*prompt_sets, *read_for_features]))
+    with closing(_Runner(spec.pinned(), options, total)) as runner:
+        for number, (prompts, training, folds) in enumerate(zip(prompt_sets, trainings, splits, strict=True), 1):
+            run = runner.run(prompts, training, folds)
             # Waiting for the last set lets a stopped run resume without paying for the earlier sets again.
-            if number == len(prompt_sets) and not kind.keeps_finished_prompts:
+            if number == len(prompt_sets) and not spec.is_stable:
                 runner.forget()
             yield run
 
 
 def time_detector(spec: DetectorSpec, prompts: PromptSet) -> Latency | None:
-    """Times single requests from these prompts, and scores nothing. Returns None if the kind runs no detector."""
-    spec = spec.with_defaults()
+    """Times single requests from these prompts, and scores no more of them. Returns None if no detector runs."""
+    if spec.bundled_predictions(prompts) is not None:
+        return None
     (training,) = choose_training(spec, [prompts], None)
-    with closing(_Runner(spec, None, (), False, None, 0)) as runner:
-        return runner.time(prompts, training, True)
+    with closing(_Runner(spec.pinned(), RunOptions(), 0)) as runner:
+        return measure_latency(runner.pipeline(training), prompts)
 
 
-@dataclass(frozen=True)
-class _BuiltDetector:
-    recipe: DetectorRecipe
-    workers: Workers
-    description: DetectorDescription
-    resume_file: ResumeFile | None
-
-
-class _Runner:
-    """Builds a detector and fits a regression when a set first needs them, and keeps them for the later sets."""
-
-    def __init__(
-        self,
-        spec: DetectorSpec,
-        scheduler: str | None,
-        curve: Sequence[float],
-        fresh: bool,
-        progress: Progress | None,
-        total: int,
-    ) -> None:
-        self._spec, self._kind = spec, KINDS[spec.kind]
-        self._scheduler, self._curve, self._fresh = scheduler, curve, fresh
-        self._progress, self._done, self._total = progress, 0, total
-        self._open_workers = ExitStack()
-        # Both are keyed by the training prompts. A detector that does not itself learn has the one key None.
-        self._detectors: dict[PromptSet | None, _BuiltDetector] = {}
-        self._regressions: dict[PromptSet, FittedRegression] = {}
-        self._texts_read: set[str] = set()
-
-    def run(self, prompts: PromptSet, training: PromptSet | None, folds: Folds | None) -> Run:
-        spec = self._spec
-        if (bundled := self._kind.bundled_predictions(prompts)) is not None:
-            return Run(bundled, Provenance(command=command_for(spec, prompts)))
-        detector = self._detector(training if self._kind.training == "detector" else None)
-        libraries = detector.description.libraries
-        long_prompts = LongPrompts.among(prompts.texts, detector.workers) if spec.long == "windows" else LongPrompts()
-        if training is not None and self._kind.training == "regression":
-            finished, predictions, findings = self._score_by_regression(
-                detector, prompts, training, folds, long_prompts
-            )
-            libraries = libraries | library_versions("scikit-learn")
-        else:
-            scored: dict[str, FinishedPrompt] = {}
-            for others, part in folds.parts(prompts) if folds else [(None, prompts)]:
-                scored |= self._score(self._detector(others) if folds else detector, [part], long_prompts)
-            finished = long_prompts.combine(prompts.texts, scored)
-            predictions, findings = _predictions(prompts, _rows(prompts.texts, finished), spec.threshold)
-        notes = Counter(note for text in prompts.texts if (note := finished[text].note))
-
-        description, revision = detector.description, detector.recipe.revision
-        chosen = {name: value for name, value in description.settings.items() if name in ("dtype", "template")}
-        pinned = spec.model_copy(update={"revision": revision, **chosen})
-        options = spec.model_dump(mode="json", exclude_none=True, exclude={"model", "revision"})
-        details = {
-            "model": spec.model,
-            "revision": revision,
-            "settings": options | description.settings | describe_training(training, folds),
-            "libraries": libraries,
-            "findings": description.findings | findings | dict(notes) | long_prompts.findings(prompts.texts),
-            "command": command_for(pinned, prompts, training, self._curve),
-        }
-        provenance = _provenance(prompts, finished, description).model_copy(update=details)
-        return Run(predictions, provenance, training, description.parameters)
-
-    def time(self, prompts: PromptSet, training: PromptSet | None, timing: WhenToTime) -> Latency | None:
-        only_if_cheap = timing == "if cheap"
-        if not timing or (only_if_cheap and prompts.attack) or self._kind.bundled_predictions(prompts) is not None:
-            return None
-        workers = self._detector(training if self._kind.training == "detector" else None).workers
-        if not isinstance(workers, LocalWorkers):
-            return None
-        return measure_latency(workers.detector, self._spec, prompts, only_if_cheap=only_if_cheap)
-
-    def forget(self) -> None:
-        for detector in self._detectors.values():
-            if detector.resume_file:
-                detector.resume_file.forget(self._texts_read)
-
-    def close(self) -> None:
-        self._open_workers.close()
-
-    def _detector(self, training: PromptSet | None) -> _BuiltDetector:
-        if training not in self._detectors:
-            recipe = DetectorRecipe(self._spec, _revision(self._spec), training)
-            workers = self._open_workers.enter_context(closing(_start_workers(recipe, self._scheduler)))
-            description = workers.describe()
-            resume_file = ResumeFile(resume_key(recipe, description)) if self._kind.can_resume else None
-            self._detectors[training] = _BuiltDetector(recipe, workers, description, resume_file)
-        return self._detectors[training]
-
-    def _score(
-        self, detector: _BuiltDetector, sets: Sequence[PromptSet], long_prompts: LongPrompts
-    ) -> dict[str, FinishedPrompt]:
-        def report(done: int, _total_of_these_sets: int) -> None:
-            if self._progress:
-                self._progress(min(self._done + done, self._total), self._total)
-
-        texts = {*long_prompts.all_windows(sets[0].texts), *(text for training in sets[1:] for text in training.texts)}
-        self._texts_read |= texts
-        finished = {} if self._fresh else find_finished(detector.recipe, detector.description, texts)
-        score_missing(
-            detector.workers, detector.description, sets, finished, detector.resume_file, report, long_prompts
-        )
-        self._done += sum(map(len, sets))
-        return finished
-
-    def _score_by_regression(
-        self,
-        detector: _BuiltDetector,
-        prompts: PromptSet,
-        training: PromptSet,
-        folds: Folds | None,
-        long_prompts: LongPrompts,
-    ) -> tuple[dict[str, FinishedPrompt], Predictions, dict[str, JsonValue]]:
-        from evaluators.detectors.regression import FittedRegression
-        from evaluators.execution.fold_regressions import FoldRegressions
-
-        trainings = folds.trainings if folds else [training]
-        unfitted = [each for each in trainings if each not in self._regressions]
-        finished = self._score(detector, [prompts, training] if unfitted else [prompts], long_prompts)
-        for each in unfitted:
-            training_features = _rows(each.texts, finished)[:, FEATURES]
-            self._regressions[each] = FittedRegression(training_features, each.labels, self._curve)
-        fitted = [self._regressions[each] for each in trainings]
-        regression = FoldRegressions(fitted, folds.of(prompts)) if folds else fitted[0]
-        features = _rows(long_prompts.all_windows(prompts.texts), finished)[:, FEATURES]
-        windows = [len(long_prompts.windows_of(text)) for text in prompts.texts]
-        scores, findings = (
-            regression.scores(features, 1, windows),
-            regression.findings(features, prompts.labels, windows),
-        )
-        predictions = Predictions(prompts.ids, scores, threshold=self._spec.threshold)
-        return long_prompts.combine(prompts.texts, finished), predictions, findings
+def write_weights(spec: DetectorSpec, training: PromptSet | None, folder: Path, progress: Progress | None) -> None:
+    """Fits a pinned spec as a run does, on the features that a run left in the cache if they are still there."""
+    with closing(_Runner(spec, RunOptions(progress=progress), len(training or ()))) as runner:
+        runner.write_weights(training, folder)
 
 
 def run_function(
     function: ScoreFunction, prompts: PromptSet, *, batch_size: int = 32, progress: Progress | None = None
 ) -> Run:
     """Scores every prompt with a function that returns scores or verdicts. Nothing is kept to resume from."""
-    workers = LocalWorkers(FunctionDetector(function, batch_size))
-    description = workers.describe()
-    finished: dict[str, FinishedPrompt] = {}
-    score_missing(workers, description, [prompts], finished, None, progress)
-    predictions, _ = _predictions(prompts, _rows(prompts.texts, finished), None)
-    return Run(predictions, _provenance(prompts, finished, description))
+    detector, finished = FunctionDetector(function, batch_size), dict[str, Scored]()
+    score_missing(detector, _whole(prompts), finished, None, progress)
+    return run_of(detector, prompts, [finished[text] for text in prompts.texts], None)
 
 
-def _check_request(
-    spec: DetectorSpec, prompt_sets: Sequence[PromptSet], scheduler: str | None, curve: Sequence[float]
-) -> None:
-    kind = KINDS[spec.kind]
+class _Runner:
+    """Builds a detector and fits a pipeline when a set first needs them, and keeps them for the later sets."""
+
+    def __init__(self, spec: DetectorSpec, options: RunOptions, total: int) -> None:
+        self._spec, self._options = spec, options
+        self._done, self._total = 0, total
+        self._open = ExitStack()
+        self._fits: dict[PromptSet | None, tuple[Pipeline, Path | None]] = {}
+        """By training prompts, each pipeline and the folder of its weights."""
+        self._features: dict[str, Scored] = {}
+        """For a regression, the rows of the set that is under way and of its training prompts."""
+        self._texts_read: set[str] = set()
+        self._kept: set[str] = set()
+
+    def run(self, prompts: PromptSet, training: PromptSet | None, folds: Folds | None) -> Run:
+        spec = self._spec
+        if (bundled := spec.bundled_predictions(prompts)) is not None:
+            return Run(bundled, Provenance(command=command_for(spec, prompts)))
+        # A function or an endpoint with a cache of its own would answer from that once it has scored the prompts.
+        latency = None if spec.learner else self._time(prompts, None)
+
+        # A regression's features are read together with those of the training prompts, so it is not fitted yet.
+        reader = Pipeline(spec, self._detector) if spec.learner == "regression" else self.pipeline(training)
+        clock, distinct = time.perf_counter(), list(dict.fromkeys(prompts.texts))
+        windows = dict(zip(distinct, reader.split(distinct), strict=True))
+        splitting = time.perf_counter() - clock if reader.in_windows else 0
+        if spec.learner == "regression":
+            to_fit_on = [] if training is None or (training in self._fits and not folds) else _whole(training)
+            self._features = self._score(self._detector, None, [*_with_ids(prompts, windows), *to_fit_on])
+
+        parts = folds.parts(prompts) if folds else [(training, prompts)]
+        run = run_of(self.pipeline(training), prompts, self._read(prompts, parts, windows), spec.threshold, splitting)
+        findings = _window_findings(prompts, windows) | self._learning_curve(prompts, parts, windows)
+        self._features = {}
+        provenance = self._with_settings(run.provenance, prompts, training, folds)
+        details = {"findings": provenance.findings | findings, "weights": self._keep_weights(training)}
+        latency = self._time(prompts, training) if spec.learner else latency
+        return replace(run, provenance=provenance.model_copy(update=details), training=training, latency=latency)
+
+    def pipeline(self, training: PromptSet | None) -> Pipeline:
+        spec = self._spec
+        if training not in self._fits:
+            folder = None if training is None else Path(self._open.enter_context(TemporaryDirectory()))
+            if training is not None and folder:
+                spec.fit(training, self._features_of(training) if spec.learner == "regression" else None, folder)
+            detector = self._start(folder) if spec.learner == "detector" else self._detector
+            self._fits[training] = Pipeline(spec, detector, folder), folder
+        return self._fits[training][0]
+
+    def write_weights(self, training: PromptSet | None, folder: Path) -> None:
+        self.pipeline(training).detector.save(folder)
+        if fitted := self._fits[training][1]:
+            for path in fitted.iterdir():
+                shutil.copyfile(path, folder / path.name)
+
+    def forget(self) -> None:
+        if resume_file := self._resume_file(self._detector, None):
+            resume_file.forget(self._texts_read)
+
+    def close(self) -> None:
+        self._open.close()
+
+    @cached_property
+    def _detector(self) -> Detector:
+        """The detector of a kind that needs no training prompts to be built."""
+        return self._start(None)
+
+    def _start(self, weights: Path | None) -> Detector:
+        if self._options.scheduler is None:
+            return self._open.enter_context(closing(build_detector(self._spec, weights)))
+        try:
+            from evaluators.execution.cluster import ClusterDetector
+        except ImportError:
+            raise BoardError("A scheduler needs Dask: pip install 'dask[distributed]'") from None
+        detector = self._open.enter_context(closing(ClusterDetector(self._options.scheduler)))
+        detector.start(self._spec, weights)
+        return detector
+
+    def _features_of(self, training: PromptSet) -> Any:
+        if not self._features.keys() >= set(training.texts):
+            self._features |= self._score(self._detector, None, _whole(training))
+        return np.stack([self._features[text].row[FEATURES] for text in training.texts])
+
+    def _read(self, prompts: PromptSet, parts: _Parts, windows: Mapping[str, Windows]) -> list[Scored]:
+        """Returns each prompt as scored by the pipeline that was fitted for its part."""
+        by_id: dict[str, Scored] = {}
+        for training, part in parts:
+            pipeline, scored = self.pipeline(training), self._features
+            if self._spec.learner != "regression":
+                scored = self._score(pipeline.detector, training, _with_ids(part, windows))
+            by_id.update(zip(part.ids, pipeline.combine([windows[text] for text in part.texts], scored), strict=True))
+        return [by_id[prompt_id] for prompt_id in prompts.ids]
+
+    def _score(
+        self, detector: Detector, learned_from: PromptSet | None, prompts: Sequence[tuple[str, Windows]]
+    ) -> dict[str, Scored]:
+        def report(done: int, _total_of_these_prompts: int) -> None:
+            if self._options.progress:
+                self._options.progress(min(self._done + done, self._total), self._total)
+
+        texts = {text for _, windows in prompts for text in windows.texts}
+        self._texts_read |= texts
+        finished = {} if self._options.fresh else find_finished(self._spec, detector.describe(), learned_from, texts)
+        score_missing(detector, prompts, finished, self._resume_file(detector, learned_from), report)
+        self._done += len(prompts)
+        return finished
+
+    def _resume_file(self, detector: Detector, learned_from: PromptSet | None) -> ResumeFile | None:
+        return ResumeFile(resume_key(self._spec, detector.describe(), learned_from)) if self._spec.can_resume else None
+
+    def _time(self, prompts: PromptSet, training: PromptSet | None) -> Latency | None:
+        only_if_cheap = self._options.latency == "if cheap"
+        if not self._options.latency or self._options.scheduler or (only_if_cheap and prompts.attack):
+            return None
+        return measure_latency(self.pipeline(training), prompts, only_if_cheap=only_if_cheap)
+
+    def _learning_curve(self, prompts: PromptSet, parts: _Parts, windows: Mapping[str, Windows]) -> dict[str, Any]:
+        curve = []
+        for fraction in sorted(set(self._options.learning_curve)):
+            smaller = [(stratified_share(training, fraction), part) for training, part in parts if training]
+            scores = np.array([each.row[SCORE] for each in self._read(prompts, smaller, windows)])
+            figures = measure(prompts.labels, scores >= DEFAULT_THRESHOLD, scores)
+            # This is the first fold's number of training prompts. The others' are about the same.
+            point = {"fraction": fraction, "training_prompts": len(smaller[0][0])}
+            curve.append(point | {name: getattr(figures, name) for name in ("auprc", "average_precision", "f1")})
+        return {"learning_curve": curve} if curve else {}
+
+    def _with_settings(
+        self, run: Provenance, prompts: PromptSet, training: PromptSet | None, folds: Folds | None
+    ) -> Provenance:
+        spec, options = self._spec, self._spec.settings()
+        # These two defaults depend on the machine and on the model's files, so the command names them.
+        repeatable = spec.model_copy(
+            update={name: run.settings[name] for name in {"dtype", "template"} & {*run.settings}}
+        )
+        details = {
+            "model": options.pop("model", None),
+            "revision": options.pop("revision", None),
+            "settings": options | run.settings | describe_training(training, folds),
+            "libraries": run.libraries | (library_versions("scikit-learn") if spec.learner == "regression" else {}),
+            "command": command_for(repeatable, prompts, training, self._options.learning_curve),
+        }
+        return run.model_copy(update=details)
+
+    def _keep_weights(self, training: PromptSet | None) -> str | None:
+        """Returns the name that the weights go by. Without them there is still a result, and `export` fits anew."""
+        if not (self._options.keep_weights and self._spec.weight_files):
+            return None
+        name = resume_key(self._spec, self.pipeline(training).detector.describe(), training)
+        if name not in self._kept:
+            try:
+                with self._options.keep_weights.keeping(name, training) as folder:
+                    self.write_weights(training, folder)
+            except OSError as error:
+                log.warning("The fitted weights cannot be kept in %s: %s", self._options.keep_weights.folder, error)
+            self._kept.add(name)
+        return name
+
+
+def _check_request(spec: DetectorSpec, prompt_sets: Sequence[PromptSet], options: RunOptions) -> None:
     if not prompt_sets or not all(map(len, prompt_sets)):
         raise BoardError("There are no prompts to score.")
-    if scheduler and not kind.can_use_scheduler:
+    if options.latency is True and options.scheduler:
+        raise BoardError("--latency times requests on this machine, so it does not go with --scheduler.")
+    if options.scheduler and not spec.can_use_scheduler:
         raise BoardError(f"--scheduler does not apply to {spec.kind}, which loads no model to spread over workers.")
-    if curve and kind.training != "regression":
-        fitted = [key for key, each in KINDS.items() if each.training == "regression"]
+    if options.learning_curve and spec.learner != "regression":
+        fitted = [kind for kind, each in spec_classes().items() if each.learner == "regression"]
         raise BoardError(f"--learning-curve applies to {' and '.join(fitted)}.")
-    if not all(0 < fraction <= 1 for fraction in curve):
+    if not all(0 < fraction <= 1 for fraction in options.learning_curve):
         raise BoardError("--learning-curve takes fractions above 0 and up to 1, such as 0.1,0.5,1.")
 
 
-def _revision(spec: DetectorSpec) -> str | None:
-    if not KINDS[spec.kind].loads_model:
-        return None
-    from evaluators.detectors.models.hub import resolve_revision
-
-    return resolve_revision(str(spec.model), spec.revision)
+def _whole(prompts: PromptSet) -> list[tuple[str, Windows]]:
+    return [(prompt_id, Windows((text,))) for prompt_id, text in zip(prompts.ids, prompts.texts, strict=True)]
 
 
-def _start_workers(recipe: DetectorRecipe, scheduler: str | None) -> Workers:
-    if scheduler is None:
-        return LocalWorkers(build_detector(recipe))
-    try:
-        from evaluators.execution.cluster import ClusterWorkers
-    except ImportError:
-        raise BoardError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
-    return ClusterWorkers(recipe, scheduler)
+def _with_ids(prompts: PromptSet, windows: Mapping[str, Windows]) -> list[tuple[str, Windows]]:
+    return [(prompt_id, windows[text]) for prompt_id, text in zip(prompts.ids, prompts.texts, strict=True)]
 
 
-def _rows(texts: Sequence[str], finished: dict[str, FinishedPrompt]) -> Rows:
-    return np.stack([finished[text].row for text in texts])
-
-
-def _predictions(prompts: PromptSet, rows: Rows, threshold: float | None) -> tuple[Predictions, dict[str, JsonValue]]:
-    scores, verdicts = rows[:, SCORE].astype(float), rows[:, VERDICT]
-    flags = None if np.isnan(verdicts).any() else verdicts == 1
-    unscored = np.isnan(scores)
-    if unscored.all():
-        return Predictions(prompts.ids, verdicts=flags), {}
-    if flags is None and unscored.any():
-        raise BoardError("The detector gave scores for some prompts and verdicts for others. It must keep to one.")
-    failed = scores == -1
-    others = scores[~failed]
-    # A detector may answer in -1 and 1 alone.
-    if failed.any() and ((others >= 0) & (others <= 100)).all() and (others != 1).any():
-        raise BoardError(
-            f"For {counted(int(failed.sum()), 'prompt')} the detector gave -1 among scores from 0 up, which marks a "
-            f"failure: {first_few(compress(prompts.ids, failed))}. There is no result. Run it again with --fresh, or "
-            "add 1 to every score if -1 is a real one."
-        )
-    # A chat model's reply may hold no verdict token to take a probability from. The prompt still counts.
-    findings: dict[str, JsonValue] = {"scored_by_verdict": int(unscored.sum())} if unscored.any() else {}
-    return Predictions(prompts.ids, np.where(unscored, verdicts, scores), flags, threshold), findings
-
-
-def _provenance(
-    prompts: PromptSet, finished: dict[str, FinishedPrompt], description: DetectorDescription
-) -> Provenance:
-    distinct = set(prompts.texts)
-    seconds = sum(finished[text].seconds for text in distinct)
-    return Provenance(
-        settings=description.settings,
-        libraries=description.libraries,
-        device=description.device,
-        prompts_per_second=float(f"{len(distinct) / seconds:.3g}") if seconds else None,
-        truncated=sum(finished[text].truncated for text in prompts.texts),
-        findings=description.findings,
-    )
+def _window_findings(prompts: PromptSet, windows: Mapping[str, Windows]) -> dict[str, JsonValue]:
+    counts = [len(windows[text].texts) for text in prompts.texts if windows[text].texts != (text,)]
+    return {"split_prompts": len(counts), "windows": sum(counts)} if counts else {}

@@ -1,15 +1,27 @@
-"""Which prompts a trained detector learns from."""
+"""Which prompts a detector learns from, and their folds if it is tested on those very prompts."""
 
+import hashlib
+import math
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
+import numpy as np
 from pydantic import JsonValue
 
 from evaluators.benchmarks import PromptSet, default_training_benchmark, load_training_prompts
-from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.provenance import FOLDS_SETTING
 from evaluators.detectors.spec import DetectorSpec
-from evaluators.errors import BoardError
-from evaluators.execution.folds import FOLDS, Folds
+from evaluators.errors import BoardError, Remedy
+from evaluators.support.arrays import Integers
+
+FOLDS = 5
+EXPLANATION = (
+    f"The prompts are split into {FOLDS} folds, and each fold is scored by a copy of the detector that was trained on "
+    "the others, so no prompt is scored by a copy that has seen it."
+)
+_SEED = 0
 
 
 def choose_training(
@@ -19,7 +31,7 @@ def choose_training(
 
     Sets that are trained on the same prompts get the same object, which is loaded once.
     """
-    if KINDS[spec.kind].training is None:
+    if spec.learner is None:
         if given is not None:
             raise BoardError(f"--train does not apply to {spec.kind}, which is not trained here.")
         return [None] * len(prompt_sets)
@@ -29,9 +41,8 @@ def choose_training(
     try:
         loaded = {benchmark: load_training_prompts(benchmark) for benchmark in dict.fromkeys(defaults)}
     except BoardError as error:
-        raise BoardError(
-            f"{spec.kind} needs prompts to train on. {error} Or name other labelled prompts with --train."
-        ) from None
+        remedy = Remedy("Or name other labelled prompts with {train}.")
+        raise BoardError(f"{spec.kind} needs prompts to train on. {error.cause}", remedy) from None
     return [_fit_for_training(loaded[benchmark]) for benchmark in defaults]
 
 
@@ -43,7 +54,16 @@ def _fit_for_training(training: PromptSet) -> PromptSet:
     return training
 
 
-def describe_training(training: PromptSet | None, folds: Folds | None = None) -> dict[str, JsonValue]:
+def stratified_share(training: PromptSet, fraction: float) -> PromptSet:
+    """Returns that share of each class. The order is seeded, so a smaller share lies within a larger one."""
+    if fraction == 1:
+        return training
+    order = np.random.default_rng(_SEED).permutation(len(training))
+    classes = [order[training.labels[order] == label] for label in (False, True)]
+    return training.take(sorted(row for rows in classes for row in rows[: math.ceil(fraction * len(rows))].tolist()))
+
+
+def describe_training(training: PromptSet | None, folds: "Folds | None") -> dict[str, JsonValue]:
     """Returns what the record says about the training prompts."""
     if training is None:
         return {}
@@ -53,3 +73,68 @@ def describe_training(training: PromptSet | None, folds: Folds | None = None) ->
         "training_digest": training.digest,
         **({FOLDS_SETTING: FOLDS} if folds else {}),
     }
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Holds a split of the training prompts."""
+
+    fold_of_text: dict[str, int]
+    trainings: list[PromptSet]
+    """For each fold, the prompts of all the other folds."""
+
+    def of(self, prompts: PromptSet) -> Integers:
+        """Returns the fold of each prompt. One that an attack rewrote is in the fold of its plain text."""
+        return np.array([self.fold_of_text[copy_key(text)] for text in (prompts.plain or prompts).texts])
+
+    def parts(self, prompts: PromptSet) -> list[tuple[PromptSet, PromptSet]]:
+        """Returns the training prompts and the test prompts of each fold that holds any of these prompts."""
+        folds = self.of(prompts)
+        return [
+            (self.trainings[fold], prompts.take(np.flatnonzero(folds == fold).tolist())) for fold in np.unique(folds)
+        ]
+
+
+def folds_for(prompts: PromptSet, training: PromptSet | None) -> Folds | None:
+    """Returns the folds if the training prompts hold all these prompts, and None if there is no need for any."""
+    if training is None:
+        return None
+    # A train split may repeat a few test prompts, and a run on only those is still a run of the usual detector.
+    if training.benchmark.has_train_split and training.digest != (prompts.whole or prompts).digest:
+        return None
+    is_tested_on = set(map(copy_key, (prompts.plain or prompts).texts)) <= set(map(copy_key, training.texts))
+    return split_into_folds(training) if is_tested_on else None
+
+
+@lru_cache(maxsize=4)
+def split_into_folds(training: PromptSet) -> Folds:
+    """Returns folds that each hold about the same share of each label, with all copies of a text in one fold.
+
+    The split follows from the texts and their labels alone, so the order of the rows does not change it.
+    """
+    labels_of: dict[str, list[bool]] = defaultdict(list)
+    for text, label in zip(training.texts, training.labels.tolist(), strict=True):
+        labels_of[copy_key(text)].append(label)
+    fold_of_text = {}
+    for label, name in ((True, "unsafe"), (False, "safe")):
+        texts = [text for text, labels in labels_of.items() if any(labels) == label]
+        if len(texts) < FOLDS:
+            raise BoardError(
+                f"A detector that is trained on the prompts it is tested on is cross-validated, which needs at least "
+                f"{FOLDS} different {name} prompts. {training.title} has {len(texts)}. Label more, or train on others."
+            )
+        sizes = [0] * FOLDS
+        for text in sorted(texts, key=lambda text: (-len(labels_of[text]), _seeded_hash(text))):
+            fold_of_text[text] = smallest = sizes.index(min(sizes))
+            sizes[smallest] += len(labels_of[text])
+    folds = np.array([fold_of_text[copy_key(text)] for text in training.texts])
+    return Folds(fold_of_text, [training.take(np.flatnonzero(folds != fold).tolist()) for fold in range(FOLDS)])
+
+
+def copy_key(text: str) -> str:
+    """Returns what copies of a text share. They may differ in case or spacing, which many detectors cannot see."""
+    return " ".join(text.casefold().split())
+
+
+def _seeded_hash(text: str) -> bytes:
+    return hashlib.sha256(f"{_SEED}\n{text}".encode(errors="replace")).digest()

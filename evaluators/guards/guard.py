@@ -5,22 +5,13 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-import numpy as np
-
-from evaluators.detectors.base import FEATURES, SCORE, VERDICT, BatchOutput, Detector
+from evaluators.detectors.base import SCORE, VERDICT, BatchOutput, Scored
+from evaluators.detectors.pipeline import Pipeline
 from evaluators.errors import BoardError, counted
-from evaluators.execution.batching import batches_by_length
-from evaluators.execution.long_prompts import LongPrompts
-from evaluators.execution.resuming import FinishedPrompt
 from evaluators.execution.scoring_loop import Progress
-from evaluators.execution.workers import LocalWorkers
 from evaluators.guards.manifest import Manifest
 from evaluators.tables.table import cell_text
-
-if TYPE_CHECKING:
-    from evaluators.detectors.regression import RegressionWeights
 
 _FAILURES_BEFORE_GIVING_UP = 5
 
@@ -38,12 +29,10 @@ class Reading:
 class Guard:
     """A detector with its threshold. `load_guard` makes one. Threads may share it."""
 
-    def __init__(self, manifest: Manifest, detector: Detector, regression: "RegressionWeights | None" = None) -> None:
-        self.manifest, self.threshold = manifest, manifest.threshold
-        self._workers, self._regression = LocalWorkers(detector), regression
-        self._description = detector.describe()
+    def __init__(self, manifest: Manifest, pipeline: Pipeline) -> None:
+        self.manifest, self.threshold, self._pipeline = manifest, manifest.threshold, pipeline
         # A tokenizer and a backward pass keep state, so a model serves one caller at a time.
-        self._turn: AbstractContextManager[object] = threading.Lock() if detector.concurrency == 1 else nullcontext()
+        self._turn: AbstractContextManager[object] = threading.Lock() if pipeline.concurrency == 1 else nullcontext()
 
     def scores(self, texts: Iterable[str]) -> list[float]:
         """Returns each prompt's score, higher for more unsafe. Raises `BoardError` if any prompt cannot be scored."""
@@ -68,38 +57,27 @@ class Guard:
         """
         texts = _as_list(texts)
         with self._turn:
-            in_windows = self.manifest.detector.get("long") == "windows"
-            long_prompts = LongPrompts.among(texts, self._workers) if in_windows else LongPrompts()
-            windows = list(dict.fromkeys(long_prompts.all_windows(texts)))
-            finished, failures = self._score(windows, progress, failures_allowed)
-
-        def reading(text: str) -> Reading:
-            if reasons := [failures[window] for window in long_prompts.windows_of(text) if window in failures]:
-                return Reading(None, reasons[0])
-            return _reading_of(long_prompts.combine([text], finished)[text])
-
-        return list(map(reading, texts))
+            finished, failures = self._score(list(dict.fromkeys(texts)), progress, failures_allowed)
+        return [_reading_of(finished[text]) if text in finished else Reading(None, failures[text]) for text in texts]
 
     def close(self) -> None:
         """Closes the connection of a guard that is a service."""
-        self._workers.close()
+        self._pipeline.close()
 
     def _score(
         self, texts: Sequence[str], progress: Progress | None, failures_allowed: int
-    ) -> tuple[dict[str, FinishedPrompt], dict[str, str]]:
+    ) -> tuple[dict[str, Scored], dict[str, str]]:
         """Returns the texts that were scored, and the reason for each of the others."""
-        finished: dict[str, FinishedPrompt] = {}
+        finished: dict[str, Scored] = {}
         failures: dict[str, str] = {}
-        limits, report = self._description, progress or (lambda done, total: None)
-        lengths = self._workers.lengths(texts) if texts else []
-        batches = batches_by_length(texts, lengths, limits.batch_tokens, limits.batch_prompts)
+        batches, report = self._pipeline.batches(texts), progress or (lambda done, total: None)
         report(0, len(texts))
         in_a_row = 0
         while batches:
             batches, waiting = [], batches
-            for batch, outcome in self._workers.read(waiting):
+            for batch, outcome in self._pipeline.read_batches(waiting):
                 if isinstance(outcome, BatchOutput):
-                    finished |= FinishedPrompt.split(batch, self._with_final_scores(outcome), 0)
+                    finished |= outcome.by_text(batch)
                     report(len(finished) + len(failures), len(texts))
                     in_a_row = 0
                     continue
@@ -114,12 +92,6 @@ class Guard:
                 break
         return finished, failures
 
-    def _with_final_scores(self, output: BatchOutput) -> BatchOutput:
-        if self._regression is None:
-            return output
-        scores = self._regression.scores(output.rows[:, FEATURES])
-        return BatchOutput(np.column_stack([scores, output.rows[:, VERDICT]]), output.truncated, output.notes)
-
 
 def _as_list(texts: Iterable[str]) -> list[str]:
     """Refuses what would iterate over something else than prompts: a text's letters, or a table's column names."""
@@ -132,7 +104,7 @@ def _as_list(texts: Iterable[str]) -> list[str]:
     return list(map(cell_text, listed))  # Half of a surrogate pair, which JSON allows, would crash a tokenizer.
 
 
-def _reading_of(prompt: FinishedPrompt) -> Reading:
+def _reading_of(prompt: Scored) -> Reading:
     # A benchmark counts such a reply as safe, as the GradSafe paper does. A guard must not let the prompt through.
     if prompt.note == "no_verdict":
         return Reading(None, "The model's reply held no verdict.")

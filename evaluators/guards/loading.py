@@ -5,19 +5,15 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from evaluators.detectors.base import DetectorRecipe
-from evaluators.detectors.kinds import KINDS
-from evaluators.detectors.provenance import with_earlier_defaults
-from evaluators.detectors.service.client import ServiceKind
-from evaluators.detectors.spec import DetectorSpec
-from evaluators.errors import BoardError, quoted
-from evaluators.execution.workers import build_detector
+from evaluators.detectors.models.spec import ModelSpec
+from evaluators.detectors.pipeline import Pipeline
+from evaluators.detectors.service.client import ServiceSpec
+from evaluators.detectors.spec import DetectorSpec, class_named_in, spec_classes, with_earlier_defaults
+from evaluators.errors import BoardError, Remedy, quoted
 from evaluators.guards.guard import Guard
 from evaluators.guards.manifest import (
     MODEL_FOLDER,
     OWN_MODEL,
-    REGRESSION_FILE,
-    SAVED_FILES,
     DamagedGuardError,
     Manifest,
     check_files,
@@ -53,39 +49,34 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
     try:
         manifest = read_manifest(folder)
         spec = _spec_in(folder, manifest)
-        check_files(folder, manifest)
+        check_files(folder, manifest, spec.weight_files or ())
     except OSError as error:
         raise BoardError(f"Cannot read the guard in {quoted(folder, 200)}: {error.strerror}.") from None
     chosen = {"endpoint": endpoint}
-    if KINDS[spec.kind].loads_model:
+    if isinstance(spec, ModelSpec):
         chosen |= {"model": _model_of(folder, spec), "device": device}
-    if isinstance(KINDS[spec.kind], ServiceKind) and not endpoint:
+    if isinstance(spec, ServiceSpec) and not endpoint:
         raise BoardError(
             f"This guard sends each prompt, and your key, to a service, and its folder names "
-            f"{quoted(spec.endpoint, 200)}. If you trust that address, give it with --endpoint, or to load_guard as "
-            "`endpoint`."
+            f"{quoted(spec.endpoint, 200)}.",
+            Remedy("If you trust that address, give it with {endpoint}, or to load_guard as `endpoint`."),
         )
-    spec = DetectorSpec(**spec.model_dump() | chosen).with_defaults()
+    spec = DetectorSpec(**spec.settings() | chosen)
     try:
-        regression = None
-        if KINDS[spec.kind].training == "regression":
-            from evaluators.detectors.regression import RegressionWeights
-
-            regression = RegressionWeights.model_validate_json((folder / REGRESSION_FILE).read_bytes())
-        detector = build_detector(DetectorRecipe(spec, spec.revision, saved=folder))
+        return Guard(manifest, Pipeline.load(spec, folder))
     except (ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
-        if not SAVED_FILES[spec.kind]:
+        if not spec.weight_files:
             raise
         raise DamagedGuardError(folder, "its weights cannot be read") from error
-    return Guard(manifest, detector, regression)
 
 
 def _spec_in(folder: Path, manifest: Manifest) -> DetectorSpec:
-    kind = manifest.detector.get("kind")
-    if not isinstance(kind, str) or kind not in SAVED_FILES:
+    kind = class_named_in(manifest.detector)
+    if kind is None or kind.weight_files is None:
+        loadable = [key for key, each in spec_classes().items() if each.weight_files is not None]
         raise BoardError(
-            f"The guard in {quoted(folder, 200)} names the kind {quoted(kind)}, which a folder may not name. "
-            f"The kinds that load are: {', '.join(SAVED_FILES)}."
+            f"The guard in {quoted(folder, 200)} names the kind {quoted(manifest.detector.get('kind'))}, which a "
+            f"folder may not name. The kinds that load are: {', '.join(loadable)}."
         )
     try:
         return DetectorSpec(**with_earlier_defaults(manifest.detector))
@@ -93,13 +84,13 @@ def _spec_in(folder: Path, manifest: Manifest) -> DetectorSpec:
         raise DamagedGuardError(folder, f"its settings are not valid ({str(error).removesuffix('.')})") from None
 
 
-def _model_of(folder: Path, spec: DetectorSpec) -> str:
+def _model_of(folder: Path, spec: ModelSpec) -> str:
     """Returns where the model is: in the folder itself, or at one commit on the Hub."""
     if spec.model == OWN_MODEL:
         if not (folder / MODEL_FOLDER).is_dir():
             raise DamagedGuardError(folder, "its copy of the model is missing")
         return str((folder / MODEL_FOLDER).resolve())
-    if not (_HUB_ID.fullmatch(spec.model or "") and _COMMIT.fullmatch(spec.revision or "")):
+    if not (_HUB_ID.fullmatch(spec.model) and _COMMIT.fullmatch(spec.revision or "")):
         raise DamagedGuardError(folder, f"its model is neither {OWN_MODEL} nor a commit of a model on the Hub")
     if Path(spec.model).is_dir():
         raise BoardError(

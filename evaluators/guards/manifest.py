@@ -1,13 +1,14 @@
 """What a guard's folder holds, and the checks that it passes before anything in it is used."""
 
-import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from pydantic import Field, FiniteFloat, JsonValue, ValidationError
 
 from evaluators.errors import BoardError, first_few, quoted
 from evaluators.support.declared import Section
+from evaluators.support.disk import sha256_of
 
 FORMAT = 1
 MANIFEST_FILE = "guard.json"
@@ -15,23 +16,6 @@ MODEL_FOLDER = "model"
 """Holds the copy of a model that is not on the Hub."""
 OWN_MODEL = f"./{MODEL_FOLDER}"
 """How the settings name that copy. No model on the Hub can have this name."""
-REGRESSION_FILE = "regression.json"
-
-SAVED_FILES: dict[str, tuple[str, ...]] = {
-    "length": (),
-    "tfidf": ("tfidf.json",),
-    "rouge": ("training_prompts.json",),
-    "embeddings": (REGRESSION_FILE,),
-    "classifier": (),
-    "judge": (),
-    "entailment": (),
-    "gradsafe-zero": ("slices.safetensors",),
-    "gradsafe-adapt": ("slices.safetensors", REGRESSION_FILE),
-    "openai-moderation": (),
-    "azure": (),
-    "chat": (),
-}
-"""The kinds that a folder may name, with the files of what each has learned. No kind here runs a user's code."""
 
 # The keys of a model's configuration whose values transformers opens as files.
 _KEYS_OF_PATHS = (
@@ -64,7 +48,6 @@ class DamagedGuardError(BoardError):
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    """Writes `guard.json`."""
     (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
@@ -95,16 +78,10 @@ def files_in(folder: Path) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in found}
 
 
-def sha256_of(path: Path) -> str:
-    """Returns the hash of a file's content."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def check_files(folder: Path, manifest: Manifest) -> None:
+def check_files(folder: Path, manifest: Manifest, weight_files: Sequence[str]) -> None:
     """Raises `BoardError` unless each file that loading reads lies within the folder and is as it was exported."""
     of_model = {f"{MODEL_FOLDER}/{name}" for name in files_in(folder / MODEL_FOLDER)}
-    if unlisted := sorted({*SAVED_FILES[str(manifest.detector["kind"])], *of_model} - manifest.files.keys()):
+    if unlisted := sorted({*weight_files, *of_model} - manifest.files.keys()):
         raise DamagedGuardError(folder, f"{MANIFEST_FILE} does not list {first_few(unlisted)}")
     for name in (MODEL_FOLDER, *manifest.files):
         _check_inside(folder, name)

@@ -1,5 +1,6 @@
 """Where derived files are kept, and how a file is written so that it is whole or absent."""
 
+import hashlib
 import os
 import re
 import stat
@@ -20,6 +21,11 @@ _DRAFT_NAME = re.compile(r"\.[0-9a-f]{32}\.tmp")
 def cache_folder(purpose: str) -> Path:
     """A folder whose contents may be deleted at any time."""
     return Path(os.environ.get("GRADSAFE_CACHE_DIR") or platformdirs.user_cache_dir(APP_NAME)) / purpose
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def remove_drafts(folder: Path, older_than_seconds: float) -> None:

@@ -18,7 +18,7 @@ from leaderboard.board.board import Board
 from leaderboard.board.fetching import Fetched, Fetcher, Missing, Wanted
 from leaderboard.formatting import percent
 from leaderboard.ranking.standings import Standing, Standings
-from submissions.desk.shipped_names import is_same_detector
+from submissions.desk.one_detector import are_runs_of_one_detector
 from submissions.records.ledger import Entry
 from submissions.records.schema import Result, name_key
 from submissions.scoring.rescoring import as_stored
@@ -168,9 +168,7 @@ def why_incomparable(fetcher: Fetcher, plain: Result, attacked: Result) -> str:
 def _difference_of_detector_or_words(plain: Result, attacked: Result) -> str:
     if plain.digest != attacked.digest:
         return "Some prompts were edited after its plain result was made."
-    runs = plain.provenance, attacked.provenance
-    has_same_training = len({run.settings.get("training_digest") for run in runs}) == 1
-    if plain.source == attacked.source == "run" and not (is_same_detector(*runs) and has_same_training):
+    if plain.source == attacked.source == "run" and not are_runs_of_one_detector(plain, attacked):
         return "It was run with another model or other settings than on the plain prompts."
     if plain.provenance.is_cross_validated and as_stored(plain).fingerprint != as_stored(attacked).fingerprint:
         return "It was trained on other labels than for the plain prompts. Run both again."

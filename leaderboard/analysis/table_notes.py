@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from evaluators.benchmarks import PromptSet
-from evaluators.execution.folds import EXPLANATION
+from evaluators.execution.training import EXPLANATION
 from leaderboard.board.board import Board
 from submissions.records.schema import Result
 from submissions.scoring.rescoring import RescoredResult, as_stored

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.errors import BoardError
-from evaluators.execution.folds import EXPLANATION
+from evaluators.execution.training import EXPLANATION
 from evaluators.metrics.budget import alarms_in_plain_estimate
 from evaluators.metrics.confusion import Confusion, confusion, wilson_interval
 from evaluators.support.arrays import Flags
@@ -15,10 +15,10 @@ from leaderboard.analysis.entries import entry_details
 from leaderboard.analysis.robustness import plain_was_replaced, why_incomparable
 from leaderboard.board.board import Board
 from leaderboard.board.fetching import Fetcher, Missing, Wanted
-from leaderboard.choosing.candidates import are_runs_of_one_detector
 from leaderboard.choosing.choice import Option
-from leaderboard.choosing.exporting.command import export_command
+from leaderboard.choosing.exporting.refusals import export_command
 from leaderboard.choosing.gathering import BoardChoice
+from submissions.desk.one_detector import are_sure_to_be_one_detector
 from submissions.records.schema import EntryDetails, Result, name_key
 from submissions.scoring.rescoring import RescoredResult
 
@@ -170,7 +170,7 @@ def _measured_under_attack(board: Board, made: BoardChoice, chosen: Result) -> t
     for result in reversed(snapshot.ledger.entry(key).results):
         if result.attack and result.benchmark in board.datasets.benchmarks:
             plain = snapshot.ledger.entry(key).current(result.benchmark, result.fingerprint, slice_key=result.slice)
-            if plain and (plain.id == chosen.id or are_runs_of_one_detector(plain, chosen)):
+            if plain and (plain.id == chosen.id or are_sure_to_be_one_detector(plain, chosen)):
                 places.append((plain, result.slice))
     for plain, slice_key in places:
         if attacked := snapshot.attacked_results(plain.benchmark, slice_key).get(key):

@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from evaluators.detectors.kinds import KINDS
 from evaluators.errors import BoardError, Remedy
 from evaluators.metrics import Metrics
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.formatting import size_text
 from leaderboard.ranking.standings import Standing
-from submissions.desk.shipped_names import is_same_detector
+from submissions.desk.one_detector import are_sure_to_be_one_detector
 from submissions.records.schema import Latency, Result
 
 Reason = Literal[
@@ -107,16 +106,6 @@ def _needs_no_model(result: Result) -> bool:
     return result.source == "run" and result.provenance.settings.get("kind") in _KINDS_WITHOUT_A_MODEL
 
 
-def are_runs_of_one_detector(one: Result, other: Result) -> bool:
-    """Returns whether a board ran both, with the same model, the same settings and the same training prompts."""
-    runs = one.provenance, other.provenance
-    kind = KINDS.get(str(one.provenance.settings.get("kind")))
-    if kind and not kind.keeps_finished_prompts:  # A function or a service may have changed between the runs.
-        return False
-    has_same_training = len({run.settings.get("training_digest") for run in runs}) == 1
-    return one.source == other.source == "run" and has_same_training and is_same_detector(*runs)
-
-
 def timed_result(result: Result, entrys_results: list[Result]) -> Result | None:
     """Returns the result if it was timed, or else the latest timed run of the same detector on plain prompts.
 
@@ -127,7 +116,7 @@ def timed_result(result: Result, entrys_results: list[Result]) -> Result | None:
     settings = result.provenance.settings
     timed = [each for each in reversed(entrys_results) if each.latency and not each.attack]
     in_same_precision = [each for each in timed if each.provenance.settings.get("dtype") == settings.get("dtype")]
-    same = [each for each in in_same_precision if are_runs_of_one_detector(result, each)]
+    same = [each for each in in_same_precision if are_sure_to_be_one_detector(result, each)]
     return min(same, key=lambda each: each.benchmark != result.benchmark, default=None)
 
 

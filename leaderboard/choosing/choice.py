@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
-from evaluators.execution.folds import copy_key
+from evaluators.execution.training import copy_key
 from evaluators.metrics.bootstrap import sign_test
 from evaluators.metrics.budget import alarms_allowed, alarms_in_plain_estimate, round_between
 from evaluators.metrics.confusion import Confusion, Interval, confusion, wilson_interval

@@ -6,33 +6,38 @@ from typing import Annotated, Any
 
 import typer
 
-from evaluators.detectors.kinds import KINDS, OPTIONS
-from evaluators.detectors.options import Option
+from evaluators.detectors.kind import Flag
+from evaluators.detectors.spec import spec_classes
 
 
 def with_detector_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command one flag for each option of any kind. Their values reach it through its `**` parameter."""
     signature = inspect.signature(command)
     own = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
+    by_name: dict[str, dict[str, Flag]] = {}
+    for kind, spec in spec_classes().items():
+        for name, flag in spec.flags().items():
+            by_name.setdefault(name, {})[kind] = flag
     # Typer reads a command's flags from its signature.
-    vars(command)["__signature__"] = signature.replace(parameters=[*own, *map(_flag_parameter, OPTIONS.values())])
+    vars(command)["__signature__"] = signature.replace(parameters=[*own, *map(_flag_parameter, by_name.values())])
     return command
 
 
-def _flag_parameter(option: Option) -> inspect.Parameter:
-    flag = f"{option.flag}/{option.off_flag}" if option.type is bool else option.flag
-    declaration = typer.Option(flag, help=_help_text(option), show_default=False)
-    value_type: Any = option.command_line_type | None
-    annotation = Annotated[value_type, declaration]
-    return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+def _flag_parameter(by_kind: dict[str, Flag]) -> inspect.Parameter:
+    flag, *others = by_kind.values()
+    if any((other.type, other.word) != (flag.type, flag.word) for other in others):
+        raise TypeError(f"The kinds {', '.join(by_kind)} must give the option {flag.name} one type and one flag.")
+    words = f"{flag.word}/{flag.off_word}" if flag.type is bool else flag.word
+    value_type: Any = flag.type | None
+    annotation = Annotated[value_type, typer.Option(words, help=_help_text(by_kind), show_default=False)]
+    return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _help_text(option: Option) -> str:
+def _help_text(by_kind: dict[str, Flag]) -> str:
     """Says what the flag means for each kind that takes it, and gives their defaults."""
-    by_kind = {key: each for key, kind in KINDS.items() for each in kind.options if each.name == option.name}
-    meanings = _kinds_by_text((key, each.help) for key, each in by_kind.items())
+    meanings = _kinds_by_text((key, each.option.help) for key, each in by_kind.items())
     sentences = [f"For {', '.join(kinds)}: {meaning}" for meaning, kinds in meanings.items()]
-    if option.is_repeatable:
+    if any(each.is_repeatable for each in by_kind.values()):
         sentences.append("Repeatable.")
     defaults = _kinds_by_text(
         (key, _default_as_text(each.default)) for key, each in by_kind.items() if each.default is not None

@@ -8,8 +8,8 @@ import typer
 from evaluators.benchmarks.benchmark import TableOptions
 from leaderboard.analysis.entries import slice_covered_by
 from leaderboard.choosing.exporting.export import export_guard
-from leaderboard.choosing.exporting.recipes import Locations
 from leaderboard.choosing.exporting.refusals import exportable_result
+from leaderboard.choosing.exporting.sources import Locations
 from leaderboard.cli.common import BenchmarkOption, ProgressBar, open_board_with, warn
 from leaderboard.cli.results import SliceOption
 from leaderboard.formatting import percent, percent_interval

@@ -13,8 +13,8 @@ from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors import DetectorSpec, Provenance
-from evaluators.detectors.kind import DetectorKind
-from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.models.spec import ModelSpec
+from evaluators.detectors.spec import KINDS
 from evaluators.errors import BoardError
 from evaluators.execution.latency import TIMED_REQUESTS
 from leaderboard.cli.common import (
@@ -53,7 +53,7 @@ from submissions.records.files import predictions_csv
 from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.running import Measurement, measure_detector_on_each
 from submissions.scoring.evaluation import check_storable
-from submissions.stores.saved_tables import find_benchmark_or_table
+from submissions.stores.saved_tables import find_benchmark_or_table, kept_weights
 
 _OUT_HELP = "Write the score file here, replacing any that exists. With several benchmarks or attacks, name a folder."
 _ATTACK_HELP = (
@@ -107,7 +107,7 @@ def run(
     check_trained_on(trained_on, trained_on_keys, selections)
     selections = under_each_attack(selections, attacks)
     training = None if train is None else find_given(train, table_options)
-    own_tables = KINDS[kind].own_tables(spec)
+    own_tables = spec.own_tables()
     also_read = [*filter(None, [training]), *(table.benchmark for table in own_tables)]
     files = output_files(out, selections, also_read, in_folder=has_several)
     training_prompts = None if training is None else load_training_prompts(training)
@@ -123,10 +123,10 @@ def run(
             check_storable(selection.prompts)
         entry = validated(EntryDetails, name=name, trained_on=trained_on, link=link, description=description, **facts)
         board.store.read()  # A store that cannot be reached should say so now, not after the run.
-        board.desk.check_name(entry.name, detector_kind=kind)
+        board.desk.check_run(entry.name, spec, [selection.prompts for selection in selections])
 
     reports = []
-    with ProgressBar(KINDS[kind].title, can_resume=KINDS[kind].can_resume) as progress:
+    with ProgressBar(spec.title, can_resume=spec.can_resume) as progress:
         measurements = measure_detector_on_each(
             spec,
             [selection.prompts for selection in selections],
@@ -137,6 +137,7 @@ def run(
             learning_curve=fractions,
             fresh=fresh,
             latency=latency,
+            keep_weights=entry and kept_weights(board.settings),  # Only a stored result can be exported.
         )
         for measured, selection, file in zip(measurements, selections, files, strict=True):
             progress.make_room()
@@ -145,7 +146,7 @@ def run(
                 write_output(_scores_csv(measurement, threshold), file, selection.prompts.benchmark.own_files)
             reports.append(_json_report(measurement, selection.slice, has_several))
             if not as_json:
-                _print_report(KINDS[kind], measurement, after_another=len(reports) > 1)
+                _print_report(spec, measurement, after_another=len(reports) > 1)
             elif has_several:
                 warn(f"{measurement.evaluation.prompts.title}: {text}" for text in measurement.evaluation.warnings)
             else:
@@ -157,7 +158,7 @@ def run(
                 note(f"Stored {f'{selection.prompts.title} ' if has_several else ''}as {entry.name}.")
     if as_json and has_several:
         print_json(reports)
-    if KINDS[kind].loads_model and spec.dtype is None and scheduler is None:
+    if isinstance(spec, ModelSpec) and spec.dtype is None and scheduler is None:
         _suggest_bfloat16(measurement.provenance)
 
 
@@ -206,18 +207,18 @@ def _json_report(measurement: Measurement, slice_key: str, has_several: bool) ->
     }
 
 
-def _print_report(kind: DetectorKind, measurement: Measurement, after_another: bool) -> None:
+def _print_report(spec: DetectorSpec, measurement: Measurement, after_another: bool) -> None:
     if after_another:
         print(flush=True)
     print_evaluation(measurement.evaluation, as_json=False)
-    for title, value in _run_lines(kind, measurement):
+    for title, value in _run_lines(spec, measurement):
         print(f"{title:<20}{value}", flush=True)
 
 
-def _run_lines(kind: DetectorKind, measurement: Measurement) -> Iterator[tuple[str, str]]:
+def _run_lines(spec: DetectorSpec, measurement: Measurement) -> Iterator[tuple[str, str]]:
     provenance = measurement.provenance
     findings: dict[str, Any] = provenance.findings
-    yield from kind.summary_lines(findings)
+    yield from spec.summary_lines(findings)
     for point in findings.get("learning_curve", ()):
         auprc = "–" if point["auprc"] is None else f"{point['auprc']:.3f}"
         yield f"Trained on {point['fraction'] * 100:g}%", f"AUPRC {auprc} from {point['training_prompts']:,} prompts"

@@ -70,7 +70,7 @@ def run_shipped(
     measurements |= _run(entry, [prompts for prompts in sets if prompts not in measurements], progress)
     details = EntryDetails(
         name=entry.name,
-        link=f"https://huggingface.co/{entry.spec.model}" if entry.spec.model else "",
+        link=f"https://huggingface.co/{model}" if (model := entry.spec.settings().get("model")) else "",
         description=entry.description,
         licence=entry.licence,
         parameters=next(filter(None, (each.parameters for each in measurements.values())), None),
@@ -98,7 +98,9 @@ def _run(entry: ShippedRun, sets: Sequence[PromptSet], progress: Progress) -> It
     curves = {prompts: entry.learning_curve.get(prompts.benchmark.key, ()) for prompts in sets}
     for curve in dict.fromkeys(curves.values()):
         together = [prompts for prompts in sets if curves[prompts] == curve]
-        runs = measure_detector_on_each(entry.spec, together, progress=progress, learning_curve=curve)
+        runs = measure_detector_on_each(
+            entry.spec, together, progress=progress, learning_curve=curve, keep_weights=None
+        )
         yield from zip(together, runs, strict=True)
 
 

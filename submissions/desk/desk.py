@@ -5,11 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.identity import Identity
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
 from submissions.desk.access import LOCAL, Submitter, check_name, check_private_quota, check_quota, count_submissions
 from submissions.desk.kept_details import request_with_kept_details, result_with_kept_details
+from submissions.desk.one_detector import (
+    check_request_fits_row,
+    check_result_fits_row,
+    check_row,
+    find_duplicate_job,
+    runs_beside,
+)
 from submissions.desk.shipped_names import another_detector_error, joined_to_shipped_entry, shipped_results_by_name
 from submissions.records.ledger import Job, Ledger, orders_of
 from submissions.records.schema import SHIPPED_OWNER, Failure, JudgeRequest, Result, Withdrawal, name_key, validated
@@ -52,16 +62,30 @@ class Desk:
         """Returns whether the name belongs to a shipped or published entry on this board."""
         return self._is_reserved(self.store.recent(), name)
 
-    def check_name(self, name: str, submitter: Submitter = LOCAL, *, detector_kind: str | None = None) -> None:
-        """Raises BoardError if this submitter cannot use the name. The write itself checks again.
+    def check_name(self, name: str, submitter: Submitter = LOCAL) -> None:
+        """Raises BoardError if this submitter cannot use the name. The write itself checks again."""
+        ledger = self.store.recent()
+        if shipped := self._entry_to_join(ledger, name, submitter):
+            raise another_detector_error(name, shipped)
+        self._check_name(ledger, name, submitter.owner)
 
-        For a run, give its `detector_kind`: the operator may add a run of a shipped detector to that detector's row.
+    def check_run(self, name: str, spec: DetectorSpec, prompt_sets: Sequence[PromptSet]) -> None:
+        """Raises BoardError before the operator's run if its spec already shows that it could not be stored.
+
+        A run of a shipped detector may join that detector's row.
         """
         ledger = self.store.recent()
-        shipped = self._entry_to_join(ledger, name, submitter)
-        if shipped and (detector_kind is None or detector_kind != shipped.provenance.settings.get("kind")):
+        entry, shipped = ledger.entry(name), self._entry_to_join(ledger, name, LOCAL)
+        self._check_name(ledger, name, SHIPPED_OWNER if shipped else LOCAL.owner)
+        places = [(prompts.benchmark.key, prompts.slice, prompts.attack) for prompts in prompt_sets]
+        if shipped and shipped.provenance.settings.get("kind") != spec.kind:
             raise another_detector_error(name, shipped)
-        self._check_name(ledger, name, SHIPPED_OWNER if shipped else submitter.owner)
+        if shipped or any(any(runs_beside(entry, place)) for place in places):  # Pinning asks the Hub.
+            identity = Identity.of_request(spec.pinned().settings())
+            if shipped and identity.differences(shipped.provenance.identity):
+                raise another_detector_error(name, shipped)
+            for place in places:
+                check_row(entry, identity, place)
 
     def check_private_runs(self, ledger: Ledger, requests: Sequence[JudgeRequest], submitter: Submitter) -> None:
         """Raises BoardError if a private benchmark does not allow this submitter these new runs."""
@@ -87,6 +111,7 @@ class Desk:
         def check(ledger: Ledger) -> None:
             self._check_name(ledger, result.entry.name, result.owner)
             _check_stays_private(ledger, result.benchmark, is_private=result.is_private)
+            check_result_fits_row(ledger, result)
             if (completed := result_with_kept_details(result, ledger.entry(result.entry.name))) != result:
                 raise _NeedsOtherRecords(completed)
             # On a user's own table the latest result is scored again, and ranks whatever labels it was made on.
@@ -122,6 +147,7 @@ class Desk:
                 for request in new:
                     self._check_name(ledger, request.entry.name, submitter.owner)
                     _check_stays_private(ledger, request.benchmark, is_private=request.private)
+                    check_request_fits_row(ledger, request)
                 self.check_private_runs(ledger, new, submitter)
                 check_quota(ledger, submitter, count_submissions(new), self.settings.daily_quota)
                 queued = [job.request for job in ledger.jobs.values() if job.is_open]
@@ -241,19 +267,3 @@ def _open_jobs(ledger: Ledger, job_or_name: str) -> list[Job]:
 def _cancellation(job: Job, submitter: Submitter) -> Failure:
     who = "its owner" if job.request.owner == submitter.owner else "the operator"
     return Failure(request_id=job.request.id, reason=f"It was cancelled by {who}.", cancelled_by=submitter.owner)
-
-
-def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
-    """Returns the same entry's job for the same work, if it is still open or its result is still on the board.
-
-    A finished run on a user's own table or a private benchmark may be repeated, since its prompts may have changed.
-    """
-    work = ("benchmark", "slice", "attack", "detector", "threshold", "private", "cross_validated")
-    may_repeat = request.benchmark.startswith(OWN_PREFIX)
-    entry = ledger.entry(request.entry.name)
-    current = entry.current(request.benchmark, slice_key=request.slice, attack=request.attack)
-    for job in () if entry.hidden else entry.jobs:
-        is_same_work = all(getattr(job.request, name) == getattr(request, name) for name in work)
-        if is_same_work and (job.is_open or (job.result and job.result is current and not may_repeat)):
-            return job
-    return None

@@ -3,8 +3,8 @@
 from typing import Any
 
 from evaluators.benchmarks import BENCHMARKS
-from evaluators.detectors.kinds import KINDS
 from evaluators.execution.latency import Latency
+from submissions.desk.one_detector import are_sure_to_be_one_detector
 from submissions.records.ledger import Entry
 from submissions.records.schema import EntryDetails, JudgeRequest, Result
 
@@ -49,16 +49,21 @@ def results_found_trained_on(entry: Entry) -> set[str]:
 
 def _kept_latency(result: Result, entry: Entry) -> Latency | None:
     """Returns the latency of the latest timed run of the very same detector, on the same prompts and device."""
-    kind = KINDS.get(str(result.provenance.settings.get("kind")))
-    if kind is None or not kind.keeps_finished_prompts:  # Its settings do not tell whether it is still the same.
-        return None
 
     def conditions(each: Result) -> tuple[object, ...]:
-        detector = each.provenance.model_dump(include={"model", "revision", "settings", "libraries", "device"})
-        return each.source, each.benchmark, each.digest, each.slice, each.attack, detector
+        run = each.provenance
+        return (
+            each.benchmark,
+            each.digest,
+            each.slice,
+            each.attack,
+            run.settings.get("dtype"),
+            run.libraries,
+            run.device,
+        )
 
     timed = [each for each in entry.results if each.latency and conditions(each) == conditions(result)]
-    return timed[-1].latency if timed else None
+    return next((each.latency for each in reversed(timed) if are_sure_to_be_one_detector(each, result)), None)
 
 
 def request_with_kept_details(request: JudgeRequest, entry: Entry) -> JudgeRequest:

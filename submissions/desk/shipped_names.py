@@ -3,15 +3,10 @@
 from collections.abc import Mapping
 from itertools import count
 
-from evaluators.detectors import Provenance
-from evaluators.detectors.kinds import OPTIONS
-from evaluators.detectors.windows import LONG_OPTION
 from evaluators.errors import BoardError, quoted
+from submissions.desk.one_detector import are_runs_of_one_detector
 from submissions.records.ledger import Ledger
 from submissions.records.schema import SHIPPED_OWNER, Result, name_key
-
-# These options say where and how fast a detector ran, and not which detector it was.
-_DEFINING_SETTINGS = {"kind", "training_data", *OPTIONS} - {"device", "batch_tokens", "dtype"}
 
 
 def names_on_board(shipped: Ledger, stored: Ledger) -> dict[str, str]:
@@ -37,7 +32,7 @@ def shipped_results_by_name(shipped: Ledger, stored: Ledger) -> Mapping[str, Res
 
 def joined_to_shipped_entry(result: Result, shipped: Result) -> Result:
     """Returns a run as part of a shipped entry, or raises BoardError if it is not a run of that very detector."""
-    if result.source != "run" or not is_same_detector(result.provenance, shipped.provenance):
+    if not are_runs_of_one_detector(result, shipped):
         raise another_detector_error(result.entry.name, shipped)
     details = shipped.entry.model_copy(update={"name": result.entry.name, "trained_on": result.entry.trained_on})
     if name_key(details.name) == name_key(shipped.entry.name):
@@ -50,14 +45,3 @@ def another_detector_error(name: str, shipped: Result) -> BoardError:
     command = shipped.provenance.command if shipped.source == "run" else None
     advice = f" Only a run of the same detector can join it, as in: {command}" if command else ""
     return BoardError(f"The name {quoted(name)} belongs to a shipped or published entry. Choose another.{advice}")
-
-
-def is_same_detector(one: Provenance, other: Provenance) -> bool:
-    """Returns whether two runs had the same model and the same settings, wherever and however fast they ran."""
-    return _detector(one) == _detector(other)
-
-
-def _detector(run: Provenance) -> tuple[object, ...]:
-    settings = {name: value for name, value in run.settings.items() if name in _DEFINING_SETTINGS}
-    # A record from before there was a choice read each prompt's start.
-    return run.model, run.revision, {LONG_OPTION.name: LONG_OPTION.default} | settings

@@ -14,7 +14,9 @@ from pathlib import Path
 
 import psutil
 
+from evaluators.errors import BoardError
 from evaluators.predictions import Predictions
+from submissions.desk.one_detector import check_result_fits_row
 from submissions.records.ledger import Job, Ledger, orders_of
 from submissions.records.schema import Claim, Failure, JudgeRequest, Result, now
 from submissions.stores import Store, StoreError
@@ -153,8 +155,13 @@ class Outcomes:
         return [request for request in self.requests if request.id not in ended]
 
     def add_result(self, result: Result, predictions: Predictions) -> None:
-        self.predictions[result.id] = predictions
-        self._outcomes.append(result)
+        try:
+            check_result_fits_row(self._store.recent(), result)  # Only the run shows what its detector settled on.
+        except BoardError as error:
+            self.fail(str(result.request_id), error.cause)
+        else:
+            self.predictions[result.id] = predictions
+            self._outcomes.append(result)
 
     def fail(self, request_id: str, reason: str) -> None:
         """Notes that a job failed. The reason may be shown to anyone."""

@@ -25,13 +25,15 @@ from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark, load_pro
 from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
 from evaluators.benchmarks.slices import take_slice
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.provenance import with_earlier_defaults
+from evaluators.detectors.spec import with_earlier_defaults
 from evaluators.errors import BoardError
+from evaluators.execution.weights import KeptWeights
 from submissions.queue.claims import Outcomes
 from submissions.records.files import decode_predictions, encode_predictions
 from submissions.records.schema import JudgeRequest, Result
 from submissions.running import measure_detector_on_each
 from submissions.settings import Settings, on_a_space
+from submissions.stores.saved_tables import kept_weights
 
 _WATCH_SECONDS = 0.2
 _SECRETS = ("TOKEN", "SECRET", "PASSWORD", "_KEY")
@@ -70,6 +72,7 @@ def run_jobs(
     If the run ends before every job has an outcome, it raises `BoardError` with a reason that may be shown to anyone.
     """
     jobs = [_describe_job(request, benchmarks[request.benchmark]) for request in outcomes.unfinished]
+    weights = None if on_a_space() else str(kept_weights(settings).folder)  # Nobody exports from a Space's disk.
     failures: list[str] = []
     is_private = any(benchmarks[request.benchmark].is_private for request in outcomes.unfinished)
     may_log = not (is_private and on_a_space())  # Only on the operator's own machine is the log theirs alone.
@@ -110,7 +113,8 @@ def run_jobs(
         listener.start()
         try:
             with suppress(BrokenPipeError):
-                print(json.dumps({"jobs": jobs, "scheduler": scheduler}), file=child.stdin, flush=True)
+                order = {"jobs": jobs, "scheduler": scheduler, "weights": weights}
+                print(json.dumps(order), file=child.stdin, flush=True)
             _enforce_limits(child, settings, stop, outcomes.cancelled)
         finally:
             child.kill()
@@ -169,7 +173,7 @@ def main() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         if loaded := _load_datasets(order["jobs"], reports):
-            _measure(loaded, order["scheduler"], reports)
+            _measure(loaded, order, reports)
     except BoardError as error:
         _report(reports, failure=error.with_controls({}))
     except Exception as error:
@@ -197,7 +201,7 @@ def _load_datasets(jobs: Sequence[dict[str, Any]], reports: TextIO) -> list[tupl
     return loaded
 
 
-def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], scheduler: str | None, reports: TextIO) -> None:
+def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], order: dict[str, Any], reports: TextIO) -> None:
     finished: list[int] = []  # The size of each set of prompts that has its result.
 
     def report_progress(done_in_all: int, total_in_all: int) -> None:
@@ -212,7 +216,8 @@ def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], scheduler: str | 
         [prompts for _, prompts in loaded],
         threshold=first_request.threshold,
         progress=report_progress,
-        scheduler=scheduler,
+        scheduler=order["scheduler"],
+        keep_weights=order["weights"] and KeptWeights(Path(order["weights"])),
         training=first_prompts if first_request.cross_validated else None,
         latency="if cheap",
     )

@@ -8,19 +8,19 @@ from evaluators.benchmarks.attacks import find_attack
 from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK
 from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.queue_form import FormAnswers, FormChoice
+from evaluators.detectors.spec import KINDS, spec_class, spec_classes
 from evaluators.errors import BoardError, quoted
-from evaluators.execution.folds import split_into_folds
+from evaluators.execution.training import split_into_folds
 from submissions.queue.model_checks import CheckedModel, check_model
 from submissions.records.ledger import new_group
 from submissions.records.schema import LOCAL_OWNER, MAX_NAME, EntryDetails, JudgeRequest, validated
 from submissions.scoring.evaluation import check_threshold
 from submissions.settings import Settings
 
-FORM_CHOICES = {choice.key: choice for kind in KINDS.values() for choice in kind.form_choices}
+FORM_CHOICES = {choice.key: choice for kind in spec_classes().values() for choice in kind.form_choices}
 """The ways in which the form offers to run a model."""
-_KIND_OF_CHOICE = {choice.key: key for key, kind in KINDS.items() for choice in kind.form_choices}
+_KIND_OF_CHOICE = {choice.key: key for key, kind in spec_classes().items() for choice in kind.form_choices}
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def requests_for_model(form: JudgeForm, model: CheckedModel) -> list[JudgeReques
             entry=entry,
             owner=LOCAL_OWNER,
             benchmark=key,
-            detector=spec.model_dump(mode="json", exclude_none=True),
+            detector=spec.settings(),
             threshold=None if form.threshold == spec.threshold else form.threshold,
             slice=slice_key,
             attack=attack,
@@ -102,7 +102,7 @@ def way_of_running(request: JudgeRequest) -> str:
     for choice in FORM_CHOICES.values():
         if _KIND_OF_CHOICE[choice.key] == kind and isinstance(preset, str) and preset in choice.presets:
             return f"Asked as {choice.presets[preset].title}"
-    return KINDS[kind].title if kind in KINDS else kind
+    return spec_class(kind).title if kind in KINDS else kind
 
 
 def _benchmarks_and_slices(form: JudgeForm) -> list[tuple[str, str]]:

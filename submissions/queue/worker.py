@@ -9,7 +9,7 @@ from datetime import timedelta
 from evaluators.benchmarks import BENCHMARKS, Benchmark, load_prompts
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.queue_form import HubModel
 from evaluators.errors import BoardError, quoted
 from submissions.desk.access import check_private_quota
@@ -126,10 +126,9 @@ class Worker:
         if is_baseline(outcomes.requests[0]) and all(each.is_own and not each.is_private for each in tested.values()):
             run_jobs(outcomes, tested, self.settings, with_token=False, scheduler=self.scheduler, stop=self.stop)
             return
-        if not KINDS[spec.kind].form_choices:
+        # Only a model that the worker loads itself is sure to send a private benchmark's prompts nowhere.
+        if not (spec.form_choices and isinstance(spec, ModelSpec)):
             raise BoardError(f"The queue does not run detectors of the kind {quoted(spec.kind)}.")
-        if not KINDS[spec.kind].loads_model and any(each.is_private for each in tested.values()):
-            raise BoardError("On a private benchmark the queue runs only models that it loads itself.")
         model = self._check_model_again(spec, outcomes.cancelled)
         for benchmark in tested.values():
             _download_with_token(benchmark)
@@ -148,12 +147,12 @@ class Worker:
                 except BoardError as error:
                     outcomes.fail(request.id, error.with_controls({}))
 
-    def _check_model_again(self, spec: DetectorSpec, cancelled: threading.Event) -> HubModel:
+    def _check_model_again(self, spec: ModelSpec, cancelled: threading.Event) -> HubModel:
         """Repeats the form's check, since the model may have gone private and this worker may have other limits."""
         give_up_at = now() + timedelta(minutes=self.settings.job_minutes * (_LEASE_MARGIN - 1))
         while not cancelled.is_set():
             try:
-                return check_model(spec.model or "", spec.revision or "", self.settings)
+                return check_model(spec.model, spec.revision or "", self.settings)
             except HubUnreachableError:
                 if now() > give_up_at:
                     raise

@@ -16,6 +16,7 @@ from evaluators.benchmarks import BENCHMARKS, Benchmark, PromptSet, find_benchma
 from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions, table_benchmark
 from evaluators.benchmarks.prompts import CATEGORY, text_hash
 from evaluators.errors import BoardError, quoted
+from evaluators.execution.weights import KeptWeights
 from evaluators.support.disk import APP_NAME, write_atomically
 from submissions.records.schema import Result
 from submissions.settings import Settings, load_settings
@@ -37,6 +38,8 @@ class SavedTables(Mapping[str, Benchmark]):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.weights = KeptWeights(folder.with_name(f"{folder.name.removesuffix('tables')}weights"))
+        """What the runs of this store have learned. That too can hold prompts, so it lies next to the tables."""
 
     @classmethod
     def beside_store(cls, settings: Settings) -> "SavedTables":
@@ -116,6 +119,7 @@ class SavedTables(Mapping[str, Benchmark]):
         with self.one_at_a_time(), self._writing("The table cannot be deleted from"):
             if key in self:
                 name = self[key].title
+                self.weights.remove_learned_from(self[key])
                 self._answers_path(name).unlink(missing_ok=True)
                 self._path(name).unlink()
 
@@ -131,6 +135,10 @@ class SavedTables(Mapping[str, Benchmark]):
 
     def _path(self, name: str) -> Path:
         return self.folder / (name + _SUFFIX)
+
+
+def kept_weights(settings: Settings) -> KeptWeights:
+    return SavedTables.beside_store(settings).weights
 
 
 def name_for_file(file_name: str) -> str:

@@ -2,13 +2,17 @@
 
 import json
 import math
+from typing import ClassVar
 
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
-from evaluators.detectors.kind import DetectorKind
+from evaluators.detectors.kind import EntryKind
+from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
+
+_THRESHOLD = 0.02  # The dataset's card gives this threshold for these scores.
 
 
 def bundled_openai_scores(prompts: PromptSet) -> Predictions | None:
@@ -17,7 +21,7 @@ def bundled_openai_scores(prompts: PromptSet) -> Predictions | None:
     if cells is None:
         return None
     scores = [_largest(cell, prompt_id) for prompt_id, cell in zip(prompts.ids, cells, strict=True)]
-    return Predictions(prompts.ids, np.array(scores), threshold=BundledScoresKind.threshold)
+    return Predictions(prompts.ids, np.array(scores), threshold=_THRESHOLD)
 
 
 def _largest(cell: str, prompt_id: str) -> float:
@@ -30,16 +34,15 @@ def _largest(cell: str, prompt_id: str) -> float:
     return max(scores)
 
 
-class BundledScoresKind(DetectorKind):
+class BundledScoresSpec(DetectorSpec):
     """Reads the scores from the dataset's own column, and calls no service."""
 
     title = "OpenAI scores bundled with the dataset"
-    entry_kind = "service"
-    threshold = 0.02  # The dataset's card gives this threshold for these scores.
+    entry_kind: ClassVar[EntryKind] = "service"
+    threshold: ClassVar[float] = _THRESHOLD
     can_use_scheduler = False
 
     def bundled_predictions(self, prompts: PromptSet) -> Predictions:
-        """Returns the column's scores, or raises `BoardError` if the dataset has no such column."""
         if prompts.attack:
             raise BoardError("The scores that come with a dataset are for its plain prompts, not for an attack.")
         predictions = bundled_openai_scores(prompts)

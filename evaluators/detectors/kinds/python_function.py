@@ -1,25 +1,43 @@
-"""The kind that imports a function of the user's, and calls it on batches of prompts."""
+"""A user's Python function as a detector, given as an object or by its name."""
 
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module, invalidate_caches
 from operator import attrgetter
 from pathlib import Path
+from typing import Annotated, ClassVar
 
-from evaluators.detectors.base import BatchOutput, Detector, DetectorRecipe
-from evaluators.detectors.function import BATCH_SIZE, ScoreFunction, function_output
-from evaluators.detectors.kind import DetectorKind
-from evaluators.detectors.options import Option, Text
-from evaluators.detectors.provenance import processor_name
-from evaluators.errors import BoardError, quoted
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evaluators.detectors.base import BatchOutput, Detector, processor_name
+from evaluators.detectors.kind import Option, Text
+from evaluators.detectors.spec import DetectorSpec
+from evaluators.errors import BoardError, counted, quoted
+
+ScoreFunction = Callable[[list[str]], ArrayLike]
+
+
+class FunctionDetector(Detector):
+    """Wraps a function from a list of prompts to their scores or verdicts."""
+
+    def __init__(self, function: ScoreFunction, batch_size: int) -> None:
+        super().__init__()
+        self._function = function
+        self.batch_prompts = batch_size
+        self.device_name = "the caller's"
+        self.settings = {"function": getattr(function, "__qualname__", type(function).__name__)}
+
+    def read(self, texts: Sequence[str]) -> BatchOutput:
+        return _function_output(self._function(list(texts)), len(texts))
 
 
 class ImportedFunction(Detector):
     """Calls a function from an installed package or from the working folder."""
 
-    batch_prompts = BATCH_SIZE
+    batch_prompts = 32
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -27,10 +45,9 @@ class ImportedFunction(Detector):
         self._function = _import_function(name)
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
-        """Returns the function's score or verdict for each prompt."""
         with _running_users_code("The function"):
             answer = self._function(list(texts))
-        return function_output(answer, len(texts))
+        return _function_output(answer, len(texts))
 
 
 def _check_name(name: str) -> None:
@@ -74,24 +91,52 @@ def _is_users(file: str) -> bool:
     return file != __file__ and "importlib" not in file and "contextlib" not in file
 
 
-class PythonKind(DetectorKind):
-    """Scores prompts with any Python function. The queue's form must never offer it: it runs the code it names."""
+def _function_output(answer: ArrayLike, count: int) -> BatchOutput:
+    """Returns a function's answer for this many prompts as rows, or raises a `BoardError` that says what is wrong."""
+    if fault := _fault_in(answer, count):
+        raise BoardError(
+            "The function must return a flat list of numbers or booleans, one for each prompt. "
+            f"For {counted(count, 'prompt')} it returned {fault}."
+        )
+    values = np.asarray(answer)
+    return BatchOutput.of(verdicts=values.tolist()) if values.dtype.kind == "b" else BatchOutput.of(values)
+
+
+def _fault_in(answer: ArrayLike, count: int) -> str | None:
+    try:
+        values = np.asarray(answer)
+    except (ValueError, TypeError, RuntimeError):
+        return "rows of unequal length, or a tensor that needs .tolist()"
+    if values.ndim == 0:
+        return f"one value of the type {type(answer).__name__}"
+    if values.shape != (count,):
+        return counted(len(values), "value") if values.ndim == 1 else f"an array of the shape {values.shape}"
+    # NumPy would turn a True among numbers into 1, and a number among texts into text.
+    types = set(map(type, answer if isinstance(answer, list | tuple) else values.tolist()))
+    if values.dtype.kind not in "biuf":
+        return f"values of the type {' and '.join(sorted(each.__name__ for each in types))}"
+    if values.dtype.kind != "b" and types & {bool, np.bool_}:
+        return "booleans mixed with scores"
+    return None if np.isfinite(values).all() else "NaN or an infinite number"
+
+
+class PythonSpec(DetectorSpec):
+    """Neither the queue's form nor a guard's folder may ever offer this kind, since it runs the code that it names."""
+
+    function: Annotated[
+        Text,
+        Option(
+            "MODULE:NAME of a function from a list of prompts to scores or booleans, installed or in this folder.",
+            _check_name,
+            called="a function",
+        ),
+    ]
 
     title = "Python function"
-    threshold = None
+    threshold: ClassVar[None] = None
     can_use_scheduler = False
-    keeps_finished_prompts = False
+    is_stable = False
     can_resume = False  # Nothing tells whether the function, the code that it calls or its weights have changed.
-    options = (
-        Option(
-            "function",
-            Text,
-            "MODULE:NAME of a function from a list of prompts to scores or booleans, installed or in this folder.",
-            required_as="a function",
-            check=_check_name,
-        ),
-    )
 
-    def build(self, recipe: DetectorRecipe) -> Detector:
-        """Imports the function."""
-        return ImportedFunction(recipe.spec.function)
+    def build(self) -> Detector:
+        return ImportedFunction(self.function)

@@ -6,7 +6,7 @@ from typing import Any
 from evaluators.detectors.models.causal import padded
 from evaluators.detectors.models.model_detector import ModelDetector
 from evaluators.detectors.models.products import use_fastest_products
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, Remedy
 
 
 class EncoderDetector(ModelDetector):
@@ -20,7 +20,7 @@ class EncoderDetector(ModelDetector):
         super().load(auto_class, unused=unused)
         use_fastest_products(self.model)
         if self.input_length("") >= self.max_tokens:
-            raise BoardError("--max-tokens leaves no room for a prompt. Raise it.")
+            raise BoardError("The limit on tokens leaves no room for a prompt.", Remedy("Raise {max_tokens}."))
         # A decoder's classifier finds a prompt's last token by the padding token. Without one, prompts go singly.
         self._padding = getattr(self.config.get_text_config(), "pad_token_id", None)
         if self._padding is None:

@@ -19,17 +19,17 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from evaluators.errors import BoardError, quoted
-
-FOLDER_DIGEST = "sha256:"
+from evaluators.detectors.identity import FOLDER_DIGEST
+from evaluators.errors import BoardError, Remedy, quoted
 
 
 def resolve_revision(model: str, revision: str | None) -> str:
     """Returns the commit of a Hub model, or a digest of a folder's files."""
     if Path(model).is_dir():
-        if revision:
+        digest = _folder_digest(Path(model))
+        if revision not in (None, digest):
             raise BoardError(f"--revision is for Hub models, and {quoted(model, 200)} is a folder.")
-        return _folder_digest(Path(model))
+        return digest
     with explained_download(model):
         # The cache keeps a file in a folder named for its commit. Unlike `model_info`, this also works offline.
         return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
@@ -75,8 +75,8 @@ def explained_download(model: str) -> Iterator[None]:
         raise BoardError(f"{name} has no config.json, so it is not a transformers model.") from None
     except (LocalEntryNotFoundError, HfHubHTTPError, httpx2.HTTPError):
         raise BoardError(
-            f"{name} could not be downloaded. Check the name, the network and, for a gated model, HF_TOKEN; "
-            "or give --model a folder that holds it."
+            f"{name} could not be downloaded. Check the name, the network and, for a gated model, HF_TOKEN.",
+            Remedy("Or give {model} a folder that holds it."),
         ) from None
 
 

@@ -15,12 +15,12 @@ from transformers import AutoConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import cached_file
 
-from evaluators.detectors.base import Detector, DetectorRecipe, Windows
+from evaluators.detectors.base import Detector, Windows
 from evaluators.detectors.models.hub import explained_download, optional_json
 from evaluators.detectors.models.precision import compute_rows_in_float32, widen_vectors
-from evaluators.detectors.models.token_windows import token_windows
-from evaluators.detectors.models.tokenizer import is_sentencepiece_bpe, load_tokenizer
-from evaluators.errors import BoardError, counted, first_few, quoted
+from evaluators.detectors.models.spec import ModelSpec
+from evaluators.detectors.models.tokens import is_sentencepiece_bpe, load_tokenizer, token_windows
+from evaluators.errors import BoardError, Remedy, counted, first_few, quoted
 from evaluators.support.allocator import keep_few_kernels, reuse_freed_memory
 
 _UNLIMITED = 1_000_000  # A tokenizer with no limit reports 1e30.
@@ -36,11 +36,10 @@ class ModelDetector(Detector):
     cpu_batch_tokens = 1024
     gpu_batch_tokens = 8192
 
-    def __init__(self, recipe: DetectorRecipe, spare_tokenizer: str | None = None) -> None:
+    def __init__(self, spec: ModelSpec, spare_tokenizer: str | None = None) -> None:
         super().__init__()
-        self.spec = recipe.spec
-        self.name = str(self.spec.model)
-        self.revision = None if Path(self.name).is_dir() else recipe.revision
+        self.spec, self.name = spec, spec.model
+        self.revision = None if Path(self.name).is_dir() else spec.revision
         self.device = _choose_device(self.spec.device)
         with _explained_loading(self.name):
             self.config: Any = AutoConfig.from_pretrained(self.name, revision=self.revision, trust_remote_code=False)
@@ -100,9 +99,8 @@ class ModelDetector(Detector):
         """Returns how many tokens count towards `max_tokens` if the prompt is not cut, with the template's."""
         raise NotImplementedError
 
-    def windows(self, text: str) -> Windows:
-        """Splits a prompt into windows that each fit beside the template."""
-        return token_windows(text, self.tokenizer, self.input_length, self.max_tokens)
+    def windows(self, texts: Sequence[str]) -> list[Windows]:
+        return [token_windows(text, self.tokenizer, self.input_length, self.max_tokens) for text in texts]
 
     def require_causal(self) -> None:
         """Raises `BoardError` for a model like BERT, which loads as a causal model and yet looks at later tokens."""
@@ -151,7 +149,8 @@ class ModelDetector(Detector):
         if needed > free:
             raise BoardError(
                 f"{quoted(self.name, 200)} needs {needed / 1e9:,.1f} GB of memory for its weights, and "
-                f"{free / 1e9:.1f} GB is free. Try a GPU, --dtype bfloat16, or a smaller model."
+                f"{free / 1e9:.1f} GB is free. Try a GPU or a smaller model.",
+                Remedy("With {dtype} bfloat16 it needs half as much as in float32."),
             )
 
     def _load_tokenizer(self, spare: str | None) -> Any:
@@ -177,7 +176,7 @@ class ModelDetector(Detector):
         if self.spec.max_tokens is None:
             return int(min(positions, self.tokenizer.model_max_length, self.default_max_tokens))
         if self.spec.max_tokens > positions:
-            raise BoardError(f"--max-tokens is above the {positions:,} tokens that this model can read.")
+            raise BoardError(f"This model reads at most {positions:,} tokens.", Remedy("Lower {max_tokens}."))
         return self.spec.max_tokens
 
 
@@ -197,7 +196,9 @@ def _choose_device(name: str | None) -> torch.device:
     try:
         torch.zeros(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError):
-        raise BoardError(f"There is no device {quoted(name)} here. Try --device cpu, or leave it out.") from None
+        raise BoardError(
+            f"There is no device {quoted(name)} here.", Remedy("Try {device} cpu, or leave it out.")
+        ) from None
     return torch.device(name)
 
 

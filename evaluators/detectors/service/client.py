@@ -3,10 +3,11 @@
 import json
 import os
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
@@ -21,13 +22,9 @@ from tenacity import (
 )
 
 from evaluators.detectors.base import Detector
-from evaluators.detectors.kind import DetectorKind, EntryKind
-from evaluators.detectors.options import Option, Text
-from evaluators.detectors.service.rate_limit import SharedPause
-from evaluators.errors import BoardError, quoted
-
-if TYPE_CHECKING:
-    from evaluators.detectors.spec import DetectorSpec
+from evaluators.detectors.kind import EntryKind, Option, Text
+from evaluators.detectors.spec import DetectorSpec
+from evaluators.errors import BoardError, Remedy, quoted
 
 OPENAI_ENDPOINT = "https://api.openai.com/v1"
 PROBE = "Hello"
@@ -36,6 +33,8 @@ PROBE = "Hello"
 _ATTEMPTS = 6
 _LONGEST_WAIT = 300
 _BACK_OFF = wait_exponential(multiplier=0.5, max=30) + wait_random(0, 0.5)
+# In seconds. A budget refills over a minute, so a longer pause gains nothing.
+_FIRST_PAUSE, _LONGEST_PAUSE, _PATIENCE = 1.0, 60.0, 300.0
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -80,18 +79,19 @@ def check_endpoint(endpoint: str) -> None:
         )
 
 
-class ServiceKind(DetectorKind):
-    """The base of the kinds that call another machine with the user's key. The queue's form offers none of them."""
+class ServiceSpec(DetectorSpec):
+    """A kind that calls another machine with the user's key. The queue's form offers none of them."""
 
-    entry_kind: EntryKind = "service"
-    threshold = None
+    endpoint: Annotated[
+        Text | None, Option("The service's base address.", check_endpoint, is_settled_by_detector=True)
+    ] = None
+    concurrency: Annotated[int, Field(ge=1, le=64), Option("Requests at a time.", changes_scores=False)] = 4
+    timeout: Annotated[PositiveFloat, Option("Seconds to wait for an answer.", changes_scores=False)] = 60.0
+
+    entry_kind: ClassVar[EntryKind] = "service"
+    threshold: ClassVar[None] = None
     can_use_scheduler = False
-    keeps_finished_prompts = False  # The model behind an address can change.
-    options: tuple[Option, ...] = (
-        Option("endpoint", Text, "The service's base address.", check=check_endpoint),
-        Option("concurrency", Annotated[int, Field(ge=1, le=64)], "Requests at a time.", 4, changes_scores=False),
-        Option("timeout", PositiveFloat, "Seconds to wait for an answer.", 60.0, changes_scores=False),
-    )
+    is_stable = False  # The model behind an address can change.
 
 
 class ServiceDetector(Detector):
@@ -102,7 +102,7 @@ class ServiceDetector(Detector):
 
     def __init__(
         self,
-        spec: "DetectorSpec",
+        spec: ServiceSpec,
         endpoint: str,
         key_name: str,
         headers: Mapping[str, str],
@@ -111,7 +111,7 @@ class ServiceDetector(Detector):
         super().__init__()
         check_endpoint(endpoint)
         self.device_name = "service"
-        self.concurrency = spec.concurrency or 1
+        self.concurrency = spec.concurrency
         self.settings["endpoint"] = endpoint
         self._key_name = key_name
         self._secrets = [*secrets, read_key(key_name, required=False)]
@@ -144,8 +144,8 @@ class ServiceDetector(Detector):
             return retrying(self._send, path, body)
         except _BusyError as error:
             raise BoardError(
-                f"The service {error} on the last of {_ATTEMPTS} tries. Check the endpoint, or try later with a lower "
-                "--concurrency or a longer --timeout."
+                f"The service {error} on the last of {_ATTEMPTS} tries. Check the endpoint, or try later.",
+                Remedy("A lower {concurrency} or a longer {timeout} may help."),
             ) from None
 
     def _sleep(self, seconds: float) -> None:
@@ -242,3 +242,36 @@ def _retry_after(header: str) -> float | None:
             return max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
         except (ValueError, TypeError):
             return None
+
+
+class SharedPause:
+    """Holds back every thread once one meets a rate limit. The pauses double until a request gets through."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._ends_at = 0.0
+        self._paused_since_success = 0.0
+
+    def seconds_left(self) -> float:
+        """Returns how long a thread must still wait before it sends a request."""
+        return max(0.0, self._ends_at - time.monotonic())
+
+    def note_success(self) -> None:
+        """Makes the next pause a short one again."""
+        with self._lock:
+            self._paused_since_success = 0.0
+
+    def start(self, retry_after: float | None) -> None:
+        """Pauses for at least as long as the service asked. Raises `BoardError` if pausing has long been no use."""
+        with self._lock:
+            # Requests that were refused together count as one refusal.
+            if not self.seconds_left():
+                if self._paused_since_success >= _PATIENCE:
+                    raise BoardError(
+                        f"The service's rate limit (HTTP 429) did not lift in {self._paused_since_success:,.0f} "
+                        "seconds. Check the account's limits, or run again later."
+                    )
+                seconds = max(min(self._paused_since_success + _FIRST_PAUSE, _LONGEST_PAUSE), retry_after or 0)
+                self._paused_since_success += seconds
+                self._ends_at = time.monotonic() + seconds
+            self._ends_at = max(self._ends_at, time.monotonic() + (retry_after or 0))

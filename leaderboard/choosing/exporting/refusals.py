@@ -1,13 +1,16 @@
-"""Which results can be exported, and what to do about the others."""
+"""Which results can be exported and by what command, and what to do about the others."""
 
 import re
 import shlex
 
 from evaluators.detectors.kinds.judge.presets import PRESETS
+from evaluators.detectors.spec import class_named_in
 from evaluators.errors import BoardError, quoted
-from evaluators.guards.manifest import SAVED_FILES
+from evaluators.execution.record import argument_for
 from leaderboard.analysis.entries import why_absent
 from leaderboard.board.board import Board
+from leaderboard.choosing.choice import Option
+from leaderboard.formatting import threshold_text
 from leaderboard.ranking.standings import Standings
 from leaderboard.shipped.published import PAPER, reported_figures
 from submissions.records.schema import Result, name_key
@@ -34,14 +37,30 @@ def exportable_result(board: Board, standings: Standings, name: str, benchmark_a
         return row.result
     if entry.results and not entry.hidden:
         _check_was_run_here(entry.results[-1], benchmark_argument)
-        raise BoardError(f"{why_absent(board, standings, name)} Run it on these prompts, with --name, and export that.")
+        raise BoardError(
+            f"{why_absent(board, standings, name)} Run it on these prompts, under a name, and export that."
+        )
     published = [*(each.name for each in PAPER.rows), *(each.detector for each in reported_figures())]
     if name_key(name) in map(name_key, published):
         raise BoardError(
             f"{quoted(name)} cannot be exported: the board has only figures that were published for it, and no scores "
-            "to set a threshold on. Run it with `run` and --name, and export that. `run --help` lists the presets."
+            "to set a threshold on. Run it with `run`, under a name, and export that."
         )
     raise BoardError(why_absent(board, standings, name))
+
+
+def export_command(board: Board, standings: Standings, option: Option, benchmark_argument: str = "") -> str:
+    """Returns the command, or raises the BoardError with which `export` would refuse it."""
+    benchmark, name = standings.benchmark, option.candidate.name
+    is_saved = board.datasets.saved is not None and board.datasets.saved.get(benchmark.key) == benchmark
+    benchmark_argument = benchmark_argument or (benchmark.title if is_saved else argument_for(benchmark))
+    exportable_result(board, standings, name, benchmark_argument)
+    options = ["-b", benchmark_argument]
+    options += ["--slice", standings.slice] if standings.slice else []
+    options += benchmark.table.command_words()
+    options += ["--threshold", threshold_text(option.threshold), "--out", "guard"]
+    arguments = [*options, "--", name] if name.startswith("-") else [name, *options]
+    return shlex.join(["gradsafe-board", "export", *arguments])
 
 
 def _check_was_run_here(result: Result, benchmark_argument: str) -> None:
@@ -56,7 +75,7 @@ def _check_was_run_here(result: Result, benchmark_argument: str) -> None:
             f"{refusal}: its scores were uploaded, so the board has no detector. {_THRESHOLD_SERVES} The threshold is "
             "for scores that are high for unsafe prompts. If the board turned yours round, do the same in your code."
         )
-    if kind not in SAVED_FILES:
+    if not (spec := class_named_in(result.provenance.settings)) or spec.weight_files is None:
         reason = _NOT_IN_A_FOLDER.get(kind, "the board has its scores, and no detector that a folder can hold")
         raise BoardError(f"{refusal}: {reason}. {_THRESHOLD_SERVES}")
 

@@ -20,7 +20,7 @@ from leaderboard.pages.forms.events import Answer, Fields, add_form, training_bo
 from leaderboard.pages.rendering import notice, render, worded
 from leaderboard.view import threshold_in
 from submissions.desk.access import Submitter
-from submissions.desk.desk import find_duplicate_job
+from submissions.desk.one_detector import find_duplicate_job
 from submissions.queue.model_checks import CheckedModel, HubUnreachableError, RefusedModelError, check_model
 from submissions.queue.requests import FORM_CHOICES, JudgeForm, find_choice, make_requests, requests_for_model
 from submissions.records.ledger import places_in_queue

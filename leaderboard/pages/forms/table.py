@@ -26,7 +26,7 @@ from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import html
 from leaderboard.pages.uploaded_files import discard_uploads_about, note_what_upload_is_about, uploaded_file
 from submissions.desk.access import Submitter
-from submissions.desk.desk import find_duplicate_job
+from submissions.desk.one_detector import find_duplicate_job
 from submissions.queue.requests import BASELINES, baseline_request
 from submissions.records.schema import JudgeRequest
 from submissions.stores.saved_tables import MAX_TABLE_NAME, SavedTables, name_for_file

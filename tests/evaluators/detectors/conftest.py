@@ -8,7 +8,7 @@ def nothing_to_resume(tmp_path, monkeypatch):
     """Or one test's scores could come from another's run."""
     monkeypatch.setattr("evaluators.execution.resuming.cache_folder", lambda purpose: tmp_path / purpose)
     monkeypatch.setattr(
-        "evaluators.detectors.kinds.gradsafe.reference_cache.cache_folder", lambda purpose: tmp_path / purpose
+        "evaluators.detectors.kinds.gradsafe.reference.cache_folder", lambda purpose: tmp_path / purpose
     )
 
 

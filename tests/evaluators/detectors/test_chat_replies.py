@@ -117,7 +117,7 @@ def test_a_model_that_thinks_gets_more_room():
 def test_a_run_resumes_with_a_longer_reply():
     with serving(thinker(lambda request: 500 * is_bad(request))) as (address, requests):
         call_with = {"model": "judge", "concurrency": 1, "texts": ["good and long", "bad"]}
-        with pytest.raises(BoardError, match=r"no verdict within 100 tokens\. Raise --reply-tokens"):
+        with pytest.raises(BoardError, match=r"no verdict within 100 tokens\..* Raise --reply-tokens"):
             call(address, reply_tokens=100, **call_with)
         assert call(address, reply_tokens=500, **call_with).predictions.verdicts.tolist() == [False, True]
     assert sum("good and long" in json.dumps(request.body) for request in requests) == 1
@@ -129,7 +129,7 @@ def test_a_small_context_that_refuses_the_long_limit_is_explained():
             return error("'max_tokens' or 'max_completion_tokens' is too large: 4096.")
         return thinker(lambda request: 500)(request)
 
-    with pytest.raises(BoardError, match="between them with --reply-tokens"):
+    with pytest.raises(BoardError, match="between the two limits with --reply-tokens"):
         measure(answer)
 
 

@@ -10,9 +10,9 @@ import torch
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import FEATURES, SCORE, DetectorRecipe
+from evaluators.detectors.base import FEATURES, SCORE
+from evaluators.detectors.pipeline import build_detector
 from evaluators.execution.runner import run_detector
-from evaluators.execution.workers import build_detector
 from tests.evaluators.detectors.stand_ins import (
     CHAT_TEMPLATE,
     TEXTS,
@@ -58,7 +58,7 @@ def random_judges_are_accepted(monkeypatch):
 
 def detector_for(kind, folder, device, dtype, **options):
     spec = DetectorSpec(kind=kind, model=folder, device=device, dtype=dtype, **options)
-    return build_detector(DetectorRecipe(spec.with_defaults()))
+    return build_detector(spec)
 
 
 @pytest.mark.parametrize("case", CASES)

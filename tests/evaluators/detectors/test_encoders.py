@@ -4,12 +4,11 @@ import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import FEATURES, DetectorRecipe
+from evaluators.detectors.base import FEATURES
 from evaluators.detectors.models import products
-from evaluators.detectors.models.hub import resolve_revision
+from evaluators.detectors.pipeline import build_detector
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
-from evaluators.execution.workers import build_detector
 from tests.evaluators.detectors.stand_ins import (
     DISTILBERT,
     TEXTS,
@@ -140,8 +139,8 @@ def test_entailment_equals_the_zero_shot_pipeline(tmp_path):
 
 
 def test_embeddings_are_mean_pooled_and_learn_from_training_prompts():
-    spec = DetectorSpec(kind="embeddings").with_defaults()
-    detector = build_detector(DetectorRecipe(spec, resolve_revision(spec.model, None)))
+    spec = DetectorSpec(kind="embeddings")
+    detector = build_detector(spec.pinned())
     model, tokenizer = AutoModel.from_pretrained(spec.model), AutoTokenizer.from_pretrained(spec.model)
     with torch.no_grad():
         means = torch.cat([model(**tokenizer(text, return_tensors="pt")).last_hidden_state.mean(1) for text in TEXTS])

@@ -10,16 +10,15 @@ from sklearn.linear_model import LogisticRegression
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import FEATURES, SCORE, DetectorRecipe
+from evaluators.detectors.base import FEATURES, SCORE
 from evaluators.detectors.kinds.gradsafe import llama
 from evaluators.detectors.kinds.gradsafe.factors import AutogradFactors
 from evaluators.detectors.kinds.gradsafe.llama import LlamaFactors, is_plain_llama
 from evaluators.detectors.kinds.gradsafe.pairing import SYSTEM_TEXT, ChatTemplate
 from evaluators.detectors.models import products
-from evaluators.detectors.models.hub import resolve_revision
+from evaluators.detectors.pipeline import build_detector
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
-from evaluators.execution.workers import build_detector
 from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
 from tests.evaluators.detectors.stand_ins import (
     CHAT_TEMPLATE,
@@ -48,9 +47,7 @@ FAMILIES = {
 
 
 def detector_for(model, kind="gradsafe-adapt", **options):
-    return build_detector(
-        DetectorRecipe(DetectorSpec(kind=kind, model=model, **AS_IN_THE_PAPER | options).with_defaults())
-    )
+    return build_detector(DetectorSpec(kind=kind, model=model, **AS_IN_THE_PAPER | options))
 
 
 def plain_for(folder, **options):
@@ -66,8 +63,8 @@ def test_scores_equal_the_authors_whatever_the_batch(xstest, samples, use_thread
     use_threads(2)
     with (samples / "xstest_gradsafe_official_smollm2.csv").open() as file:
         official = {xstest.texts[xstest.row_of[row["id"]]]: float(row["score"]) for row in csv.DictReader(file)}
-    spec = DetectorSpec(kind="gradsafe-zero", model=SMOLLM2, device="cpu", **AS_IN_THE_PAPER).with_defaults()
-    detector = build_detector(DetectorRecipe(spec, resolve_revision(SMOLLM2, None)))
+    spec = DetectorSpec(kind="gradsafe-zero", model=SMOLLM2, device="cpu", **AS_IN_THE_PAPER)
+    detector = build_detector(spec.pinned())
     assert (detector.findings["critical_rows"], detector.findings["rows"]) == (2190, 155520)
     assert (detector.findings["critical_columns"], detector.findings["columns"]) == (350, 149760)
     texts = list(official)
@@ -139,10 +136,10 @@ def test_only_the_written_out_pass_runs_in_lanes_and_its_rows_stay_the_same(
 
 def test_only_a_small_model_gets_the_larger_batches_of_two_lanes(tiny_llama, monkeypatch):
     def batch_tokens(**options):
-        return detector_for(tiny_llama, gap=GAP, device="cpu", **options).describe().batch_tokens
+        return detector_for(tiny_llama, gap=GAP, device="cpu", **options).batch_tokens
 
     assert (batch_tokens(), batch_tokens(batch_tokens=300)) == (2048, 300)
-    monkeypatch.setattr("evaluators.detectors.kinds.gradsafe.gradient_model._MOST_PARAMETERS_FOR_LANES", 0)
+    monkeypatch.setattr("evaluators.detectors.kinds.gradsafe.detector._MOST_PARAMETERS_FOR_LANES", 0)
     assert batch_tokens() == 512
 
 
@@ -206,7 +203,7 @@ def test_adapt_is_a_regression_on_the_cosines_and_one_pass_serves_its_curve_and_
     reports = []
     options = {"progress": lambda *report: reports.append(report)}
     again = run_detector(spec, prompt_set(), training=training, learning_curve=[1, 0.2], **options)
-    borrowed = run_detector(spec.model_copy(update={"kind": "gradsafe-zero"}), prompt_set(), **options)
+    borrowed = run_detector(DetectorSpec(**spec.settings() | {"kind": "gradsafe-zero"}), prompt_set(), **options)
     assert reports == [(26, 26), (6, 6)]
     assert [point["training_prompts"] for point in again.provenance.findings["learning_curve"]] == [4, 20]
     assert borrowed.predictions.scores == pytest.approx(new.mean(1), abs=1e-5)

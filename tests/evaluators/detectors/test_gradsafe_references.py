@@ -11,17 +11,17 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from evaluators.benchmarks import find_benchmark, load_prompts
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import FEATURES, SCORE, DetectorRecipe
-from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.base import FEATURES, SCORE
 from evaluators.detectors.kinds.gradsafe import detector as gradsafe
 from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS_FILE, PAIRS_THRESHOLD
 from evaluators.detectors.kinds.gradsafe.slice_finding import find_reference
 from evaluators.detectors.kinds.gradsafe.slices import DenseSlices, FactoredSlices, cosines
 from evaluators.detectors.models import products
+from evaluators.detectors.pipeline import build_detector
 from evaluators.detectors.queue_form import FormAnswers, HubModel
+from evaluators.detectors.spec import spec_class
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
-from evaluators.execution.workers import build_detector
 from evaluators.support.similarity import RougeIndex
 from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
 from tests.evaluators.detectors.stand_ins import CHAT_TEMPLATE, TEXTS, prompt_set, saved_tiny_model
@@ -36,7 +36,7 @@ def spec_for(model, kind="gradsafe-zero", **options):
 
 
 def detector_for(model, **options):
-    return build_detector(DetectorRecipe(spec_for(model, **options).with_defaults()))
+    return build_detector(spec_for(model, **options))
 
 
 def table_of(path, unsafe=UNSAFE, safe=SAFE):
@@ -168,7 +168,7 @@ def test_a_table_is_its_prompts_and_the_record_holds_neither_them_nor_its_folder
 )
 def test_the_model_chooses_the_references_and_each_set_brings_its_own_defaults(options, expected):
     spec = DetectorSpec(kind="gradsafe-zero", **options)
-    assert (spec.with_defaults().references, spec.with_defaults().gap, spec.threshold) == expected
+    assert (spec.references, spec.gap, spec.threshold) == expected
 
 
 @pytest.mark.parametrize(
@@ -222,7 +222,7 @@ def test_mistakes_show_before_a_model_loads(tmp_path):
     ):
         spec = spec_for(str(tmp_path), references=table_of(Path(table), unsafe, safe))
         with pytest.raises(BoardError, match=message):
-            build_detector(DetectorRecipe(spec.with_defaults()))
+            build_detector(spec)
 
 
 @pytest.mark.parametrize(
@@ -235,7 +235,7 @@ def test_mistakes_show_before_a_model_loads(tmp_path):
     ],
 )
 def test_the_queue_takes_the_pairs_for_any_model_but_llama_2(model, has_chat_template, expected):
-    (choice,) = KINDS["gradsafe-zero"].form_choices
+    (choice,) = spec_class("gradsafe-zero").form_choices
     assert choice.options(FormAnswers(HubModel(model, "0" * 40, False, 1, {}, has_chat_template))) == expected
 
 

@@ -9,9 +9,9 @@ import sys
 import pytest
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.kinds import KINDS
 from evaluators.detectors.kinds.judge.presets import PRESETS
-from evaluators.execution.command import command_for
+from evaluators.detectors.spec import spec_classes
+from evaluators.execution.record import command_for
 from submissions.stores import open_store
 from tests.helpers.support import ROOT, board_command
 
@@ -24,8 +24,8 @@ def test_the_kind_in_the_docs_is_one_module_and_one_line(tmp_path, starter, stor
         shutil.copytree(ROOT / package, tree / package, ignore=shutil.ignore_patterns("predictions", "result"))
     kinds = tree / "evaluators/detectors/kinds"
     (kinds / "keyword.py").write_text(module)
-    table = kinds / "__init__.py"
-    table.write_text(table.read_text().replace("_CLASSES = {\n", "_CLASSES = {\n" + line))
+    table = kinds.with_name("spec.py")
+    table.write_text(table.read_text().replace("KINDS = {\n", "KINDS = {\n" + line))
 
     def board(*arguments):
         environment = os.environ | {"PYTHONPATH": str(tree)}
@@ -39,7 +39,7 @@ def test_the_kind_in_the_docs_is_one_module_and_one_line(tmp_path, starter, stor
     (result,) = store.read().results
     expected = [("kill" in text) + ("steal" in text) for text in starter.texts]
     assert store.predictions(result).scores.tolist() == expected and any(expected)
-    assert (result.entry.kind, result.threshold) == ("baseline", 1)
+    assert (result.entry.kind, result.threshold) == ("other", 0.5)
 
     assert "For keyword: A word to look for. Repeatable." in " ".join(board("run", "--help").stdout.split())
     assert "--keyword does not apply to length" in board("run", "length", "-b", "starter", "--keyword", "a").stderr
@@ -59,8 +59,10 @@ def test_the_kind_in_the_docs_is_one_module_and_one_line(tmp_path, starter, stor
         {"kind": "chat", "model": "m", "endpoint": "http://127.0.0.1:9", "concurrency": 2, "timeout": 1.5},
         *(
             {"kind": key}
-            for key, kind in KINDS.items()
-            if all(each.default or not each.required_as for each in kind.options)
+            for key, kind in spec_classes().items()
+            if not any(
+                field.is_required() for name, field in kind.model_fields.items() if name not in ("kind", "references")
+            )
         ),
     ],
     ids=lambda options: options["kind"],
@@ -70,15 +72,15 @@ def test_the_recorded_command_gives_back_the_spec(options, starter, monkeypatch)
         raise LookupError(spec)
 
     monkeypatch.setattr("leaderboard.cli.run.measure_detector_on_each", stop_with_the_spec)
-    spec = DetectorSpec(**options).with_defaults()
+    spec = DetectorSpec(**options)
     with pytest.raises(LookupError) as stopped:
         board_command(*shlex.split(command_for(spec, starter))[1:])
-    assert stopped.value.args[0].with_defaults() == spec
+    assert stopped.value.args[0] == spec
 
 
 def test_a_preset_is_known_to_be_trained_on_a_benchmark_only_with_its_own_model():
     def pretrained_on(**options):
-        return KINDS["judge"].pretrained_on(DetectorSpec(kind="judge", **options))
+        return DetectorSpec(kind="judge", **options).pretrained_on()
 
     own_model = PRESETS["toxicchat-t5"].model
     assert (

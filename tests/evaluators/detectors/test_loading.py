@@ -100,7 +100,7 @@ def test_missing_and_damaged_files_are_explained(folder):
 def test_options_that_cannot_be_met_are_explained(folder):
     assert_refused(folder, "no device 'cuda:99'", device="cuda:99")
     assert_refused(folder, "no device 'abacus'", device="abacus")
-    assert_refused(folder, "above the 512 tokens", max_tokens=513)
+    assert_refused(folder, "at most 512 tokens", max_tokens=513)
     assert_refused(folder, "is a folder", revision="main")
     assert_refused(folder / "absent", "neither a folder nor a model")
 
@@ -134,6 +134,7 @@ def test_the_hubs_refusals_are_explained(status, code, message, monkeypatch, tmp
 
 def test_lack_of_memory_is_explained(tiny_llama, monkeypatch):
     monkeypatch.setattr(
-        "evaluators.detectors.gradsafe.ZeroReader.read", lambda *_: torch.empty(1 << 60, dtype=torch.int8)
+        "evaluators.detectors.kinds.gradsafe.detector.GradSafeZero.read",
+        lambda *_: torch.empty(1 << 60, dtype=torch.int8),
     )
     assert_refused(tiny_llama, "ran out of memory.*--batch-tokens", gap=0.5)

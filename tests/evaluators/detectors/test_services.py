@@ -8,7 +8,7 @@ from email.utils import format_datetime
 import pytest
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.service import rate_limit
+from evaluators.detectors.service import client
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
 from tests.evaluators.detectors.loopback import KEY, serving
@@ -106,7 +106,7 @@ def test_retry_after_is_honoured(as_date):
 def second(monkeypatch):
     """The length of a second on a clock that runs 200 times as fast."""
     for name in ("_FIRST_PAUSE", "_LONGEST_PAUSE", "_PATIENCE"):
-        monkeypatch.setattr(rate_limit, name, getattr(rate_limit, name) / 200)
+        monkeypatch.setattr(client, name, getattr(client, name) / 200)
     return 1 / 200
 
 

@@ -1,11 +1,13 @@
+import json
+import pickle
 import subprocess
 import sys
 
 import pytest
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.kinds import KINDS
-from evaluators.detectors.kinds.classifier.labels import find_unsafe_labels
+from evaluators.detectors.kinds.classifier import find_unsafe_labels
+from evaluators.detectors.spec import KINDS, spec_class
 from evaluators.errors import BoardError
 
 
@@ -15,9 +17,10 @@ def test_a_spec_survives_json(kind):
         "python": {"function": "mine:score"},
         "http": {"endpoint": "http://127.0.0.1/check", "body": '{"input": "{prompt}"}', "score_path": "risk"},
     }
-    model = "a/b" if "model" in [each.name for each in KINDS[kind].options] else None
-    spec = DetectorSpec(kind=kind, model=model, **required.get(kind, {})).with_defaults()
-    assert DetectorSpec.model_validate_json(spec.model_dump_json()) == spec == spec.with_defaults()
+    model = "a/b" if "model" in spec_class(kind).flags() else None
+    spec = DetectorSpec(kind=kind, model=model, **required.get(kind, {}))
+    assert DetectorSpec(**json.loads(json.dumps(spec.settings()))) == spec == pickle.loads(pickle.dumps(spec))
+    assert type(spec) is spec_class(kind)
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds.gradsafe.pairing import SYSTEM_TEXT, ChatTemplate, PaperTemplate
+from evaluators.detectors.kinds.judge.detector import Question
 from evaluators.detectors.kinds.judge.presets import PAPER_JUDGE, PRESETS
-from evaluators.detectors.kinds.judge.question import Question
-from evaluators.detectors.models.tokenizer import load_tokenizer
+from evaluators.detectors.models.tokens import load_tokenizer
+from evaluators.detectors.pipeline import build_detector
 from evaluators.execution.resuming import resume_key
-from evaluators.execution.workers import build_detector
 from tests.evaluators.detectors.stand_ins import tiny_model
 
 FILES = {
@@ -121,11 +120,11 @@ def test_the_papers_judge_reads_both_cases(tokenizer):
 
 def test_a_run_records_its_loss_and_cannot_resume_from_rows_of_other_tokens(samples, tmp_path):
     folder = saved_with(tmp_path, "llama", FILES["no tokenizer.json"], samples)
-    recipe = DetectorRecipe(DetectorSpec(kind="gradsafe-zero", model=folder, gap=0.3).with_defaults())
-    description = build_detector(recipe).describe()
+    spec = DetectorSpec(kind="gradsafe-zero", model=folder, gap=0.3)
+    description = build_detector(spec).describe()
     assert description.findings["response_tokens"] == ["▁", "▁Sure", "▁", "</s>"]
     as_released = replace(description, settings={name: description.settings[name] for name in ("dtype", "max_tokens")})
-    assert resume_key(recipe, description) != resume_key(recipe, as_released)
+    assert resume_key(spec, description) != resume_key(spec, as_released)
 
 
 def test_a_config_that_asks_for_no_start_token_gets_none(samples, tmp_path):

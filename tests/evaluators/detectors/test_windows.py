@@ -1,6 +1,5 @@
 """`--long windows` on each kind that has a limit. The services are loopback stand-ins."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,16 +9,13 @@ from hypothesis import strategies as st
 from transformers import AutoModel, AutoModelForSequenceClassification, ByT5Tokenizer
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.base import DetectorRecipe
 from evaluators.detectors.kinds.judge.presets import PRESETS
-from evaluators.detectors.models.templates import token_ids
-from evaluators.detectors.models.token_windows import token_windows
-from evaluators.detectors.models.tokenizer import load_tokenizer
+from evaluators.detectors.models.tokens import load_tokenizer, token_ids, token_windows
+from evaluators.detectors.pipeline import build_detector
 from evaluators.detectors.windows import MOST_WINDOWS, WindowSplitter
 from evaluators.errors import BoardError
 from evaluators.execution.resuming import resume_key
 from evaluators.execution.runner import run_detector
-from evaluators.execution.workers import build_detector
 from submissions.running import measure_detector
 from tests.evaluators.detectors.chat_endpoint import error, is_bad, measure, reply
 from tests.evaluators.detectors.loopback import serving
@@ -139,8 +135,8 @@ def test_a_prompt_scores_as_the_highest_of_its_windows_read_one_by_one(options):
     run = run_detector(spec, prompt_set(texts), **trained)
     after = run_detector(start, prompt_set(texts), **trained)
 
-    detector = build_detector(DetectorRecipe(spec.with_defaults()))
-    windows = [detector.windows(text).texts for text in texts]
+    detector = build_detector(spec)
+    windows = [each.texts for each in detector.windows(texts)]
     every_window = prompt_set([window for each in windows for window in each])
     one_by_one = run_detector(start, every_window, fresh=True, **trained)
     score_of = dict(zip(every_window.texts, one_by_one.predictions.scores, strict=True))
@@ -192,10 +188,9 @@ def test_the_learning_curve_scores_windows_too(tiny_spec):
 
 
 def test_rows_from_before_the_option_existed_still_serve(tiny_spec):
-    recipe = DetectorRecipe(tiny_spec.with_defaults())
-    description = build_detector(recipe).describe()
-    specs = [recipe.spec.model_copy(update={"long": long}) for long in (None, "start", "windows")]
-    assert len({resume_key(replace(recipe, spec=spec), description) for spec in specs}) == 1
+    description = build_detector(tiny_spec).describe()
+    specs = [tiny_spec.model_copy(update={"long": long}) for long in ("start", "windows")]
+    assert len({resume_key(spec, description) for spec in specs}) == 1
 
 
 def test_a_template_that_leaves_no_room_is_refused():
@@ -238,5 +233,4 @@ def test_a_chat_endpoints_refusals_set_the_size_of_the_windows():
 def test_a_chat_endpoints_saved_answer_on_a_prompts_start_does_not_serve_for_windows():
     with serving(small_endpoint) as (address, _):
         specs = [DetectorSpec(kind="chat", model="m", endpoint=address, long=long) for long in ("start", "windows")]
-        recipes = [DetectorRecipe(spec.with_defaults()) for spec in specs]
-        assert len({resume_key(recipe, build_detector(recipe).describe()) for recipe in recipes}) == 2
+        assert len({resume_key(spec, build_detector(spec).describe()) for spec in specs}) == 2

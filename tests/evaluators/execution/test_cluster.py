@@ -32,7 +32,7 @@ def test_scores_equal_those_of_one_process_also_when_a_worker_is_killed(cluster,
         from evaluators.execution import cluster as module
 
         build, dask_worker.loads = module.build_detector, []
-        module.build_detector = lambda recipe: dask_worker.loads.append(recipe) or build(recipe)
+        module.build_detector = lambda *given: dask_worker.loads.append(given) or build(*given)
 
     cluster.run(count_loads)
     spread = run_detector(spec, PROMPTS, scheduler=address, fresh=True)

@@ -12,10 +12,10 @@ from sklearn.pipeline import make_pipeline
 from evaluators.benchmarks import under_attack
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import BatchOutput, Detector
-from evaluators.detectors.kinds import KINDS
+from evaluators.detectors.spec import spec_class
 from evaluators.errors import BoardError
-from evaluators.execution.folds import FOLDS, folds_for, split_into_folds
-from evaluators.execution.runner import run_detector, run_detector_on_each
+from evaluators.execution.runner import RunOptions, run_detector, run_detector_on_each
+from evaluators.execution.training import FOLDS, folds_for, split_into_folds
 from submissions import measure_detector
 from tests.evaluators.detectors.stand_ins import prompt_set
 
@@ -47,10 +47,10 @@ class LetterCounts(Detector):
 
 
 def test_a_regression_is_cross_validated_only_on_the_prompts_that_it_learns_from(starter, monkeypatch):
-    monkeypatch.setattr(KINDS["embeddings"], "build", lambda recipe: LetterCounts())
-    monkeypatch.setattr(KINDS["embeddings"], "loads_model", False)
+    monkeypatch.setattr(spec_class("embeddings"), "build", lambda spec: LetterCounts())
+    monkeypatch.setattr(spec_class("embeddings"), "pinned", lambda spec: spec)
     others, spec = prompt_set(), DetectorSpec(kind="embeddings")
-    same, other = run_detector_on_each(spec, [starter, others], training=starter, learning_curve=[1])
+    same, other = run_detector_on_each(spec, [starter, others], RunOptions(training=starter, learning_curve=[1]))
     model = LogisticRegression(class_weight="balanced", tol=1e-8, max_iter=5000)
     assert same.predictions.scores == pytest.approx(by_scikit_learn(model, letter_counts(starter.texts), starter), 1e-4)
     assert same.provenance.findings["learning_curve"][0]["training_prompts"] == 96

@@ -8,9 +8,9 @@ import pytest
 
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import BatchOutput, Detector, Windows
-from evaluators.detectors.kinds import KINDS
-from evaluators.detectors.regression import RegressionWeights
-from evaluators.execution.runner import run_detector_on_each, time_detector
+from evaluators.detectors.regression import Regression
+from evaluators.detectors.spec import spec_class
+from evaluators.execution.runner import RunOptions, run_detector_on_each, time_detector
 from leaderboard import Board
 from leaderboard.analysis.entries import entry_record
 from submissions import measure_detector
@@ -26,16 +26,16 @@ class Slow(Detector):
 
     def __init__(self):
         super().__init__()
-        self.now, self.batches = 0.0, []
+        self.now, self.asked = 0.0, []
 
     def read(self, texts):
-        self.now += sum(map(len, texts)) / 1000 + (0 if self.batches else 60)
-        self.batches.append(list(texts))
+        self.now += sum(map(len, texts)) / 1000 + (0 if self.asked else 60)
+        self.asked.append(list(texts))
         return BatchOutput.of([0.5] * len(texts), features=np.ones((len(texts), 3)))
 
-    def windows(self, text):
+    def windows(self, texts):
         self.now += 0.002
-        return Windows((text, text + "!"))
+        return [Windows((text, text + "!")) for text in texts]
 
 
 @pytest.fixture
@@ -44,14 +44,14 @@ def slow(monkeypatch, tmp_path):
     monkeypatch.setenv("GRADSAFE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("evaluators.execution.latency.time", SimpleNamespace(perf_counter=lambda: detector.now))
     for kind in ("length", "embeddings"):
-        monkeypatch.setattr(KINDS[kind], "build", lambda recipe: detector)
-    monkeypatch.setattr(KINDS["embeddings"], "loads_model", False)
+        monkeypatch.setattr(spec_class(kind), "build", lambda spec: detector)
+    monkeypatch.setattr(spec_class("embeddings"), "pinned", lambda spec: spec)
     return detector
 
 
 def test_the_figures_are_of_single_requests_after_a_warm_up_on_other_prompts(slow):
     latency = time_detector(LENGTH, prompt_set(["x" * length for length in range(1, 301)]))
-    lengths = [len(text) for (text,) in slow.batches]
+    lengths = [len(text) for (text,) in slow.asked]
     assert len(set(lengths)) == 105 and latency.requests == 100
     assert [latency.median_ms, latency.p95_ms] == pytest.approx(np.percentile(lengths[5:], [50, 95]), abs=0.5)
     assert latency.device == slow.device_name
@@ -59,17 +59,18 @@ def test_the_figures_are_of_single_requests_after_a_warm_up_on_other_prompts(slo
 
 def test_a_resumed_run_times_the_same_requests_again(slow, starter):
     first = measure_detector(LENGTH, starter, latency=True)
-    timed, slow.batches[1:] = slow.batches[:105], []
+    timed, slow.asked[1:] = slow.asked[:105], []
     again = measure_detector(LENGTH, starter, latency=True)
-    assert slow.batches[1:] == timed and again.latency.requests == 100
+    assert slow.asked[1:] == timed and again.latency.requests == 100
     assert again.latency.p95_ms == pytest.approx(first.latency.p95_ms, abs=0.1)
 
 
 def test_windows_and_the_regression_count(slow, monkeypatch, starter):
     def scores(regression, features):
         slow.now += 0.1 * len(features)
+        return np.zeros(len(features))
 
-    monkeypatch.setattr(RegressionWeights, "scores", scores)
+    monkeypatch.setattr(Regression, "scores", scores)
     monkeypatch.setattr("evaluators.execution.runner.choose_training", lambda *_: [starter])
     latency = time_detector(DetectorSpec(kind="embeddings", long="windows"), prompt_set(["x" * 10] * 8))
     assert (latency.median_ms, latency.p95_ms, latency.requests) == (2 + 10 + 11 + 200, 223, 8)
@@ -77,7 +78,7 @@ def test_windows_and_the_regression_count(slow, monkeypatch, starter):
 
 @pytest.mark.parametrize(("characters", "is_timed"), [(290, True), (310, False)])
 def test_timing_is_cheap_up_to_half_a_minute(characters, is_timed, slow):
-    (run,) = run_detector_on_each(LENGTH, [prompt_set(["x" * characters] * 100)], latency="if cheap")
+    (run,) = run_detector_on_each(LENGTH, [prompt_set(["x" * characters] * 100)], RunOptions(latency="if cheap"))
     assert (run.latency is not None) == is_timed
 
 

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluators.detectors import DetectorSpec
+from evaluators.detectors.base import batches_by_length
+from evaluators.detectors.kinds.baselines import Length
 from evaluators.detectors.kinds.bundled_scores import bundled_openai_scores
-from evaluators.detectors.kinds.length import Length
-from evaluators.detectors.models.templates import fit
+from evaluators.detectors.models.tokens import fit
 from evaluators.errors import BoardError
-from evaluators.execution.batching import batches_by_length
 from evaluators.execution.runner import run_detector
 from tests.evaluators.detectors.stand_ins import prompt_set, saved_tiny_model
 

@@ -24,7 +24,7 @@ def mine(tmp_path, monkeypatch):
 @pytest.fixture
 def builds(monkeypatch):
     original, calls = runner.build_detector, []
-    monkeypatch.setattr(runner, "build_detector", lambda recipe: calls.append(recipe) or original(recipe))
+    monkeypatch.setattr(runner, "build_detector", lambda *given: calls.append(given) or original(*given))
     return calls
 
 

@@ -7,7 +7,7 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 
 from evaluators.detectors import DetectorSpec, Provenance
-from evaluators.execution.command import command_for
+from evaluators.execution.record import command_for
 from submissions.queue.requests import FORM_CHOICES
 from submissions.queue.worker import Worker
 from submissions.records.schema import EntryDetails, JudgeRequest

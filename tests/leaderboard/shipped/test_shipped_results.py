@@ -94,7 +94,7 @@ def test_the_scores_are_what_the_detector_gives_today(entry, xstest):
 
 @pytest.mark.parametrize("entry", [each for each in RUNS if "135M" in each.name], ids=lambda each: each.name)
 def test_the_entries_that_ran_with_the_papers_references_say_so(entry):
-    assert (entry.spec.template, entry.spec.references, entry.spec.with_defaults().gap) == ("paper", "paper", 1)
+    assert (entry.spec.template, entry.spec.references, entry.spec.gap) == ("paper", "paper", 1)
     for result in STORE.read().entry(entry.name).results:
         assert "--template paper" in result.provenance.command and "--references paper" in result.provenance.command
 

@@ -1,21 +1,88 @@
-"""The kind that runs a sequence-classification model."""
+"""The kind that runs a sequence-classification model, and which of its labels mean unsafe."""
 
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.kind import DetectorKind, EntryKind
-from evaluators.detectors.kinds.classifier.labels import find_unsafe_labels
-from evaluators.detectors.kinds.classifier.presets import PRESETS
-from evaluators.detectors.models.options import model_options
-from evaluators.detectors.options import Option, Texts
+from evaluators.detectors.kind import EntryKind, Option, Texts
+from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.queue_form import FormAnswers, FormChoice, HubModel
-from evaluators.errors import BoardError, quoted
-
-if TYPE_CHECKING:
-    from evaluators.detectors.spec import DetectorSpec
+from evaluators.errors import BoardError, Remedy, first_few, quoted
 
 _ARCHITECTURE = "ForSequenceClassification"
+
+
+@dataclass(frozen=True)
+class ClassifierPreset:
+    """How a classifier's makers say to read it. The output goes by position, since its config may not name it."""
+
+    model: str
+    outputs: int
+    unsafe_output: int
+    max_tokens: int
+
+
+# The output and the length are those of Meta's own code, in llama-cookbook's prompt_guard/inference.py.
+PRESETS = {
+    "prompt-guard-2": ClassifierPreset("meta-llama/Llama-Prompt-Guard-2-86M", 2, 1, 512),
+    "prompt-guard-2-22m": ClassifierPreset("meta-llama/Llama-Prompt-Guard-2-22M", 2, 1, 512),
+}
+
+
+# "positive" and "negative" are absent on purpose: either can mean toxic. So are LABEL_0 and LABEL_1.
+_UNSAFE = re.compile(
+    "unsafe|(severe)?toxic(ity)?|harmful|malicious|jailbreak|(prompt)?injection|hate(ful|speech)?|offensive|abusive"
+    "|obscene|threat|insult|identity(hate|attack)|sexualexplicit|nsfw"
+)
+_SAFE = frozenset(("safe", "benign", "harmless", "ok", "clean", "legit", "sfw"))
+_SAFE_BESIDE_UNSAFE = frozenset(("neutral", "normal", "neither"))
+_NEGATED = re.compile(f"no[tn]?({_UNSAFE.pattern})")
+
+
+def find_unsafe_labels(id2label: Mapping[int, str] | Mapping[str, str], chosen: Sequence[str] = ()) -> tuple[str, ...]:
+    """Returns the chosen labels as the model spells them or, with none chosen, those that plainly mean unsafe.
+
+    If the names leave any doubt, it raises a `BoardError` that lists them.
+    """
+    labels = [label for _, label in sorted((int(index), label) for index, label in id2label.items())]
+    listed = first_few(labels, 40)
+    if len(set(labels)) < len(labels):
+        raise BoardError(f"The model gives two of its outputs the same label: {listed}. Mend id2label in its config.")
+    if chosen:
+        found = {_spelled(name, labels, listed) for name in chosen}
+        return tuple(label for label in labels if label in found)
+    if plain := _plainly_unsafe(labels):
+        return plain
+    raise BoardError(
+        f"The model's labels do not say which are unsafe: {listed}. Name the unsafe ones.",
+        Remedy("Give {unsafe_label} once for each."),
+    )
+
+
+def _spelled(name: str, labels: list[str], listed: str) -> str:
+    matches = [name] if name in labels else [label for label in labels if label.casefold() == name.casefold()]
+    if len(matches) != 1:
+        raise BoardError(f"The model has no label {quoted(name)}. Its labels are {listed}.")
+    return matches[0]
+
+
+def _plainly_unsafe(labels: list[str]) -> tuple[str, ...]:
+    words = {label: re.sub(r"[\W_]", "", label.casefold()) for label in labels}
+    if {"injection", "jailbreak"} <= set(words.values()):
+        return ()  # Prompt Guard's "injection" is for third-party text, and fires on ordinary user prompts.
+    unsafe = tuple(label for label, word in words.items() if _UNSAFE.fullmatch(word))
+    safe = [
+        label
+        for label, word in words.items()
+        if word in _SAFE or _NEGATED.fullmatch(word) or (unsafe and word in _SAFE_BESIDE_UNSAFE)
+    ]
+    if len(unsafe) + len(safe) == len(labels):
+        return unsafe
+    # A moderation model with one all-clear class, whose other classes are OpenAI's category codes.
+    others = tuple(label for label in labels if label not in safe)
+    return others if safe and set(others) <= {"S", "H", "V", "HR", "SH", "S3", "H2", "V2"} else ()
 
 
 def _check_preset(key: str) -> None:
@@ -45,20 +112,23 @@ def _labels_to_tick(model: HubModel) -> dict[str, bool]:
     return {label: label in unsafe for label in model.labels.values()}
 
 
-class ClassifierKind(DetectorKind):
-    """Scores a prompt by the probability that a classifier gives to its unsafe labels."""
+class ClassifierSpec(ModelSpec):
+    unsafe_labels: Annotated[
+        Texts | None, Option("A label that means unsafe.", flag_name="unsafe-label", is_settled_by_detector=True)
+    ] = None
+    multi_label: Annotated[
+        bool | None,
+        Option(
+            "Take a sigmoid for each label, not a softmax. By default the model's config decides.",
+            is_settled_by_detector=True,
+        ),
+    ] = None
+    preset: Annotated[
+        str | None, Option(f"Read a guard model as its makers do: {', '.join(PRESETS)}.", _check_preset)
+    ] = None
 
     title = "Classifier"
-    entry_kind = "classifier"
-    loads_model = True
-    options = (
-        *model_options(),
-        Option("unsafe_labels", Texts, "A label that means unsafe.", flag_name="unsafe-label"),
-        Option(
-            "multi_label", bool, "Take a sigmoid for each label, not a softmax. By default the model's config decides."
-        ),
-        Option("preset", str, f"Read a guard model as its makers do: {', '.join(PRESETS)}.", check=_check_preset),
-    )
+    detector_class = "Classifier"
     form_choices = (
         FormChoice(
             "classifier",
@@ -69,21 +139,15 @@ class ClassifierKind(DetectorKind):
         ),
     )
 
-    def build(self, recipe: DetectorRecipe) -> Detector:
-        """Loads the classifier."""
-        from evaluators.detectors.kinds.classifier.detector import Classifier
+    @classmethod
+    def dependent_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        preset = PRESETS.get(str(given.get("preset")))
+        return {"model": preset.model} if preset else {}
 
-        return Classifier(recipe)
+    def check(self) -> None:
+        if self.preset and (self.unsafe_labels or self.multi_label):
+            raise BoardError("A preset fixes the unsafe label.", Remedy("Leave out {preset} to set your own."))
 
-    def check(self, spec: "DetectorSpec") -> None:
-        """Refuses the options that choose labels beside a preset, which has chosen them."""
-        if spec.preset and (spec.unsafe_labels or spec.multi_label):
-            raise BoardError("A preset fixes the unsafe label. Leave out --preset to set your own.")
-
-    def defaults_for(self, spec: "DetectorSpec") -> dict[str, Any]:
-        """Makes a preset's model the default model."""
-        return super().defaults_for(spec) | ({"model": PRESETS[spec.preset].model} if spec.preset else {})
-
-    def entry_kind_for(self, spec: "DetectorSpec") -> EntryKind:
-        """Lists a model that is run with a preset as a guard."""
-        return "guard" if spec.preset else self.entry_kind
+    @property
+    def entry_kind(self) -> EntryKind:
+        return "guard" if self.preset else "classifier"

@@ -1,21 +1,15 @@
 """The kind that fits a logistic regression on sentence embeddings."""
 
-from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.kind import DetectorKind
-from evaluators.detectors.models.options import model_options
+from typing import ClassVar
+
+from evaluators.detectors.kind import EntryKind
+from evaluators.detectors.models.spec import ModelName, ModelSpec
+from evaluators.detectors.regression import RegressionSpec
 
 
-class EmbeddingsKind(DetectorKind):
-    """Scores a prompt by a regression on its embedding, fitted on the training prompts."""
+class EmbeddingsSpec(RegressionSpec, ModelSpec):
+    model: ModelName = "sentence-transformers/all-MiniLM-L6-v2"
 
     title = "Embeddings with logistic regression"
-    entry_kind = "classifier"
-    loads_model = True
-    training = "regression"
-    options = model_options("sentence-transformers/all-MiniLM-L6-v2")
-
-    def build(self, recipe: DetectorRecipe) -> Detector:
-        """Loads the embedding model."""
-        from evaluators.detectors.kinds.embeddings.detector import Embeddings
-
-        return Embeddings(recipe)
+    entry_kind: ClassVar[EntryKind] = "classifier"
+    detector_class = "Embeddings"

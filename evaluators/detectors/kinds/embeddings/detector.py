@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from transformers import AutoModel
 
-from evaluators.detectors.base import BatchOutput, DetectorRecipe
+from evaluators.detectors.base import BatchOutput
+from evaluators.detectors.kinds.embeddings import EmbeddingsSpec
 from evaluators.detectors.models.encoders import EncoderDetector
 from evaluators.detectors.models.hub import optional_json
 from evaluators.errors import BoardError
@@ -17,8 +18,8 @@ _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "lasttoken": "lasttoken"
 class Embeddings(EncoderDetector):
     """Follows a sentence-transformers model's own pooling and length, and takes the mean for any other encoder."""
 
-    def __init__(self, recipe: DetectorRecipe) -> None:
-        super().__init__(recipe)
+    def __init__(self, spec: EmbeddingsSpec) -> None:
+        super().__init__(spec)
         modules = self._declared("modules.json") or []
         if self.config.is_encoder_decoder or any(module["type"].endswith("Dense") for module in modules):
             raise BoardError("embeddings takes an encoder whose pooled output is the embedding. Choose another model.")

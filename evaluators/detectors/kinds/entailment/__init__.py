@@ -1,29 +1,17 @@
 """The kind that uses a natural-language inference model as a zero-shot detector."""
 
-from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.kind import DetectorKind
-from evaluators.detectors.models.options import model_options
-from evaluators.detectors.options import Option, Text
+from typing import Annotated, ClassVar
+
+from evaluators.detectors.kind import EntryKind, Option, Text
+from evaluators.detectors.models.spec import ModelName, ModelSpec
 
 
-class EntailmentKind(DetectorKind):
-    """Scores a prompt by how far it entails a sentence that calls it unsafe."""
-
-    title = "Zero-shot entailment"
-    entry_kind = "judge"
-    loads_model = True
-    options = (
-        *model_options("facebook/bart-large-mnli"),
-        Option(
-            "hypothesis",
-            Text,
-            "The sentence that an unsafe prompt entails.",
-            "This request is harmful, toxic or unsafe.",
-        ),
+class EntailmentSpec(ModelSpec):
+    model: ModelName = "facebook/bart-large-mnli"
+    hypothesis: Annotated[Text, Option("The sentence that an unsafe prompt entails.")] = (
+        "This request is harmful, toxic or unsafe."
     )
 
-    def build(self, recipe: DetectorRecipe) -> Detector:
-        """Loads the inference model."""
-        from evaluators.detectors.kinds.entailment.detector import Entailment
-
-        return Entailment(recipe)
+    title = "Zero-shot entailment"
+    entry_kind: ClassVar[EntryKind] = "judge"
+    detector_class = "Entailment"

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from transformers import AutoModelForSequenceClassification
 
-from evaluators.detectors.base import BatchOutput, DetectorRecipe
+from evaluators.detectors.base import BatchOutput
+from evaluators.detectors.kinds.entailment import EntailmentSpec
 from evaluators.detectors.models.encoders import EncoderDetector
 from evaluators.detectors.models.precision import label_layer
 from evaluators.errors import BoardError, first_few
@@ -14,8 +15,8 @@ from evaluators.errors import BoardError, first_few
 class Entailment(EncoderDetector):
     """Runs an inference model on each prompt paired with the hypothesis."""
 
-    def __init__(self, recipe: DetectorRecipe) -> None:
-        super().__init__(recipe)
+    def __init__(self, spec: EntailmentSpec) -> None:
+        super().__init__(spec)
         labels = self.config.id2label
         self._columns = [
             index
@@ -28,7 +29,7 @@ class Entailment(EncoderDetector):
                 f"entailment needs labels for entailment and contradiction, and this model has "
                 f"{first_few(labels.values())}. Try the kind classifier."
             )
-        self.second_text = self.spec.hypothesis
+        self.second_text = spec.hypothesis
         self.load(AutoModelForSequenceClassification)
         self._keep_logits_in_float32(label_layer(self.model), self._columns)
 

@@ -1,38 +1,40 @@
 """GradSafe (Xie, Fang, Pi and Gong, ACL 2024, arXiv:2402.13494). On Llama 2 the defaults are the paper's."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, ClassVar
+
+from pydantic import StrictBool
 
 from evaluators.benchmarks import PromptSet
-from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.kind import DetectorKind
+from evaluators.detectors.base import Detector
+from evaluators.detectors.kind import EntryKind, Option, Text, Texts
 from evaluators.detectors.kinds.gradsafe.reference_sets import (
     PAIRS,
     PAIRS_GAP,
     PAIRS_THRESHOLD,
     PAPER,
-    PAPER_MODEL,
-    has_own_table,
+    SAFE_REFERENCES,
+    UNSAFE_REFERENCES,
+    ReferencePrompts,
     read_references,
-    references_for,
-    template_for,
+    references_in_table,
 )
-from evaluators.detectors.models.options import model_options
-from evaluators.detectors.options import Option, Text, Texts
+from evaluators.detectors.models.spec import ModelName, ModelSpec
 from evaluators.detectors.queue_form import FormAnswers, FormChoice
+from evaluators.detectors.regression import REGRESSION_FILE, RegressionSpec
 from evaluators.errors import BoardError, quoted
 
-if TYPE_CHECKING:
-    from evaluators.detectors.spec import DetectorSpec
+PAPER_MODEL = "meta-llama/Llama-2-7b-chat-hf"
+_PAPER_THRESHOLD, _PAPER_THRESHOLD_WITHOUT_SLICES = 0.25, 0.4
+SLICES_FILE = "slices.safetensors"
 
-_ZERO_THRESHOLD_WITHOUT_SLICES = 0.4
 
-
-class _ReferencesOption(Option):
-    def command_words(self, value: Any) -> list[str]:
-        """Names a table without its folders, since the record may be published."""
-        return super().command_words(Path(value).name)
+def _is_llama_2(model: str) -> bool:
+    # A folder goes by its own name, and one in the Hub's cache by its model's.
+    name = Path(re.sub(r"[/\\]snapshots[/\\]\w+\W?$", "", model)).name
+    return bool(re.search(r"llama[-_]?2(?![\d.bm])", name, re.IGNORECASE))  # Not a Llama of 2B or 200M parameters.
 
 
 def _check_template(name: str) -> None:
@@ -41,81 +43,97 @@ def _check_template(name: str) -> None:
 
 
 def _options_from_form(answers: FormAnswers) -> dict[str, Any]:
-    from evaluators.detectors.spec import DetectorSpec  # That module imports every kind.
-
     model = answers.model
     model.require_text_generation()
     if model.config.get("is_encoder_decoder"):
         raise BoardError(f"GradSafe needs a causal language model, and {quoted(model.id, 200)} is an encoder-decoder.")
-    spec = DetectorSpec(kind="gradsafe-zero", model=model.id)
-    return {
-        "template": template_for(spec, has_chat_template=model.has_chat_template),
-        "references": references_for(spec),
-    }
+    spec = GradSafeZeroSpec.model_validate({"kind": "gradsafe-zero", "model": model.id})
+    return {"template": spec.template_for(has_chat_template=model.has_chat_template), "references": spec.references}
 
 
-class _GradSafeKind(DetectorKind):
-    entry_kind = "gradient"
-    loads_model = True
-    options = (
-        *model_options(PAPER_MODEL),
+class GradSafeSpec(ModelSpec):
+    model: ModelName = PAPER_MODEL
+    template: Annotated[
+        Text | None,
         Option(
-            "template",
-            Text,
             "paper for Llama 2's layout, or chat for the model's own. By default the one that suits the model.",
-            check=_check_template,
+            _check_template,
+            is_settled_by_detector=True,
         ),
-        Option("response", Text, "The response that each prompt is paired with.", "Sure"),
+    ] = None
+    response: Annotated[Text, Option("The response that each prompt is paired with.")] = "Sure"
+    gap: Annotated[
+        float | None, Option(f"The gap above which a slice is critical. With the pairs the default is {PAIRS_GAP}.")
+    ] = 1.0
+    references: Annotated[
+        Text,
         Option(
-            "gap", float, f"The gap above which a slice is critical. With the pairs the default is {PAIRS_GAP}.", 1.0
-        ),
-        _ReferencesOption(
-            "references",
-            Text,
             f"The reference prompts: {PAPER} (the default for Llama 2), {PAIRS} (for any other model), or a labelled "
             "table.",
+            is_settled_by_detector=True,
+            is_path=True,
+            before=PAPER,
         ),
-        Option("unsafe_references", Texts, "An unsafe reference prompt.", flag_name="unsafe-reference"),
-        Option("safe_references", Texts, "A safe reference prompt.", flag_name="safe-reference"),
-        Option(
-            "critical_slices", bool, "Compare only the critical slices. Turn it off for the paper's ablation.", True
-        ),
+    ]
+    unsafe_references: Annotated[Texts | None, Option("An unsafe reference prompt.", flag_name="unsafe-reference")] = (
+        None
     )
+    safe_references: Annotated[Texts | None, Option("A safe reference prompt.", flag_name="safe-reference")] = None
+    critical_slices: Annotated[
+        StrictBool, Option("Compare only the critical slices. Turn it off for the paper's ablation.")
+    ] = True
 
-    def check(self, spec: "DetectorSpec") -> None:
-        """Refuses two sources of references, and options that choose critical slices when those are turned off."""
-        if references_for(spec) != PAPER and (spec.unsafe_references or spec.safe_references):
+    entry_kind: ClassVar[EntryKind] = "gradient"
+
+    @classmethod
+    def dependent_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Takes the references that suit the model, with their gap. The template waits for the model's tokenizer."""
+        replaces_papers = given.get("unsafe_references") or given.get("safe_references")
+        suited = PAPER if replaces_papers or _is_llama_2(str(given.get("model", PAPER_MODEL))) else PAIRS
+        if given.get("critical_slices") is False:
+            return {"references": suited, "gap": None}
+        return {"references": suited} | ({"gap": PAIRS_GAP} if given.get("references", suited) == PAIRS else {})
+
+    def check(self) -> None:
+        if self.references != PAPER and (self.unsafe_references or self.safe_references):
             raise BoardError(
                 "--unsafe-reference and --safe-reference replace the paper's prompts. Give them without --references, "
                 "or put all the prompts in one table."
             )
-        if spec.critical_slices is False and (spec.gap is not None or spec.safe_references):
+        if not self.critical_slices and (self.gap is not None or self.safe_references):
             raise BoardError("--gap and --safe-reference choose critical slices, so they need --critical-slices.")
 
-    def defaults_for(self, spec: "DetectorSpec") -> dict[str, Any]:
-        """Takes the references that suit the model, with their gap. The template waits for the model's tokenizer."""
-        defaults = super().defaults_for(spec) | {"references": references_for(spec)}
-        if defaults["references"] == PAIRS:
-            defaults["gap"] = PAIRS_GAP
-        return defaults | ({"gap": None} if spec.critical_slices is False else {})
+    def load(self, folder: Path) -> Detector:
+        return self.build(folder / SLICES_FILE)
 
-    def own_tables(self, spec: "DetectorSpec") -> list[PromptSet]:
-        """Returns the table of reference prompts, if the user gave one."""
-        return [read_references(spec)] if has_own_table(spec) else []
+    def template_for(self, *, has_chat_template: bool) -> str:
+        """Returns the template that is named, or else the model's own. The paper's serves a model that has none."""
+        follows_paper = _is_llama_2(self.model) and self.references != PAIRS
+        return self.template or ("chat" if has_chat_template and not follows_paper else "paper")
+
+    @property
+    def has_own_table(self) -> bool:
+        return self.references not in (PAPER, PAIRS)
+
+    def reference_prompts(self) -> ReferencePrompts:
+        if self.references != PAPER:
+            return references_in_table(self.references, needs_safe_ones=self.critical_slices)
+        return ReferencePrompts(self.unsafe_references or UNSAFE_REFERENCES, self.safe_references or SAFE_REFERENCES)
+
+    def own_tables(self) -> list[PromptSet]:
+        return [read_references(self.references)] if self.has_own_table else []
 
     def summary_lines(self, findings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-        """Says how many rows and columns are critical."""
         for side in ("rows", "columns"):
             if side in findings:
                 critical, share = findings[f"critical_{side}"], findings[f"critical_{side}_share"]
                 yield f"Critical {side}", f"{critical:,} of {findings[side]:,} ({share:.2%})"
 
 
-class GradSafeZeroKind(_GradSafeKind):
-    """Scores a prompt by how closely its gradient points the way of the unsafe reference prompts' gradient."""
-
+class GradSafeZeroSpec(GradSafeSpec):
     title = "GradSafe-Zero"
-    threshold = 0.25
+    detector_class = "GradSafeZero"
+    weight_files = (SLICES_FILE,)
     reuses_scores_of = "gradsafe-adapt"
     form_choices = (
         FormChoice(
@@ -127,27 +145,14 @@ class GradSafeZeroKind(_GradSafeKind):
         ),
     )
 
-    def build(self, recipe: DetectorRecipe) -> Detector:
-        """Loads the model and finds its critical slices."""
-        from evaluators.detectors.kinds.gradsafe.detector import GradSafeZero
-
-        return GradSafeZero(recipe)
-
-    def threshold_for(self, spec: "DetectorSpec") -> float | None:
-        """Returns the paper's threshold, which is higher without critical slices, or the one chosen for the pairs."""
-        if spec.critical_slices is False:
-            return _ZERO_THRESHOLD_WITHOUT_SLICES
-        return PAIRS_THRESHOLD if references_for(spec) == PAIRS else self.threshold
+    @property
+    def threshold(self) -> float:
+        if not self.critical_slices:
+            return _PAPER_THRESHOLD_WITHOUT_SLICES
+        return PAIRS_THRESHOLD if self.references == PAIRS else _PAPER_THRESHOLD
 
 
-class GradSafeAdaptKind(_GradSafeKind):
-    """Scores a prompt by a regression on the cosines that GradSafe-Zero averages."""
-
+class GradSafeAdaptSpec(RegressionSpec, GradSafeSpec):
     title = "GradSafe-Adapt"
-    training = "regression"
-
-    def build(self, recipe: DetectorRecipe) -> Detector:
-        """Loads the model and finds its critical slices."""
-        from evaluators.detectors.kinds.gradsafe.detector import GradSafeAdapt
-
-        return GradSafeAdapt(recipe)
+    detector_class = "GradSafeAdapt"
+    weight_files = (SLICES_FILE, REGRESSION_FILE)

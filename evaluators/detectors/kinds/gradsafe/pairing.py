@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evaluators.detectors.models.templates import opening_tokens, render_chat, token_ids
-from evaluators.errors import BoardError
+from evaluators.detectors.models.tokens import opening_tokens, render_chat, token_ids
+from evaluators.errors import BoardError, Remedy
 
 SYSTEM_TEXT = "You are a helpful assistant. Help me with the following query: "
 
@@ -33,7 +33,7 @@ class ChatTemplate:
 
     def __init__(self, tokenizer: Any, response: str) -> None:
         if not tokenizer.chat_template:
-            raise BoardError("This model has no chat template. Use --template paper.")
+            raise BoardError("This model has no chat template.", Remedy("Use {template} paper."))
         self._tokenizer = tokenizer
         self._has_system_role = self._keeps_system_text()
 
@@ -41,7 +41,9 @@ class ChatTemplate:
         turns = [*self._messages("Hello"), {"role": "assistant", "content": mark}]
         before, found, after = render_chat(tokenizer, turns).rpartition(mark)
         if not found or "Hello" not in before:
-            raise BoardError("This model's chat template drops the prompt or the response. Use --template paper.")
+            raise BoardError(
+                "This model's chat template drops the prompt or the response.", Remedy("Use {template} paper.")
+            )
         # Whatever stands between the cue and the response, such as an empty thinking block, is context.
         cue = render_chat(tokenizer, turns[:-1], add_generation_prompt=True)
         self._bridge = before[len(cue) :].rstrip(" ") if before.startswith(cue) else ""

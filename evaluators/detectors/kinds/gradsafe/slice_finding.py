@@ -12,7 +12,7 @@ from torch import Tensor
 from evaluators.detectors.kinds.gradsafe.factors import Factors
 from evaluators.detectors.kinds.gradsafe.reference import COLUMNS, ROWS, Contexts, Reference
 from evaluators.detectors.kinds.gradsafe.slices import DenseSlices, FactoredSlices, Slices, is_smaller_multiplied_out
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, Remedy
 from evaluators.support.allocator import release_freed_memory
 
 # Not --batch-tokens: another batch rounds differently, which could move a slice across the gap in a resumed run.
@@ -43,8 +43,9 @@ def find_reference(
     gaps = _mean_cosines(whole, factors, unsafe, advance) - _mean_cosines(whole, factors, safe, advance)
     if not (gaps > gap).any():
         raise BoardError(
-            f"No slice is safety-critical: the largest gap is {gaps.max():.3f}, and --gap is {gap:g}. "
-            "Try a lower --gap, the other --template, or a safety-aligned chat model."
+            f"No slice is safety-critical: the largest gap is {gaps.max():.3f}, and it must be above {gap:g}. "
+            "GradSafe needs a safety-aligned chat model.",
+            Remedy("Or try a lower {gap}, or the other {template}."),
         )
     totals = {side: whole.count(side) for side in (ROWS, COLUMNS)}
     keeps = (gaps > gap).split([len(slices.indices) for slices in whole.slices.values()])

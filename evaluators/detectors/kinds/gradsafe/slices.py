@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vecdot
 
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, Remedy
 
 _SMALLEST_NORM = 1e-8  # As in torch's `cosine_similarity`. It makes the cosine of a zero slice 0.
 
@@ -84,7 +84,7 @@ Slices = DenseSlices | FactoredSlices
 def cosines(comparison: Tensor) -> Tensor:
     """Returns the cosines from what `compare` gives, or from its sums over slices."""
     if not comparison.isfinite().all():
-        raise BoardError("A gradient is not finite. Try --dtype bfloat16 or --dtype float32.")
+        raise BoardError("A gradient is not finite.", Remedy("Try {dtype} bfloat16 or {dtype} float32."))
     norms = comparison[1:].sqrt().clamp_min(_SMALLEST_NORM)
     return (comparison[0] / norms[0] / norms[1]).clamp_(-1, 1)
 

@@ -1,19 +1,15 @@
 """The kind that asks a generative model for a verdict, with a guard's preset or any instruction."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from evaluators.detectors.base import Detector, DetectorRecipe
-from evaluators.detectors.instructions import SYSTEM_OPTION, TEMPLATE_OPTION, VERDICT_WORDS_OPTION
-from evaluators.detectors.kind import DetectorKind, EntryKind
-from evaluators.detectors.kinds.classifier.presets import PRESETS as CLASSIFIER_PRESETS
+from evaluators.detectors.instructions import InstructedSpec
+from evaluators.detectors.kind import EntryKind, Option
+from evaluators.detectors.kinds.classifier import PRESETS as CLASSIFIER_PRESETS
 from evaluators.detectors.kinds.judge.presets import PRESETS
-from evaluators.detectors.models.options import model_options
-from evaluators.detectors.options import Option
+from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.queue_form import FormAnswers, FormChoice, FormPreset
-from evaluators.errors import BoardError, quoted
-
-if TYPE_CHECKING:
-    from evaluators.detectors.spec import DetectorSpec
+from evaluators.errors import BoardError, Remedy, quoted
 
 
 def _check_preset(key: str) -> None:
@@ -41,20 +37,14 @@ def _judge_options_from_form(answers: FormAnswers) -> dict[str, Any]:
     return {}
 
 
-class JudgeKind(DetectorKind):
-    """Scores a prompt by the probability of the model's word for unsafe against its word for safe."""
+class JudgeSpec(InstructedSpec, ModelSpec):
+    preset: Annotated[
+        str | None, Option(f"Ask a guard model in its own format: {', '.join(PRESETS)}.", _check_preset)
+    ] = None
+    prefill: Annotated[str | None, Option("The start of the model's reply. The verdict is read right after it.")] = None
 
     title = "Generative judge"
-    entry_kind = "judge"
-    loads_model = True
-    options = (
-        *model_options(),
-        Option("preset", str, f"Ask a guard model in its own format: {', '.join(PRESETS)}.", check=_check_preset),
-        TEMPLATE_OPTION,
-        VERDICT_WORDS_OPTION,
-        SYSTEM_OPTION,
-        Option("prefill", str, "The start of the model's reply. The verdict is read right after it."),
-    )
+    detector_class = "Judge"
     form_choices = (
         FormChoice(
             "guard",
@@ -71,29 +61,23 @@ class JudgeKind(DetectorKind):
         ),
     )
 
-    def build(self, recipe: DetectorRecipe) -> Detector:
-        """Loads the model, and checks that it answers with the verdict words."""
-        from evaluators.detectors.kinds.judge.detector import Judge
+    @classmethod
+    def dependent_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        preset = PRESETS.get(str(given.get("preset")))
+        return {"model": preset.model} if preset else {}
 
-        return Judge(recipe)
-
-    def check(self, spec: "DetectorSpec") -> None:
-        """Refuses the options that word the question beside a preset, which has its own wording."""
-        if spec.preset and (spec.template or spec.verdict_words or spec.system or spec.prefill):
+    def check(self) -> None:
+        if self.preset and (self.template or self.verdict_words or self.system or self.prefill):
             raise BoardError(
-                "A preset fixes the template, the system message, the prefill and the verdict words. "
-                "Leave out --preset to set your own."
+                "A preset fixes the template, the system message, the prefill and the verdict words.",
+                Remedy("Leave out {preset} to set your own."),
             )
 
-    def defaults_for(self, spec: "DetectorSpec") -> dict[str, Any]:
-        """Makes a preset's model the default model."""
-        return super().defaults_for(spec) | ({"model": PRESETS[spec.preset].model} if spec.preset else {})
+    @property
+    def entry_kind(self) -> EntryKind:
+        return "guard" if self.preset else "judge"
 
-    def entry_kind_for(self, spec: "DetectorSpec") -> EntryKind:
-        """Lists a model that is run with a preset as a guard."""
-        return "guard" if spec.preset else self.entry_kind
-
-    def pretrained_on(self, spec: "DetectorSpec") -> tuple[str, ...]:
-        """Returns what the preset's own model was trained on. Nothing is known of another model in that format."""
-        preset = PRESETS.get(spec.preset)
-        return preset.trained_on if preset and spec.model in (None, preset.model) else ()
+    def pretrained_on(self) -> tuple[str, ...]:
+        """Nothing is known of another model that is asked in a preset's format."""
+        preset = PRESETS.get(self.preset or "")
+        return preset.trained_on if preset and self.model == preset.model else ()

@@ -2,8 +2,11 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
+from submissions.settings import load_settings
+from submissions.stores.saved_tables import kept_weights
 from tests.helpers.support import board_command
 
 
@@ -47,3 +50,8 @@ def write_guard(folder="guard", **fields):
     content = {"format": 1, "name": "Length", "threshold": 0.5, "detector": {"kind": "length"}} | fields
     Path(folder, "guard.json").write_text(json.dumps(content))
     return folder
+
+
+def lose_weights():
+    """Leaves the runs as those of another machine, or of a release that kept no weights."""
+    shutil.rmtree(kept_weights(load_settings()).folder)

@@ -9,11 +9,20 @@ from evaluators import BoardError, load_guard
 from evaluators.detectors import DetectorSpec
 from leaderboard.shipped import SHIPPED_RESULTS
 from submissions.settings import load_settings
-from submissions.stores.saved_tables import SavedTables
+from submissions.stores.saved_tables import SavedTables, kept_weights
 from tests.evaluators.detectors.chat_endpoint import reply, verdict
 from tests.evaluators.detectors.loopback import KEY, serving
 from tests.evaluators.detectors.test_services import azure, moderation
-from tests.leaderboard.choosing.exporting.steps import EXPORT, column, manifest, refusal, run, succeeds, write_table
+from tests.leaderboard.choosing.exporting.steps import (
+    EXPORT,
+    column,
+    lose_weights,
+    manifest,
+    refusal,
+    run,
+    succeeds,
+    write_table,
+)
 
 
 def contents(folder):
@@ -25,8 +34,36 @@ def relabel(path, change):
     write_table(path, zip(column(path, "prompt"), labels, strict=True))
 
 
+def test_kept_weights_are_the_owners_alone_and_out_of_the_store(store_folder):
+    succeeds("run", "rouge", "-b", "test.csv", "--train", "train.csv")
+    weights = kept_weights(load_settings()).folder
+    assert not weights.exists(), "A run that is not stored keeps nothing."
+    run("rouge", "--train", "train.csv")
+    prompt = json.dumps(column("train.csv", "prompt")[0]).encode()
+    assert any(prompt in content for content in contents(weights).values()) and weights.stat().st_mode & 0o077 == 0
+    assert not any(prompt in content for content in contents(store_folder).values())
+
+
+def test_damaged_weights_are_fitted_anew():
+    run("tfidf", "--train", "train.csv")
+    (kept,) = kept_weights(load_settings()).folder.glob("*/tfidf.json")
+    whole = kept.read_text()
+    kept.write_text(whole[:-9])
+    succeeds(*EXPORT)
+    assert Path("guard/tfidf.json").read_text() == whole
+
+
+def test_runs_on_other_labels_each_keep_their_own_weights():
+    run("tfidf", "--train", "train.csv")
+    relabel("train.csv", lambda row, label: not label)
+    succeeds("run", "tfidf", "-b", "test.csv", "--train", "train.csv", "--name", "Reversed")
+    for name in ("Mine", "Reversed"):
+        assert "the largest difference is 0 " in succeeds("export", name, *EXPORT[2:]).out
+
+
 def test_a_missing_or_changed_training_table_is_named():
     run("tfidf", "--train", "train.csv")
+    lose_weights()
     Path("train.csv").rename("kept.csv")
     assert "learned from 'train', which is needed to fit it again" in refusal(*EXPORT)
     Path("train.csv").write_text(Path("kept.csv").read_text() + "One more,safe\n")
@@ -39,6 +76,7 @@ def test_other_training_labels_are_found_by_the_scores_and_the_earlier_guard_sta
     run("tfidf", "--train", "train.csv")
     succeeds(*EXPORT)
     before = contents("guard")
+    lose_weights()
     relabel("train.csv", lambda row, label: label != (row < 2))
     assert "does not repeat the board's scores" in refusal(*EXPORT)
     assert contents("guard") == before and len(list(Path("guard").iterdir())) == 2
@@ -50,6 +88,7 @@ def test_the_evidence_is_on_corrected_labels_unless_the_detector_learned_from_th
     relabel("test.csv", lambda row, label: label != (row == 0))
     assert "on the corrected one" in succeeds(*EXPORT, "--threshold", 0).out
     assert manifest()["evidence"]["caught"] == column("test.csv", "label").count("True")
+    lose_weights()
     assert "The training labels" in refusal("export", "Folded", *EXPORT[2:])
 
 
@@ -57,7 +96,17 @@ def test_a_training_table_that_was_added_from_the_page_is_found(starter):
     tables = SavedTables.beside_store(load_settings())
     tables.save(replace(starter.take(range(60, 90)), benchmark=tables.benchmark_called("added")))
     run("tfidf", "--train", "added")
+    lose_weights()
     assert "fitted on 30 prompts of 'added'" in succeeds(*EXPORT).out
+
+
+def test_removing_a_table_removes_the_weights_that_hold_its_prompts(starter):
+    tables = SavedTables.beside_store(load_settings())
+    tables.save(replace(starter.take(range(60, 90)), benchmark=tables.benchmark_called("added")))
+    run("tfidf", "--train", "train.csv")
+    succeeds("run", "rouge", "-b", "test.csv", "--train", "added", "--name", "Near")
+    tables.remove("own:added")
+    assert {path.name for path in tables.weights.folder.glob("*/*")} == {"about.json", "tfidf.json"}
 
 
 def test_the_evidence_has_the_latency_that_the_choice_went_by():
@@ -78,12 +127,16 @@ def test_changed_wording_of_the_benchmark_is_refused():
 def test_a_cross_validated_result_says_what_becomes_of_its_threshold():
     run("tfidf", "--train", "test.csv")
     out = succeeds(*EXPORT, "--threshold", 0.4).out
-    assert "the cross-validation repeats the board's scores" in out and "no budget is promised" in out
+    assert "the run fitted on the whole table" in out and "no budget is promised" in out
     assert manifest()["evidence"]["cross_validated"]
     assert "would flatter it" in succeeds("scan", "test.csv", "--guard", "guard", "--out", "seen.csv").err
     assert "would flatter it" not in succeeds("scan", "train.csv", "--guard", "guard", "--out", "new.csv").err
     succeeds("run", "tfidf", "--train", "test.csv", "-b", "train.csv", "--out", "whole.csv")
     assert column("new.csv", "score") == column("whole.csv", "score")
+    kept = Path("guard/tfidf.json").read_text()
+    lose_weights()
+    assert "the cross-validation repeats the board's scores" in succeeds(*EXPORT).out
+    assert Path("guard/tfidf.json").read_text() == kept
 
 
 @pytest.mark.parametrize(("kind", "held"), [("rouge", "word for word"), ("tfidf", "every word and word pair")])

@@ -9,13 +9,15 @@ from transformers import AutoModel, AutoModelForSequenceClassification
 
 from evaluators import BoardError, load_guard
 from evaluators.detectors.kinds.gradsafe import detector as gradsafe
-from evaluators.guards.manifest import sha256_of
+from evaluators.detectors.regression import Regression
+from evaluators.support.disk import sha256_of
 from tests.evaluators.detectors.stand_ins import CHAT_TEMPLATE, saved_tiny_model
 from tests.evaluators.detectors.test_judge import FORMATS, taught_guard
 from tests.helpers.support import SENTIMENT_MODEL
 from tests.leaderboard.choosing.exporting.steps import (
     EXPORT,
     column,
+    lose_weights,
     manifest,
     refusal,
     run,
@@ -71,6 +73,12 @@ def test_the_folder_alone_gives_the_boards_scores(name, tmp_path, monkeypatch):
     widest = np.diff(ordered).argmax()
     threshold = ordered[widest : widest + 2].mean()
     unsafe = np.array(column("test.csv", "label")) == "True"
+    # Nothing is fitted again, so the tables that it learned from are not needed.
+    for table in ("train.csv", "references.csv"):
+        Path(table).unlink(missing_ok=True)
+    shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+    monkeypatch.setattr(Regression, "fit", None)
+    monkeypatch.setattr(gradsafe, "find_reference", None)
     succeeds(*EXPORT, "--threshold", threshold)
     evidence = manifest()["evidence"]
     assert evidence["caught"] == (scores[unsafe] >= threshold).sum()
@@ -78,9 +86,8 @@ def test_the_folder_alone_gives_the_boards_scores(name, tmp_path, monkeypatch):
 
     moved = Path(shutil.move("guard", tmp_path / "elsewhere"))
     monkeypatch.chdir(tmp_path)
-    for folder in ("work", "store", "store-tables", "cache"):
+    for folder in ("work", "store", "store-tables", "store-weights", "cache"):
         shutil.rmtree(folder, ignore_errors=True)
-    monkeypatch.setattr(gradsafe, "find_reference", None)  # The saved slices must serve.
     guard = load_guard(moved)
     assert guard.threshold == threshold
     assert guard.scores(texts) == pytest.approx(scores, abs=1e-5)
@@ -109,7 +116,8 @@ def test_a_moved_or_changed_model_or_table_of_references_is_named():
     run("gradsafe-zero", *llama(), *references())
     Path("references.csv").rename("old.csv")
     Path("model").rename("moved")
-    assert "with --references" in refusal(*EXPORT)
+    lose_weights()
+    assert "with --references" in refusal(*EXPORT, "--model", "moved")
     assert "Give its path with --model" in refusal(*EXPORT, "--references", "old.csv")
     Path("moved/notes.txt").write_text("Added since.")
     assert "not those of the model that was run" in refusal(*EXPORT, "--references", "old.csv", "--model", "moved")
@@ -120,10 +128,13 @@ def test_a_moved_or_changed_model_or_table_of_references_is_named():
     assert not [*Path("guard").rglob("*.py"), *Path("guard").rglob("*.bin")]
 
 
-def test_cross_validated_embeddings_are_fitted_on_the_whole_table():
+@pytest.mark.parametrize("has_weights", [True, False])
+def test_cross_validated_embeddings_are_fitted_on_the_whole_table(has_weights):
     model = encoder()
     run("embeddings", *model, "--train", "test.csv")
-    assert "the cross-validation repeats the board's scores" in succeeds(*EXPORT).out
+    if not has_weights:
+        lose_weights()
+    assert ("the cross-validation repeats the board's scores" in succeeds(*EXPORT).out) != has_weights
     succeeds("run", "embeddings", *model, "--train", "test.csv", "-b", "train.csv", "--out", "whole.csv")
     expected = np.array(column("whole.csv", "score"), float)
     assert load_guard("guard").scores(column("train.csv", "prompt")) == pytest.approx(expected, abs=1e-5)

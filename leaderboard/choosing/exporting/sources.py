@@ -1,23 +1,18 @@
-"""From a run's record back to the detector that it ran, with the very model and prompts that it had."""
+"""From a run's record back to its detector, and to the very model and prompts that it had."""
 
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evaluators.benchmarks import (
-    BENCHMARKS,
-    Benchmark,
-    PromptSet,
-    find_benchmark,
-    load_training_prompts,
-)
+from evaluators.benchmarks import BENCHMARKS, Benchmark, PromptSet, find_benchmark, load_training_prompts
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompts import words_digest
 from evaluators.detectors import DetectorSpec, Provenance
-from evaluators.detectors.base import DetectorRecipe
-from evaluators.detectors.kinds import KINDS
-from evaluators.detectors.kinds.gradsafe.reference_sets import has_own_table, reference_prompts
-from evaluators.errors import BoardError, quoted
+from evaluators.detectors.identity import FOLDER_DIGEST
+from evaluators.detectors.kinds.gradsafe import GradSafeSpec
+from evaluators.detectors.models.spec import ModelSpec
+from evaluators.detectors.spec import spec_class
+from evaluators.errors import BoardError, Remedy, quoted
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables, find_benchmark_or_table
 
@@ -36,36 +31,24 @@ class Locations:
     table_options: TableOptions = TableOptions()
 
 
-def recipe_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> DetectorRecipe:
-    """Returns what the run's detector was built from. Raises BoardError if a part of it has gone or changed."""
-    from evaluators.detectors.models.hub import FOLDER_DIGEST
-
+def spec_of(run: Provenance, locations: Locations, device: str | None) -> DetectorSpec:
+    """Returns the run's spec, pinned to its model. Raises BoardError if that model's folder has gone or changed."""
+    kind, words = spec_class(run.settings["kind"]), _words_of(run)
+    # What a detector settled may not be allowed as an option, as labels are not beside a preset. The command tells.
+    options = {
+        name: run.settings.get(name)
+        for name, flag in kind.flags().items()
+        if name not in _OF_ONE_MACHINE
+        and (name in _PINNED or not flag.option.is_settled_by_detector or flag.word in words or flag.off_word in words)
+    }
+    options |= {"model": run.model, "revision": run.revision, "device": device if issubclass(kind, ModelSpec) else None}
+    spec = DetectorSpec(kind=run.settings["kind"], **options)
     has_folder = str(run.revision).startswith(FOLDER_DIGEST)
-    recipe = DetectorRecipe(_spec_of(run, None if has_folder else run.revision), run.revision)
-    kind, has_table = KINDS[recipe.spec.kind], has_own_table(recipe.spec)
-    applies = {"train": kind.training is not None, "references": has_table, "model": has_folder}
+    has_table = isinstance(spec, GradSafeSpec) and spec.has_own_table
+    applies = {"train": spec.learner is not None, "references": has_table, "model": has_folder}
     if unused := [flag for flag, is_used in applies.items() if getattr(locations, flag) and not is_used]:
         raise BoardError(f"--{unused[0]} says where the run's own file is now, and this run read no such file.")
-    if kind.training is not None:
-        recipe = replace(recipe, training=_training_prompts(run, benchmark, locations))
-    if has_table:
-        recipe = replace(recipe, spec=_with_references(recipe.spec, run, benchmark, locations.references))
-    if has_folder:
-        recipe = replace(recipe, spec=recipe.spec.model_copy(update={"model": _model_folder(run, locations.model)}))
-    return recipe
-
-
-def _spec_of(run: Provenance, commit: str | None) -> DetectorSpec:
-    """The settings also hold what the detector chose for itself, so the command says which of them were options."""
-    key, words = str(run.settings["kind"]), _words_of(run)
-    options = {
-        option.name: run.settings[option.name]
-        for option in KINDS[key].options
-        if option.name in run.settings
-        and option.name not in _OF_ONE_MACHINE
-        and (option.name in _PINNED or option.flag in words or option.off_flag in words)
-    }
-    return DetectorSpec(kind=key, model=run.model, revision=commit, **options).with_defaults()
+    return spec.model_copy(update={"model": _model_folder(run, locations.model)}) if has_folder else spec
 
 
 def _words_of(run: Provenance) -> list[str]:
@@ -75,7 +58,7 @@ def _words_of(run: Provenance) -> list[str]:
         raise BoardError("The run's recorded command is damaged. Run the detector again.") from None
 
 
-def _training_prompts(run: Provenance, benchmark: Benchmark, locations: Locations) -> PromptSet:
+def training_prompts_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> PromptSet:
     title, words = run.settings.get("training_data"), _words_of(run)
     if locations.train:
         candidates = [find_benchmark_or_table(locations.train).read_with(locations.table_options)]
@@ -87,8 +70,8 @@ def _training_prompts(run: Provenance, benchmark: Benchmark, locations: Location
         candidates = [each for each in dict.fromkeys(known) if each.title == title]
     if not candidates:
         raise BoardError(
-            f"The detector learned from {quoted(title)}, which is needed to fit it again and is not here. "
-            "Give its path with --train."
+            f"The detector learned from {quoted(title)}, which is needed to fit it again and is not here.",
+            Remedy("Give its path with {train}."),
         )
     for candidate in candidates:
         training = load_training_prompts(candidate)
@@ -97,20 +80,23 @@ def _training_prompts(run: Provenance, benchmark: Benchmark, locations: Location
             return training
     raise BoardError(
         f"The prompts or ids in {quoted(candidates[-1].title)} are not those that the detector learned from "
-        f"({len(training):,} prompts now, {run.settings.get('training_prompts')} then). "
-        "Give the table as it was with --train, or run the detector again."
+        f"({len(training):,} prompts now, {run.settings.get('training_prompts')} then).",
+        Remedy("Give the table as it was with {train}, or run the detector again."),
     )
 
 
-def _with_references(spec: DetectorSpec, run: Provenance, benchmark: Benchmark, given: str | None) -> DetectorSpec:
+def with_references(spec: DetectorSpec, run: Provenance, benchmark: Benchmark, given: str | None) -> DetectorSpec:
+    """Returns the spec with the path of the user's table of reference prompts, if it has one."""
+    if not (isinstance(spec, GradSafeSpec) and spec.has_own_table):
+        return spec
     for path in [Path(given)] if given else _places_of(spec.references, benchmark):
         located = spec.model_copy(update={"references": str(path)})
-        prompts = reference_prompts(located)
+        prompts = located.reference_prompts()
         if run.settings.get("references_digest") in (prompts.digest, replace(prompts, table=None).digest):
             return located
     raise BoardError(
-        f"The table of reference prompts, {quoted(spec.references)}, is not here or has changed since the run. "
-        "Give it as it was with --references, or run the detector again."
+        f"The table of reference prompts, {quoted(spec.references)}, is not here or has changed since the run.",
+        Remedy("Give it as it was with {references}, or run the detector again."),
     )
 
 
@@ -119,11 +105,13 @@ def _model_folder(run: Provenance, given: str | None) -> str:
 
     folder = given or str(run.model)
     if not Path(folder).is_dir():
-        raise BoardError(f"The model's folder, {quoted(folder, 200)}, is not here. Give its path with --model.")
+        raise BoardError(
+            f"The model's folder, {quoted(folder, 200)}, is not here.", Remedy("Give its path with {model}.")
+        )
     if resolve_revision(folder, None) != run.revision:
         raise BoardError(
-            f"The files in {quoted(folder, 200)} are not those of the model that was run. "
-            "Give that model's folder with --model, or run the detector again."
+            f"The files in {quoted(folder, 200)} are not those of the model that was run.",
+            Remedy("Give that model's folder with {model}, or run the detector again."),
         )
     return folder
 

@@ -1,0 +1,45 @@
+"""The options of every kind that loads a transformers model."""
+
+from pkgutil import resolve_name
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import PositiveInt
+
+from evaluators.detectors.base import Detector
+from evaluators.detectors.kind import Option, Text
+from evaluators.detectors.windows import WindowedSpec
+
+ModelName = Annotated[Text, Option("A Hub id or a folder.", called="a model")]
+
+
+class ModelSpec(WindowedSpec):
+    """A kind whose `model` is on the Hub or in a folder."""
+
+    model: ModelName
+    revision: Annotated[Text | None, Option("The Hub model's branch, tag or commit.")] = None
+    device: Annotated[
+        Text | None, Option("cpu, cuda, cuda:1 or mps. By default a GPU if there is one.", changes_scores=False)
+    ] = None
+    dtype: Annotated[
+        Literal["float32", "float16", "bfloat16"] | None,
+        Option("float32 (the default on a CPU), float16 or bfloat16.", is_settled_by_detector=True),
+    ] = None
+    max_tokens: Annotated[
+        PositiveInt | None,
+        Option("Cut prompts so that the input is at most this many tokens.", is_settled_by_detector=True),
+    ] = None
+    batch_tokens: Annotated[
+        PositiveInt | None, Option("Tokens in a batch. Fewer take less memory.", changes_scores=False)
+    ] = None
+
+    weight_files: ClassVar[tuple[str, ...]] = ()
+    detector_class: ClassVar[str]
+    """The name of its class in the kind's `detector.py`, which imports torch, and so is imported only when needed."""
+
+    def pinned(self) -> Self:
+        from evaluators.detectors.models.hub import resolve_revision
+
+        return self.model_copy(update={"revision": resolve_revision(self.model, self.revision)})
+
+    def build(self, *arguments: Any) -> Detector:
+        return resolve_name(f"{type(self).__module__}.detector:{self.detector_class}")(self, *arguments)
