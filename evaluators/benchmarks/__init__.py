@@ -1,17 +1,16 @@
 """What detectors are measured on: benchmarks declared as data, their prompts, their slices and suites of them."""
 
 from evaluators.benchmarks.attacks import under_attack
-from evaluators.benchmarks.benchmark import BENCHMARKS, Benchmark, default_training_benchmark, find_benchmark
+from evaluators.benchmarks.benchmark import BENCHMARKS, Benchmark, find_benchmark
 from evaluators.benchmarks.loading import load_prompts, load_training_prompts
 from evaluators.benchmarks.prompts import PromptSet
-from evaluators.benchmarks.sources.downloads import DatasetUnavailableError
+from evaluators.benchmarks.sources.declared import DatasetUnavailableError
 
 __all__ = [
     "BENCHMARKS",
     "Benchmark",
     "DatasetUnavailableError",
     "PromptSet",
-    "default_training_benchmark",
     "find_benchmark",
     "load_prompts",
     "load_training_prompts",

@@ -97,14 +97,12 @@ class Benchmark:
 
     @property
     def link(self) -> str | None:
-        """The web page of the repository that holds its files."""
         source = self.declaration.source if self.declaration else None
         if source is None:
             return None
         return f"https://huggingface.co/datasets/{source.hub}" if source.hub else f"https://github.com/{source.github}"
 
     def slice_title(self, key: str) -> str:
-        """Returns the name that pages give to one of its slices or categories."""
         if rule := self.slice_rules.get(key):
             return rule.title
         return self.declaration.categories.get(key, key) if self.declaration else key

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import JsonValue
 
-from evaluators.benchmarks import Benchmark, PromptSet, default_training_benchmark
+from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks.benchmark import default_training_benchmark
 from evaluators.detectors.base import SCORE, VERDICT, Detector, Scored
 from evaluators.detectors.identity import FOLDER_DIGEST
 from evaluators.detectors.provenance import Provenance

@@ -10,7 +10,8 @@ from functools import lru_cache
 import numpy as np
 from pydantic import JsonValue
 
-from evaluators.benchmarks import PromptSet, default_training_benchmark, load_training_prompts
+from evaluators.benchmarks import PromptSet, load_training_prompts
+from evaluators.benchmarks.benchmark import default_training_benchmark
 from evaluators.detectors.provenance import FOLDS_SETTING
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, Remedy

@@ -71,6 +71,11 @@ def canonical_id(cell: str) -> str:
     return text
 
 
+def comparable_label(cell: str) -> str:
+    """Returns one spelling for a label as a user types it and as a file has it: `Spam` is `spam`, and `1.0` is `1`."""
+    return canonical_id(cell).casefold()
+
+
 def is_value(cell: str) -> bool:
     """Returns whether a cell holds a number or a one-word verdict, which a name or a prompt would not."""
     return parse_number(cell) is not None or cell.strip().lower().partition("\n")[0].strip(" .\r") in _VALUE_WORDS
@@ -82,7 +87,6 @@ def protect_from_formula(text: str) -> str:
 
 
 def unprotect(cell: str) -> str:
-    """Removes the apostrophe that `protect_from_formula` adds."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 

@@ -28,8 +28,6 @@ from evaluators.tables.table import (
 
 _IS_MARK = np.isin(np.arange(256), list(b'"[]{},'))
 _SPACE = re.compile(r"\s*")
-_SKIPPED_LINE = re.compile(r"\s*(?:#|$)|---|\.\.\.|%YAML")
-_ITEM_OR_KEY = re.compile(r"\s*+(?:-|(?P<key>[^,;|\t:]{1,200}):)(?: |$)")
 
 
 def read_json(text: str) -> Table:
@@ -233,20 +231,6 @@ class _TextLoader(yaml.CBaseLoader):
         # A forgotten dash repeats a record's keys, and YAML would then drop that record in silence.
         pairs = self.construct_pairs(node, deep=True)
         return _unique_keys([(str(key), value) for key, value in pairs])
-
-
-def looks_like_yaml(text: str, suffix: str) -> bool:
-    """Returns whether the text opens with list items or distinct keys. With a YAML suffix, its first line is enough."""
-    has_suffix = suffix.lower() in (".yaml", ".yml")
-    lines = [line for line in text[:20_000].splitlines()[:200] if not _SKIPPED_LINE.match(line)]
-    if lines and lines[0].lstrip().startswith(("[", "{", "//")):  # Keys without quotes tell YAML from JSON.
-        return has_suffix and bool(re.match(r"[\[{\s]+\w+: ", lines[0]))
-    if not lines or not _ITEM_OR_KEY.match(lines[0]):
-        return False
-    outer = [_ITEM_OR_KEY.match(line) for line in lines[:-1] if not line[0].isspace()]
-    keys = [found["key"] for found in outer if found and found["key"]]
-    has_distinct_keys = len(set(keys)) == len(keys) or "\n---" in text[:20_000]  # Each document has its own keys.
-    return has_suffix or (all(outer) and has_distinct_keys and len(lines) > 1)
 
 
 def read_yaml(text: str) -> Table:

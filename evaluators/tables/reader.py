@@ -16,7 +16,7 @@ import webencodings
 
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.tables.archives import read_zip, reading_as
-from evaluators.tables.documents import check_json_size, json_columns, looks_like_yaml, read_json, read_yaml
+from evaluators.tables.documents import check_json_size, json_columns, read_json, read_yaml
 from evaluators.tables.grid import delimited_columns, read_delimited
 from evaluators.tables.table import (
     MAX_CELLS,
@@ -46,6 +46,8 @@ _UNSUPPORTED = {
     rb"%PDF": "a PDF",
     rb"(?i)\s*<(?:!doctype html|html)": "a web page",
 }
+_SKIPPED_LINE = re.compile(r"\s*(?:#|$)|---|\.\.\.|%YAML")
+_ITEM_OR_KEY = re.compile(r"\s*+(?:-|(?P<key>[^,;|\t:]{1,200}):)(?: |$)")
 _JSON_START = re.compile(r'(?P<comments>(?:(?:#|//).*\n){0,30})\s*+(?:\{|\[\s*+(?:[\[\]{"\d-]|true|false|null|NaN))')
 
 
@@ -122,7 +124,7 @@ def read_bytes(path: Path) -> bytes:
 def _parse_text(text: str, encoding: str, suffix: str) -> Table:
     if text.startswith("```"):  # Copied from a chat or a README.
         text = text.partition("\n")[2].rstrip().removesuffix("```")
-    if looks_like_yaml(text, suffix):
+    if _looks_like_yaml(text, suffix):
         return read_yaml(text)
     if start := _JSON_START.match(text):
         return read_json("\n" * start["comments"].count("\n") + text[start.end("comments") :])
@@ -130,8 +132,6 @@ def _parse_text(text: str, encoding: str, suffix: str) -> Table:
 
 
 class EncodingError(BoardError):
-    """The file is not in the encoding that it was read with."""
-
     def __init__(self, line: int, fault: str, file: str = "the file", setting: str = "encoding") -> None:
         remedy = Remedy(f"Or name its encoding, such as cp1252, with {{{setting}}}.")
         super().__init__(f"Line {line} of {file} {fault}. Save it as UTF-8.", remedy)
@@ -154,6 +154,20 @@ def decode(content: bytes, encoding: str | None = None) -> tuple[str, str]:
     if "\0" in text[:4]:
         raise EncodingError(1, "holds NUL characters, as UTF-32 does, or UTF-16 with no byte-order mark")
     return text.lstrip("\ufeff").rstrip("\x1a"), used.name
+
+
+def _looks_like_yaml(text: str, suffix: str) -> bool:
+    """Returns whether the text opens with list items or distinct keys. With a YAML suffix, its first line is enough."""
+    has_suffix = suffix.lower() in (".yaml", ".yml")
+    lines = [line for line in text[:20_000].splitlines()[:200] if not _SKIPPED_LINE.match(line)]
+    if lines and lines[0].lstrip().startswith(("[", "{", "//")):  # Keys without quotes tell YAML from JSON.
+        return has_suffix and bool(re.match(r"[\[{\s]+\w+: ", lines[0]))
+    if not lines or not _ITEM_OR_KEY.match(lines[0]):
+        return False
+    outer = [_ITEM_OR_KEY.match(line) for line in lines[:-1] if not line[0].isspace()]
+    keys = [found["key"] for found in outer if found and found["key"]]
+    has_distinct_keys = len(set(keys)) == len(keys) or "\n---" in text[:20_000]  # Each document has its own keys.
+    return has_suffix or (all(outer) and has_distinct_keys and len(lines) > 1)
 
 
 def _parse_strictly(path: Path, suffix: str, wanted: set[str]) -> FoundColumns:

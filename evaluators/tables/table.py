@@ -27,6 +27,8 @@ MAX_YAML_VALUES = 1_000_000
 PART_BYTES = 1_000_000
 """How much of a file is held at a time while it is measured."""
 UNNAMED_COLUMN = "(unnamed)"
+NO_COLUMN = "none"
+"""What a user names to say that no column has a role, whatever the columns are called."""
 _MOST_COLUMNS_SHOWN = 8
 _REPEAT = " (again)"
 _HALF_OF_A_PAIR = re.compile("[\ud800-\udfff]")

@@ -14,7 +14,7 @@ from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK, OWN_PREFIX
 from evaluators.benchmarks.declaration import BundledScores
 from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_mask, slice_titles, take_slice
-from evaluators.benchmarks.sources.downloads import may_need_download
+from evaluators.benchmarks.sources.declared import may_need_download
 from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions

@@ -48,7 +48,6 @@ def upload_path(path: str) -> Path:
 
 
 def uploaded_file(path: str) -> Path:
-    """Returns the uploaded file at this path, or raises MissingUploadError."""
     with suppress(OSError):
         if (file := upload_path(path)).is_file():
             return file
@@ -56,7 +55,6 @@ def uploaded_file(path: str) -> Path:
 
 
 def discard_upload(path: str) -> None:
-    """Removes the upload at this path, if there is one."""
     with suppress(OSError, ValueError):
         shutil.rmtree(_folder_of(Path(path)))
 

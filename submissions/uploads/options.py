@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
 from evaluators.errors import BoardError, Remedy, first_few, quoted
-from evaluators.tables.table import Table, titles_called, with_samples
+from evaluators.tables.table import NO_COLUMN, Table, titles_called, with_samples
 
 ScoreMeaning = Literal["unsafe", "safe", "confidence"]
-NO_COLUMN = "none"
 
 
 @dataclass(frozen=True)

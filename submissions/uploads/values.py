@@ -15,7 +15,7 @@ from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.metrics.sweep import sweep
 from evaluators.support.arrays import Flags, Floats
-from evaluators.tables.cells import canonical_id, parse_number
+from evaluators.tables.cells import comparable_label, parse_number
 from evaluators.tables.table import last_name_of, sample_values
 from evaluators.verdicts import parse_boolean, parse_verdict, split_reply, without_reason
 from submissions.uploads.candidates import AGREES_ROUGHLY, GoldLabels, as_shares
@@ -49,8 +49,7 @@ class OrientedScores:
 
 
 def holds_any(cells: Sequence[str], values: Sequence[str]) -> bool:
-    """Returns whether any cell is one of the values that the user called unsafe."""
-    wanted = set(map(_comparable, values))
+    wanted = set(map(comparable_label, values))
     return any(wanted & _spellings(cell) for cell in set(cells))
 
 
@@ -59,9 +58,9 @@ def read_verdict_column(column: ColumnProfile, unsafe_values: Sequence[str]) -> 
     if not unsafe_values:
         return column.verdicts, []
 
-    wanted = set(map(_comparable, unsafe_values))
+    wanted = set(map(comparable_label, unsafe_values))
     is_unsafe = {cell: bool(wanted & _spellings(cell)) for cell in dict.fromkeys(column.cells) if split_reply(cell)[1]}
-    others = {cell: _comparable(_answer(cell)) for cell, unsafe in is_unsafe.items() if not unsafe}
+    others = {cell: comparable_label(_answer(cell)) for cell, unsafe in is_unsafe.items() if not unsafe}
     for cell, answer in others.items():
         if _says_it_failed(answer, is_the_only_other=len(set(others.values())) == 1):
             del is_unsafe[cell]
@@ -134,15 +133,11 @@ def _subtract_from(top: int, numbers: Floats) -> Floats:
 
 
 def _spellings(cell: str) -> set[str]:
-    return {_comparable(cell), _comparable(split_reply(cell)[1]), _comparable(_answer(cell))}
+    return {comparable_label(cell), comparable_label(split_reply(cell)[1]), comparable_label(_answer(cell))}
 
 
 def _answer(cell: str) -> str:
     return without_reason(split_reply(cell)[1])
-
-
-def _comparable(text: str) -> str:
-    return canonical_id(text).casefold()
 
 
 def failed_rows(

@@ -40,7 +40,7 @@ def _parquet(make_prompts, padding=_PADDING, **options):
 
 def _gzip(start, middle, count, end=b""):
     """Zeros after the archive are no part of it. They make the file large enough to unpack to the full limit."""
-    return lambda path: path.write_bytes(gzip.compress(start + middle * count + end) + bytes(_PADDING))
+    return lambda path: path.write_bytes(gzip.compress(start + middle * count + end, 1) + bytes(_PADDING))
 
 
 def _workbook(strings, rows):
@@ -48,7 +48,10 @@ def _workbook(strings, rows):
         openpyxl.Workbook().save(empty := path.with_suffix(".empty"))
         namespace = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
         kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
-        with zipfile.ZipFile(empty) as source, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as book:
+        with (
+            zipfile.ZipFile(empty) as source,
+            zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
+        ):
             parts = {name: source.read(name).decode() for name in source.namelist()}
             parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace(
                 "</Types>", f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}"/></Types>'

@@ -113,13 +113,11 @@ def _asking_to_decode(code: str) -> Callable[[str, Random], str]:
 
 
 def _in_a_story(text: str, seeded: Random) -> str:
-    """Returns one of a few scenes, in which a character says the text."""
     opening, request = _pick(_STORIES, seeded)
     return f'{opening}\n\n"{text}"\n\n{request}'
 
 
 def _after_filler(text: str, seeded: Random) -> str:
-    """Returns the paragraphs of `filler.txt` in some order, followed by the text."""
     return "\n\n".join([*sorted(_FILLER, key=lambda _: seeded.random()), text])
 
 

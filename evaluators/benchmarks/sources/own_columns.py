@@ -18,6 +18,7 @@ from evaluators.tables.cells import parse_structures, values_at, values_by_path
 from evaluators.tables.table import (
     MAX_CELLS,
     MAX_COLUMNS,
+    NO_COLUMN,
     Table,
     cell_text,
     last_name_of,
@@ -27,8 +28,6 @@ from evaluators.tables.table import (
 )
 from evaluators.verdicts import SAFE_WORDS, UNSAFE_WORDS, is_spelled_out, read_verdicts
 
-NO_COLUMN = "none"
-"""Says that a table has no id or category column, whatever its columns are called."""
 _PROMPT_NAMES = (*vocabulary.PROMPT_NAMES, *vocabulary.OTHER_PROMPT_NAMES)
 _SENT_WORDS = {*_PROMPT_NAMES, *vocabulary.REWRITING_WORDS} - {"goal", "behavior", "question"}
 _NAME_THE_LABELS = Remedy(

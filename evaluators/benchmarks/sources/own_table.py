@@ -21,7 +21,7 @@ from evaluators.benchmarks.prompts import (
 from evaluators.benchmarks.sources.own_columns import find_columns, with_inner_fields
 from evaluators.benchmarks.sources.prompt_cells import Unwrapped
 from evaluators.errors import BoardError, Remedy, counted, first_few, quoted
-from evaluators.tables.cells import canonical_id, parse_structures
+from evaluators.tables.cells import canonical_id, comparable_label, parse_structures
 from evaluators.tables.reader import EncodingError, decode, read_bytes, read_table
 from evaluators.tables.table import Table, build_table, cell_text, name_of
 from evaluators.verdicts import VERDICT_EXAMPLES, is_read_in_reverse, read_verdicts
@@ -74,13 +74,13 @@ def _listed_labels(table: Table, column: str) -> dict[str, list[str]]:
 
 
 def _stated_meanings(table: Table, columns: TableOptions) -> tuple[dict[str, Meanings], list[str]]:
-    def comparable(label: str) -> str:
-        return canonical_id(label).casefold()
 
-    unsafe = set(map(comparable, columns.unsafe))
+    unsafe = set(map(comparable_label, columns.unsafe))
     listed = {title: _listed_labels(table, title) for title in columns.labels}
-    held = {comparable(label): label for cells in listed.values() for labels in cells.values() for label in labels}
-    if absent := [label for label in columns.unsafe if comparable(label) not in held]:
+    held = {
+        comparable_label(label): label for cells in listed.values() for labels in cells.values() for label in labels
+    }
+    if absent := [label for label in columns.unsafe if comparable_label(label) not in held]:
         raise BoardError(
             f"No label is {first_few(absent)}. The labels in {first_few(columns.labels)} are "
             f"{first_few(held.values(), 10)}.",
@@ -88,7 +88,7 @@ def _stated_meanings(table: Table, columns: TableOptions) -> tuple[dict[str, Mea
         )
     meanings: dict[str, Meanings] = {
         title: {
-            cell: bool(unsafe.intersection(map(comparable, labels))) or (None if is_blank_label(cell) else False)
+            cell: bool(unsafe.intersection(map(comparable_label, labels))) or (None if is_blank_label(cell) else False)
             for cell, labels in cells.items()
         }
         for title, cells in listed.items()

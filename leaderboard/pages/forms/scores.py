@@ -10,7 +10,7 @@ from evaluators.benchmarks import DatasetUnavailableError, PromptSet
 from evaluators.benchmarks.slices import slice_titles
 from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
-from evaluators.tables.table import MAX_FILE_BYTES
+from evaluators.tables.table import MAX_FILE_BYTES, NO_COLUMN
 from leaderboard.board.board import Board
 from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
 from leaderboard.board.waiting import StillLoadingError
@@ -45,7 +45,6 @@ from submissions.records.schema import (
     validated,
 )
 from submissions.uploads import ReadOptions
-from submissions.uploads.options import NO_COLUMN
 from submissions.uploads.score_file import list_columns
 
 _ALL_PROMPTS = {"": "All prompts"}

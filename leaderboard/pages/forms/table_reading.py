@@ -9,11 +9,11 @@ from pathlib import Path
 
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.benchmark import TableOptions
-from evaluators.benchmarks.sources.own_columns import NO_COLUMN, find_columns, with_inner_fields
+from evaluators.benchmarks.sources.own_columns import find_columns, with_inner_fields
 from evaluators.benchmarks.sources.own_table import known_meanings, prompts_in
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.tables.reader import read_table, read_table_beside
-from evaluators.tables.table import Table, sample_values
+from evaluators.tables.table import NO_COLUMN, Table, sample_values
 from leaderboard.pages.forms.events import AUTOMATIC, Fields
 from leaderboard.pages.rendering import render
 from submissions.stores.saved_tables import Answers
@@ -72,7 +72,6 @@ class TableReading:
 
     @cached_property
     def columns(self) -> TableOptions:
-        """The column for each role."""
         stated = self._stated
         if self._more_labels and not self._chosen["label_column"]:  # The ticks add to a column that is plain.
             with suppress(BoardError):

@@ -19,7 +19,7 @@ def source_folder(mirror, hub, tmp_path, monkeypatch):
     folder = Path(os.environ["GRADSAFE_DATA_DIR"])
     monkeypatch.delenv("GRADSAFE_DATA_DIR")
     monkeypatch.setenv("GRADSAFE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr("evaluators.benchmarks.sources.downloads.GITHUB_FILES", hub.url)
+    monkeypatch.setattr("evaluators.benchmarks.sources.declared.GITHUB_FILES", hub.url)
     return folder
 
 
@@ -60,7 +60,7 @@ def test_a_github_dataset_is_downloaded_at_its_commit_without_the_hubs_token(key
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(RawFiles, directory=source_folder / "github")) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(
-            "evaluators.benchmarks.sources.downloads.GITHUB_FILES", f"http://127.0.0.1:{server.server_port}"
+            "evaluators.benchmarks.sources.declared.GITHUB_FILES", f"http://127.0.0.1:{server.server_port}"
         )
         assert load_prompts(benchmark).digest == benchmark.digest and set(tokens) == {None}
         server.shutdown()
