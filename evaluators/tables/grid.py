@@ -66,7 +66,9 @@ def delimited_columns(file: Iterable[str], separator: str, wanted: Collection[st
             yield line
 
     # A row of empty cells, even of one in quotes, has a row number. A blank line has none.
-    rows = (row for row in _rows(lines(), separator, MAX_STRICT_FIELD_CHARACTERS) if row[1:] or line.strip(" \t\r\n"))
+    rows = (
+        row for row in _rows(lines(), separator, MAX_STRICT_FIELD_CHARACTERS) if len(row) > 1 or line.strip(" \t\r\n")
+    )
     header = next(rows, [])
     check_limit(len(header), MAX_COLUMNS, "columns")
     columns: dict[int, list[str]] = {place: [] for place, title in enumerate(header) if title in wanted}
