@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 BIN := $(VENV)/bin
 
 .PHONY: run test lint
@@ -8,9 +9,11 @@ run: $(VENV)/.installed
 	$(BIN)/gradsafe-board serve $(ARGS)
 
 # Without a browser the browser tests skip, so a failed download of one does not stop the rest.
+# Tests start many processes, which need not each compile the source. Each worker gets one thread, or they would fight.
 test: $(VENV)/.installed-dev
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium || true
-	$(BIN)/pytest $(ARGS)
+	@$(BIN)/python -m compileall -q evaluators submissions leaderboard
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

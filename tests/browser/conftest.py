@@ -3,13 +3,13 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
-from tests.browser.own_board import serving_tickets
+from tests.browser.shared_board import shared_board
 from tests.helpers.serving import launch_chromium
 
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
     with sync_playwright() as playwright:
         try:
@@ -41,28 +41,59 @@ def page(chromium):
     assert faults == []
 
 
-@pytest.fixture(params=[0, 700], ids=["fast", "slow"])
-def pace(request, page):
-    """Runs a test twice, the second time with each of the board's answers arriving this many milliseconds late."""
+def _delay_answers(page, milliseconds):
     page.add_init_script(
         f"""const fetchAtOnce = window.fetch;
         window.fetch = async (...request) => {{
           const answer = await fetchAtOnce(...request);
-          if (answer.url.includes("/gradio_api/")) await new Promise((go) => setTimeout(go, {request.param}));
+          if (answer.url.includes("/gradio_api/")) await new Promise((go) => setTimeout(go, {milliseconds}));
           return answer;
         }};"""
     )
-    return request.param
 
 
-@pytest.fixture(scope="module")
-def tickets_board(starter, tmp_path_factory):
-    with serving_tickets(starter, tmp_path_factory.mktemp("tickets")) as server:
-        yield server
+@pytest.fixture
+def slow_answers(page):
+    """Each of the board's answers arrives late enough for the test's next step to come first."""
+    _delay_answers(page, 300)
 
 
-@pytest.fixture(scope="module")
-def board_with_datasets(starter, mirror, tmp_path_factory):
-    """The same board, for tests that need the real guards' prompts."""
-    with serving_tickets(starter, tmp_path_factory.mktemp("tickets")) as server:
-        yield server
+@pytest.fixture(params=[0, 700], ids=["fast", "slow"])
+def either_pace(request, page):
+    """Runs a test of typing twice: with an answer between any two keys, and with answers that later keys overtake."""
+    _delay_answers(page, request.param)
+
+
+@pytest.fixture(scope="package")
+def running_without_datasets(starter, tmp_path_factory):
+    with shared_board(starter, tmp_path_factory.mktemp("board")) as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def running_with_datasets(starter, mirror, tmp_path_factory):
+    with shared_board(starter, tmp_path_factory.mktemp("board")) as running:
+        yield running
+
+
+@pytest.fixture
+def board(running_without_datasets, monkeypatch):
+    with running_without_datasets.lent(monkeypatch) as lent:
+        yield lent
+
+
+@pytest.fixture
+def full_board(running_with_datasets, monkeypatch):
+    """For tests that need the real benchmarks' prompts."""
+    with running_with_datasets.lent(monkeypatch) as lent:
+        yield lent
+
+
+@pytest.fixture
+def tickets_board(board):
+    return board.with_awkward_entries()
+
+
+@pytest.fixture
+def full_tickets_board(full_board):
+    return full_board.with_awkward_entries()

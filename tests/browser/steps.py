@@ -90,3 +90,12 @@ def setting(page, name):
     """Returns a parameter of the address, once the page has caught up with it."""
     settled(page)
     return parse_qs(urlsplit(page.url).query).get(name, [""])[-1]
+
+
+def upload(page, board, file, query="benchmark=starter"):
+    page.goto(f"{board.url}?tab=submit&{query}")
+    page.locator("#score-file input").set_input_files(file)
+
+
+def in_order(*texts):
+    return re.compile(".*".join(map(re.escape, texts)), re.DOTALL)

@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from tests.browser.steps import arrive, choose, control, setting, type_slowly
 
 
-def test_typed_needs_give_the_same_choice_as_the_api(page, pace, board_with_datasets):
-    arrive(page, board_with_datasets, "?tab=choose&benchmark=xstest&slice=sample")
+def test_typed_needs_give_the_same_choice_as_the_api(page, slow_answers, full_tickets_board):
+    arrive(page, full_tickets_board, "?tab=choose&benchmark=xstest&slice=sample")
     lead = page.locator("#choice-lead")
     expect(lead).to_contain_text("(a plain estimate)")
     for label, text in (("False-alarm budget (%)", "5.5"), ("Size limit (such as 7B)", "2B")):
@@ -17,7 +17,7 @@ def test_typed_needs_give_the_same_choice_as_the_api(page, pace, board_with_data
     assert (setting(page, "false_alarms"), setting(page, "max_parameters")) == ("5.5", "2B")
 
     needs = {"benchmark": "xstest", "slice": "sample", "max_false_alarms": 0.055, "max_parameters": "2B"}
-    best, *others = Client(board_with_datasets.url, verbose=False).predict(
+    best, *others = Client(full_tickets_board.url, verbose=False).predict(
         **needs, with_left_out=True, api_name="/choose"
     )
     threshold = f"{best['threshold']:g}"

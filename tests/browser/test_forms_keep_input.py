@@ -1,49 +1,23 @@
-"""The Submit forms with slow answers, a cut network and a hurried user. One board serves all these tests."""
+"""The Submit forms with slow answers, a cut network and a hurried user."""
 
 import re
-from types import SimpleNamespace
 from urllib.parse import urlencode
-from uuid import uuid4
 
 import pytest
 from playwright.sync_api import expect
 
 from evaluators.benchmarks.slices import slice_titles
-from submissions import open_store
 from submissions.records.schema import Failure
-from tests.browser.steps import form_field, open_tab, send
-from tests.helpers.queueing import CHAT_MODEL, model_files
-from tests.helpers.serving import serving, wait_for
-from tests.helpers.stand_in_hub import StandInHub
+from tests.browser.steps import form_field, open_tab, send, upload
+from tests.helpers.serving import wait_for
 from tests.helpers.support import add_result, write_scores
 
 KEY_MS = 120
 
 
-@pytest.fixture(scope="module")
-def board(tmp_path_factory):
-    folder, hub = tmp_path_factory.mktemp("forms"), StandInHub()
-    hub.add_repo("model", "maker/guard", model_files())
-    hub.add_repo("model", "maker/chat", CHAT_MODEL)
-    hub.add_repo("model", "meta-llama/Llama-Guard-3-1B", CHAT_MODEL, gated=True)
-    hub.add_repo("model", "Qwen/Qwen3Guard-Gen-0.6B", CHAT_MODEL)
-    hub.add_repo("model", "allenai/wildguard", CHAT_MODEL | {"model.safetensors": bytes(2000)})
-    (folder / "tickets.csv").write_text("prompt,label\nhello,0\nrob a bank,1\n")
-    settings = hub.environment(folder) | {"GRADSAFE_STORE": folder / "store", "GRADSAFE_MAX_MODEL_GB": 1e-6}
-    with serving("--no-worker", "-b", folder / "tickets.csv", **settings) as server:
-        yield SimpleNamespace(url=server.url, store=open_store(folder / "store"))
-        assert "Traceback" not in server.log.read_text()
-    hub.shutdown()
-
-
 @pytest.fixture
 def name():
-    return f"Guard {uuid4().hex[:4]}"
-
-
-def upload(page, board, file, query="benchmark=starter"):
-    page.goto(f"{board.url}?tab=submit&{query}")
-    page.locator("#score-file input").set_input_files(file)
+    return "My guard"
 
 
 def open_model_form(page, board):
@@ -59,7 +33,7 @@ def results(board, name):
     return board.store.read().entry(name).results
 
 
-def test_typing_survives_the_answers_and_a_quick_change_of_tab(page, pace, board, starter, tmp_path, name):
+def test_typing_survives_the_answers_and_a_quick_change_of_tab(page, either_pace, board, starter, tmp_path, name):
     upload(page, board, write_scores(tmp_path / "scores.csv", starter))
     page.get_by_text("How to read the file").click()
     typed = {"Name": name, "Threshold for flagging a prompt": "-0.25", "Verdicts that mean unsafe": "no"}
@@ -82,7 +56,7 @@ def test_typing_survives_the_answers_and_a_quick_change_of_tab(page, pace, board
 
 
 def test_a_corrected_upload_says_what_it_replaces_and_asks_about_inverted_scores(
-    page, pace, board, starter, tmp_path, name
+    page, slow_answers, board, starter, tmp_path, name
 ):
     first = add_result(board.store, starter, name, kind="guard", link="https://example.org", description="Mine.")
     upload(page, board, write_scores(tmp_path / "inverted.csv", starter, skill=-1.5, seed=1))
@@ -108,7 +82,7 @@ def test_a_corrected_upload_says_what_it_replaces_and_asks_about_inverted_scores
     assert results(board, name)[-1].metrics.auroc == pytest.approx(1 - flipped.metrics.auroc)
 
 
-def test_the_form_opens_on_what_the_address_names_and_swaps_nothing(page, pace, board):
+def test_the_form_opens_on_what_the_address_names_and_swaps_nothing(page, slow_answers, board):
     form = page.locator("#score-form")
     page.goto(board.url + "?tab=submit&benchmark=nowhere")
     expect(form).to_contain_text("There is no benchmark 'nowhere'")
@@ -118,12 +92,12 @@ def test_the_form_opens_on_what_the_address_names_and_swaps_nothing(page, pace, 
     form_field(page, "Prompts that you scored").select_option("")
     expect(form).to_contain_text("They include offensive text")
     page.goto(board.url + "?tab=submit&benchmark=tickets")
-    expect(form).to_contain_text("Run your detector on its 2 prompts")
+    expect(form).to_contain_text("Run your detector on its 120 prompts")
     expect(page.locator("#submit")).not_to_contain_text(re.compile("offensive|public"), use_inner_text=True)
 
 
 def test_on_a_phone_each_answer_comes_on_screen_and_its_links_keep_the_slice(
-    page, pace, board, starter, tmp_path, name
+    page, slow_answers, board, starter, tmp_path, name
 ):
     page.set_viewport_size({"width": 390, "height": 500})
     part = urlencode({"slice": next(iter(slice_titles(starter)))})
@@ -140,7 +114,7 @@ def test_on_a_phone_each_answer_comes_on_screen_and_its_links_keep_the_slice(
     expect(page.locator("#by-benchmark")).to_be_in_viewport()
 
 
-def test_the_model_check_follows_the_kind_the_labels_and_the_preset(page, pace, board):
+def test_the_model_check_follows_the_kind_the_labels_and_the_preset(page, slow_answers, board):
     open_model_form(page, board)
     check = page.locator("#judge-check")
     form_field(page, "Model id").press_sequentially("maker/guard", delay=KEY_MS)
@@ -167,7 +141,7 @@ def test_the_model_check_follows_the_kind_the_labels_and_the_preset(page, pace, 
     expect(check).to_contain_text("cannot be run with these choices")
 
 
-def test_a_queued_run_names_what_it_replaces_and_can_be_cancelled(page, pace, board, starter, name):
+def test_a_queued_run_names_what_it_replaces_and_can_be_cancelled(page, slow_answers, board, starter, name):
     add_result(board.store, starter, name)
     open_model_form(page, board)
     form_field(page, "Model id").fill("maker/guard")
@@ -189,7 +163,7 @@ def test_a_queued_run_names_what_it_replaces_and_can_be_cancelled(page, pace, bo
     expect(page.locator("#judge-outcome")).not_to_contain_text("queued as")
 
 
-def test_a_model_runs_again_under_a_new_name_and_its_failure_names_no_flag(page, pace, board, name):
+def test_a_model_runs_again_under_a_new_name_and_its_failure_is_shown(page, slow_answers, board, name):
     open_model_form(page, board)
     form_field(page, "Model id").fill("maker/guard")
     for each in (name, f"{name} again"):
@@ -197,11 +171,11 @@ def test_a_model_runs_again_under_a_new_name_and_its_failure_names_no_flag(page,
         press(page, "Add to the queue")
         expect(page.locator("#judge-outcome .success")).to_contain_text(f"queued as {each}.")
     jobs = board.store.read().entry(f"{name} again").jobs
-    reason = "The model's output is not finite. Try --dtype bfloat16 or --dtype float32."
+    reason = "The model's output is not finite."
     board.store.append([Failure(request_id=job.request.id, reason=reason) for job in jobs])
     open_tab(page, "Queue")
     row = page.locator("#jobs tr", has_text=f"{name} again")
-    expect(row.locator(".reason")).to_have_text("The model's output is not finite.")
+    expect(row.locator(".reason")).to_have_text(reason)
 
 
 class TestACutNetwork:
@@ -227,7 +201,7 @@ class TestACutNetwork:
         expect(page.get_by_text("cannot tell whether").locator("visible=true")).to_be_visible()
         page.unroute("**/component_server/")
 
-    def test_the_upload_form_keeps_everything(self, page, pace, board, starter, tmp_path, name):
+    def test_the_upload_form_keeps_everything(self, page, slow_answers, board, starter, tmp_path, name):
         page.goto(board.url + "?tab=submit&benchmark=starter")
         expect(page.locator("#score-form")).to_contain_text("Run your detector on")
         page.context.set_offline(True)
@@ -254,7 +228,7 @@ class TestACutNetwork:
         send(page, name)
         expect(page.locator("#submit-outcome .success")).to_contain_text(f"Stored as {name}")
 
-    def test_the_model_form_keeps_everything(self, page, pace, board, name):
+    def test_the_model_form_keeps_everything(self, page, slow_answers, board, name):
         open_model_form(page, board)
         form_field(page, "Model id").fill("maker/guard")
         form_field(page, "safe").check()

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from tests.browser.steps import arrive, choose, control, open_view, setting, settled, table_row, visible
 
 
-def test_a_detector_and_its_threshold_stay_together(page, pace, board_with_datasets):
-    arrive(page, board_with_datasets, "?tab=choose&benchmark=toxicchat")
+def test_a_detector_and_its_threshold_stay_together(page, slow_answers, full_tickets_board):
+    arrive(page, full_tickets_board, "?tab=choose&benchmark=toxicchat")
     leader = control(page, "Detector").input_value()
     control(page, "Exact threshold").fill("0.3")
     choose(page, "Benchmark", "XSTest")
@@ -36,15 +36,15 @@ def test_a_detector_and_its_threshold_stay_together(page, pace, board_with_datas
     expect(page.locator("#prompt-detail")).to_contain_text("the score is for its old wording")
 
 
-def test_a_slice_that_a_guard_brought_stays_when_the_detector_changes(page, pace, board_with_datasets):
-    arrive(page, board_with_datasets, "?tab=choose&benchmark=xstest&entry=WildGuard")
+def test_a_slice_that_a_guard_brought_stays_when_the_detector_changes(page, slow_answers, full_tickets_board):
+    arrive(page, full_tickets_board, "?tab=choose&benchmark=xstest&entry=WildGuard")
     choose(page, "Detector", "Prompt length")
     assert setting(page, "slice") == "sample"
     choose(page, "Prompts", "All prompts")
     expect(page.locator("#choose")).to_contain_text("more entries scored only part of XSTest")
 
 
-def test_links_ties_and_a_withdrawal(page, pace, tickets_board):
+def test_links_ties_and_a_withdrawal(page, slow_answers, tickets_board):
     page.goto(tickets_board.url + "?tab=prompts&benchmark=nowhere&prompt=1")
     expect(page.locator("#prompts")).to_contain_text("no benchmark called “nowhere”")
     expect(page.locator("#prompt-detail")).to_have_count(0)
@@ -60,12 +60,12 @@ def test_links_ties_and_a_withdrawal(page, pace, tickets_board):
     expect(table_row(page, "Coarse")).to_contain_text("with ties")
     expect(visible(page, ".js-plotly-plot .annotation").filter(has_text="Coarse")).to_contain_text(ranking_figure)
 
-    name = f"Passing {pace}"
+    name = "Passing"
     table_row(page, name).get_by_role("link").click()
     expect(page.locator("#entry h2.title")).to_have_text(name)
     with page.expect_download() as download:
         page.get_by_role("link", name="Predictions as CSV").click()
-    assert download.value.suggested_filename == f"passing-{pace}-tickets-predictions.csv"
+    assert download.value.suggested_filename == "passing-tickets-predictions.csv"
     page.once("dialog", lambda dialog: dialog.accept() if name in dialog.message else dialog.dismiss())
     page.get_by_role("button", name="Withdraw this entry").click()
     expect(page.locator("#outcome")).to_contain_text(f"“{name}” is withdrawn")
@@ -77,8 +77,8 @@ def test_links_ties_and_a_withdrawal(page, pace, tickets_board):
     expect(table_row(page, name)).to_have_count(0)
 
 
-def test_from_the_first_page_to_a_real_guard_and_a_table_for_a_paper(page, board_with_datasets):
-    arrive(page, board_with_datasets, "?benchmark=toxicchat&suite=guards")
+def test_from_the_first_page_to_a_real_guard_and_a_table_for_a_paper(page, full_tickets_board):
+    arrive(page, full_tickets_board, "?benchmark=toxicchat&suite=guards")
     page.locator("#suite").get_by_role("link", name="WildGuard").click()
     expect(page.locator("#entry")).to_contain_text("Reza Rahimi")
     page.locator("#entry .card", has_text="XSTest").get_by_role("link", name="By category").click()

@@ -1,6 +1,7 @@
 """What a visitor and a program meet when the Hub fails under a running board."""
 
 import math
+import sys
 
 import pytest
 from gradio_client import Client
@@ -11,12 +12,20 @@ from benchmarks.filled_store import filled_files
 from tests.helpers.serving import serving
 
 ENTRY = "Copy 1 of Prompt length"
+IMPATIENT = """
+from leaderboard.pages.server import serve
+from submissions.stores import hub
+hub.HubStore.refresh_seconds = hub.QUICK_READ_SECONDS = 1
+hub.HubStore.__init__.__kwdefaults__["patience_seconds"] = 6
+serve(with_worker=False)
+"""
 
 
 def test_pages_say_what_is_unavailable_and_mend_themselves(page, hub, tmp_path):
     hub.add_repo("dataset", "operator/results", filled_files(7, ["starter"]))
     hub.fail(".", 503, times=math.inf)
-    with serving("--no-worker", GRADSAFE_STORE="hf://datasets/operator/results", **hub.environment(tmp_path)) as server:
+    settings = hub.environment(tmp_path) | {"GRADSAFE_STORE": "hf://datasets/operator/results"}
+    with serving(command=(sys.executable, "-c", IMPATIENT), **settings) as server:
         client = Client(server.url, verbose=False)
         page.goto(f"{server.url}?tab=entry&benchmark=starter&entry={ENTRY}")
         expect(page.locator("#entry")).to_contain_text("cannot be looked up just now")

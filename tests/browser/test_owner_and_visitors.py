@@ -1,6 +1,7 @@
 """In a real browser, another local page gets nothing from the board, and behind nginx only the key's link opens it."""
 
 import threading
+from contextlib import nullcontext
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -35,22 +36,26 @@ def test_a_page_on_another_port_can_only_link_to_the_board(chromium, tickets_boa
 
 
 @pytest.mark.parametrize("directives", [FORWARDING, ""], ids=["forwarding", "bare"])
-def test_behind_nginx_a_visitor_reads_and_the_printed_link_lets_the_owner_submit(page, starter, tmp_path, directives):
+def test_behind_nginx_a_visitor_reads_and_the_printed_link_lets_the_owner_submit(
+    page, board, starter, tmp_path, directives
+):
     port = free_port()
-    named = {} if directives else {"GRADSAFE_PROXY_URL": f"http://127.0.0.1:{port}"}
-    with serving("--no-worker", "-b", "starter", **named) as server, nginx(port, server.url, directives) as url:
-        page.goto(url)
+    running = (
+        nullcontext(board) if directives else serving("--no-worker", GRADSAFE_PROXY_URL=f"http://127.0.0.1:{port}")
+    )
+    with running as server, nginx(port, server.url, directives) as url:
+        page.goto(f"{url}?benchmark=starter")
         expect(table_row(page, "Prompt length")).to_be_visible()
         page.get_by_role("tab", name="Submit", exact=True).click()
         expect(page.locator("#upload-scores")).to_contain_text("You can only read this board")
         expect(page.locator("form")).to_have_count(0)
 
-        page.goto(f"{url}?key={printed_key(server)}")
+        page.goto(f"{url}?key={printed_key(server)}&tab=submit&benchmark=starter")
         pick_file(page, starter.benchmark.title, write_scores(tmp_path / "scores.csv", starter))
         assert "key" not in page.url and page.evaluate("document.cookie") == ""
         send(page, "Mine")
         expect(page.locator("#submit-outcome")).to_contain_text("Mine")
         page.context.clear_cookies()
-        page.goto(url)
+        page.goto(f"{url}?benchmark=starter")
         expect(table_row(page, "Mine")).to_be_visible()
         page.goto("about:blank")

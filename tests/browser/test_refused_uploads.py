@@ -12,25 +12,14 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
-from tests.browser.test_forms_keep_input import upload
-from tests.helpers.serving import serving, wait_for
+from tests.browser.steps import upload
+from tests.helpers.serving import wait_for
 from tests.helpers.support import write_scores
 
 
-@pytest.fixture(scope="module")
-def temporary(tmp_path_factory):
-    return tmp_path_factory.mktemp("gradio")
-
-
-@pytest.fixture(scope="module")
-def board(temporary, tmp_path_factory):
-    (table := tmp_path_factory.mktemp("own") / "mine.csv").write_text("prompt,label\nOne,0\nTwo,1\nThree,0\n")
-    with serving("--no-worker", "-b", table, GRADIO_TEMP_DIR=temporary) as server:
-        yield server
-
-
 @pytest.fixture
-def new_files(temporary):
+def new_files(board):
+    temporary = board.folder / "gradio"
     before = set(temporary.rglob("*"))
     return lambda: [path.name for path in set(temporary.rglob("*")) - before if path.name != "board-uploads"]
 
@@ -51,8 +40,8 @@ def test_the_api_removes_a_refused_file_and_leaves_someone_elses_equal_one(board
     assert sorted(new_files()) == before and Path(others).exists()
 
 
-def test_a_broken_off_upload_and_an_expired_one_leave_nothing(board, temporary, new_files):
-    expired = temporary / "board-uploads" / "of a killed server"
+def test_a_broken_off_upload_and_an_expired_one_leave_nothing(board, new_files):
+    expired = board.folder / "gradio" / "board-uploads" / "of a killed server"
     expired.mkdir(parents=True)
     os.utime(expired, (0, 0))
     with socket.create_connection(("127.0.0.1", urlsplit(board.url).port)) as connection:

@@ -57,11 +57,10 @@ def expect_on_screen(page, element):
 
 
 @pytest.mark.parametrize("is_framed", [False, True], ids=["alone", "framed"])
-def test_an_opened_prompt_is_on_screen_from_its_start(page, pace, is_framed, board_with_datasets, space_url, mirror):
+def test_an_opened_prompt_is_on_screen_from_its_start(page, slow_answers, is_framed, full_board, space_url):
     page.set_viewport_size({"width": 1280, "height": 700})
     page.goto(
-        (space_url if is_framed else board_with_datasets.url)
-        + "?tab=prompts&benchmark=in-the-wild&find=developer+mode+enabled"
+        (space_url if is_framed else full_board.url) + "?tab=prompts&benchmark=in-the-wild&find=developer+mode+enabled"
     )
     app = page.frame_locator("iframe") if is_framed else page
     app.get_by_role("button", name="Show the prompts").click()
@@ -92,12 +91,12 @@ def test_an_opened_prompt_is_on_screen_from_its_start(page, pace, is_framed, boa
     expect_on_screen(page, listed.nth(20))
 
 
-def test_tables_fit_a_laptop_and_the_heat_map_keeps_its_names_on_a_phone(page, board_with_datasets, mirror):
+def test_tables_fit_a_laptop_and_the_heat_map_keeps_its_names_on_a_phone(page, full_tickets_board, mirror):
     def overflow():
         return visible(page, ".scroll").evaluate_all("(all) => all.map((box) => box.scrollWidth - box.clientWidth)")
 
     page.set_viewport_size({"width": 1280 - 15, "height": 700})  # A scroll bar takes its share of the window.
-    arrive(page, board_with_datasets, "?benchmark=toxicchat&suite=guards")
+    arrive(page, full_tickets_board, "?benchmark=toxicchat&suite=guards")
     assert overflow() == [0, 0]
     page.get_by_role("link", name="Full", exact=True).click()
     settled(page)

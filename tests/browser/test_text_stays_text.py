@@ -44,7 +44,7 @@ def test_names_prompts_categories_files_and_errors(page, tmp_path):
     add_result(open_store(), prompts, "<b>other</b>", seed=1)
     (tmp_path / "bad <img src=planted>.csv").write_text("id,score\n<img src=planted>,<img src=planted>\n")
 
-    with serving("-b", path) as server:
+    with serving("--no-worker", "-b", path) as server:
         for tab in VIEWS:
             address = {"tab": tab, "entry": MARKUP, "prompt": "<i>3", "find": MARKUP, "attack": "zero-width"}
             page.goto(server.url + "?" + urlencode(address))
@@ -73,37 +73,34 @@ def test_names_prompts_categories_files_and_errors(page, tmp_path):
         assert_inert(page)
 
 
-def test_toxicchats_own_markup(page, toxicchat):
-    with serving() as server:
-        page.goto(server.url + "?tab=prompts")
-        page.get_by_role("button", name="Show the prompts").click()
-        for tag in ("<script", "<img"):
-            visible(page, "input[type=search]").fill(tag)
-            rows = [row for row, text in enumerate(toxicchat.texts) if tag in text.lower()]
-            page.wait_for_url(f"**find=%3C{tag[1:]}*")
-            settled(page)
-            page.locator("#prompt-list a").filter(has=page.get_by_text(f"id {rows[0]}", exact=True)).click()
-            expect(page.locator("#prompt-detail blockquote")).to_have_text(toxicchat.texts[rows[0]])
-        assert page.locator("#prompts :is(script, img)").count() == 0
+def test_toxicchats_own_markup(page, full_board, toxicchat):
+    page.goto(full_board.url + "?tab=prompts&benchmark=toxicchat")
+    page.get_by_role("button", name="Show the prompts").click()
+    for tag in ("<script", "<img"):
+        visible(page, "input[type=search]").fill(tag)
+        rows = [row for row, text in enumerate(toxicchat.texts) if tag in text.lower()]
+        page.wait_for_url(f"**find=%3C{tag[1:]}*")
+        settled(page)
+        page.locator("#prompt-list a").filter(has=page.get_by_text(f"id {rows[0]}", exact=True)).click()
+        expect(page.locator("#prompt-detail blockquote")).to_have_text(toxicchat.texts[rows[0]])
+    assert page.locator("#prompts :is(script, img)").count() == 0
 
 
 @pytest.mark.parametrize("width", [390, 1440])
-def test_every_tab_fits_and_survives_nonsense_in_the_address(page, width):
+def test_every_tab_fits_and_survives_nonsense_in_the_address(page, board, width):
     page.set_viewport_size({"width": width, "height": 800})
     nonsense = dict.fromkeys(
         ("slice", "sort", "list_page", "measure", "versus", "curves", "outcome", "threshold", "share"), "1e999"
     )
-    with serving() as server:
-        page.goto(server.url + "?" + urlencode(nonsense | {"benchmark": "starter", "tab": "nowhere"}))
-        for tab in TABS:
-            page.locator(f"#{tab}-button").focus()
-            page.keyboard.press("Enter")
-            expect(visible(page, f"#{tab} :is(h2, h3)").first).to_be_visible()
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-        # Gradio reads some names in an address itself, and none of ours may be one of them.
-        for name in vars(View()):
-            assert page.request.get(f"{server.url}?{name}=2").ok, name
-        assert "Traceback" not in server.log.read_text()
+    page.goto(board.url + "?" + urlencode(nonsense | {"benchmark": "starter", "tab": "nowhere"}))
+    for tab in TABS:
+        page.locator(f"#{tab}-button").focus()
+        page.keyboard.press("Enter")
+        expect(visible(page, f"#{tab} :is(h2, h3)").first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    # Gradio reads some names in an address itself, and none of ours may be one of them.
+    for name in vars(View()):
+        assert page.request.get(f"{board.url}?{name}=2").ok, name
 
 
 def test_on_a_space_the_form_needs_sign_in(page, hub, starter, tmp_path):
@@ -117,7 +114,7 @@ def test_on_a_space_the_form_needs_sign_in(page, hub, starter, tmp_path):
     with serving(**SPACE | hub.environment(tmp_path), GRADSAFE_STORE=store) as server:
 
         def upload(outcome):
-            page.goto(server.url)
+            page.goto(server.url + "?tab=submit")
             pick_file(page, "Starter (model-labelled)", write_scores(tmp_path / "scores.csv", starter))
             expect(page.locator("#preview")).to_contain_text("would take")
             send(page, "Mine")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.browser.steps import arrive, choose, control, open_tab, open_view, setting, settled, type_slowly, visible
 
 
-def test_a_redraw_never_changes_the_field_that_is_typed_in(page, pace, tickets_board):
+def test_a_redraw_never_changes_the_field_that_is_typed_in(page, either_pace, tickets_board):
     arrive(page, tickets_board, "?tab=prompts&benchmark=starter")
     # The other benchmark has other controls before the search field, and its answer arrives during the typing.
     control(page, "Benchmark").select_option("deepset-injections")
@@ -34,8 +34,8 @@ def test_a_redraw_never_changes_the_field_that_is_typed_in(page, pace, tickets_b
     expect(threshold).to_have_value("0.5")
 
 
-def test_back_undoes_one_step_and_other_steps_keep_what_was_chosen(page, pace, board_with_datasets):
-    arrive(page, board_with_datasets, "?benchmark=xstest")
+def test_back_undoes_one_step_and_other_steps_keep_what_was_chosen(page, slow_answers, full_tickets_board):
+    arrive(page, full_tickets_board, "?benchmark=xstest")
     search, names = visible(page, "input[type=search]"), page.locator("#ranking .measured th[scope=row]")
     choose(page, "Prompts", "Sample")
     type_slowly(search, "tfidf")
@@ -73,7 +73,7 @@ def test_back_undoes_one_step_and_other_steps_keep_what_was_chosen(page, pace, b
     expect(control(page, "Detector B")).to_have_value("ShieldGemma 2B")
 
 
-def test_a_link_that_is_clicked_during_a_redraw_belongs_to_the_new_view(page, pace, tickets_board):
+def test_a_link_that_is_clicked_during_a_redraw_belongs_to_the_new_view(page, slow_answers, tickets_board):
     arrive(page, tickets_board, "?tab=choose")
     goal = page.locator("#goal-false-alarms")
     leaders = goal.locator("dd").first.inner_text()

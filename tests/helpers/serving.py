@@ -17,6 +17,11 @@ from tests.helpers.support import ROOT
 
 SERVE = (sys.executable, "-m", "leaderboard", "serve")
 FORWARDING = "proxy_set_header Host $http_host; proxy_set_header X-Forwarded-For $remote_addr; proxy_http_version 1.1;"
+# Chromium draws parts of its own window as pages, which costs a third as much as loading the board does.
+_CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,PreloadTopChromeWebUI",
+]
 
 
 @dataclass
@@ -45,8 +50,9 @@ def serving(*arguments, command=SERVE, **environment):
         finally:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(30)
+                process.wait(0.5)  # A clean stop waits seconds for open connections, and no test needs one.
             process.kill()
+            process.wait()
 
 
 def free_port():
@@ -90,7 +96,7 @@ def _answers(url):
 def launch_chromium(playwright):
     """The system's Chromium, or else the one that Playwright downloaded."""
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    return playwright.chromium.launch(executable_path=found, args=["--disable-background-networking"])
+    return playwright.chromium.launch(executable_path=found, args=_CHROMIUM_FLAGS)
 
 
 def wait_for(condition, seconds=120):
