@@ -145,7 +145,8 @@ def test_results_that_do_not_belong_beside_the_plain_one_are_left_out_with_a_rea
     add_result(store, attacked, "Verdicts later", predictions=Predictions(starter.ids, None, starter.labels))
     for prompts, kind in ((starter, "length"), (attacked, "tfidf")):
         run = measure_detector(DetectorSpec(kind=kind), prompts, training=starter if kind == "tfidf" else None)
-        empty_board.desk.add_result(run.as_result("Two detectors"), run.predictions)
+        result = run.as_result("Two detectors")
+        store.append([result], {result.id: run.predictions})  # The desk refuses such a row, but old stores hold some.
     found = robustness(empty_board, "starter")
     assert not found.entries
     for reason in ("no result on the plain prompts", "has no scores", "another model or other settings"):

@@ -40,7 +40,7 @@ TEN_PERCENT = Needs(0.1)
 def add_run(board, prompts, name, *, ms=None, model="maker/guard", source="run", settings=None, **options):
     result, predictions = made_up_result(prompts, name, source=source, **options)
     latency = ms and Latency(median_ms=ms / 2, p95_ms=ms, requests=100, device="a test CPU")
-    provenance = Provenance(model=model, settings=settings or {})
+    provenance = Provenance(model=model, settings=settings or {"kind": "classifier"})
     result = result.model_copy(update={"latency": latency, "provenance": provenance})
     board.store.append([result], {result.id: predictions})
     return predictions.scores
