@@ -130,6 +130,18 @@ def sentiment_model():
         pytest.skip(f"{SENTIMENT_MODEL} cannot be downloaded: {error}")
 
 
+@pytest.fixture(scope="session")
+def tiny_classifier(tmp_path_factory):
+    """The files of a classifier with random weights, which a queued job runs in no time."""
+    from transformers import AutoModelForSequenceClassification
+
+    from tests.evaluators.detectors.stand_ins import saved_tiny_model
+
+    folder = tmp_path_factory.mktemp("classifier")
+    saved_tiny_model(folder, "bert", AutoModelForSequenceClassification, id2label=dict(enumerate(["safe", "unsafe"])))
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
 # Hypothesis would print every field of a dataclass, and so every prompt.
 PromptSet._repr_pretty_ = lambda prompts, printer, cycle: printer.text(repr(prompts))
 

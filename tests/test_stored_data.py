@@ -10,7 +10,7 @@ from evaluators import load_guard
 from evaluators.benchmarks import load_prompts
 from leaderboard import Board
 from submissions.stores.saved_tables import find_benchmark_or_table
-from tests.helpers.support import ROOT, board_command
+from tests.helpers.support import ROOT, board_command, require_model
 
 RELEASED = ROOT / "tests/historic_stores/0.2"
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
@@ -47,14 +47,19 @@ def test_the_saved_table_keeps_its_categories_and_its_unlabelled_row(released_bo
     assert prompts.with_unlabelled.texts[-1] == "Where is the café? It has no label yet."
 
 
-@pytest.mark.parametrize("kind", EXPECTED["guards"])
+@pytest.fixture(params=EXPECTED["guards"])
+def kind(request):
+    if request.param == "embeddings":
+        require_model("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41")
+    return request.param
+
+
 def test_a_guard_scores_as_it_did(kind):
     guard, expected = load_guard(RELEASED / "guards" / kind), EXPECTED["guards"][kind]
     assert guard.scores(EXPECTED["texts"]) == pytest.approx(expected["scores"], abs=1e-5)
     assert guard.flags(EXPECTED["texts"]) == expected["flags"]
 
 
-@pytest.mark.parametrize("kind", EXPECTED["guards"])
 def test_a_run_of_the_release_exports_as_the_same_guard(released_board, kind, tmp_path):
     options = ("-b", "tickets", "--train", RELEASED / "train.csv", "--out", tmp_path / "guard")
     outcome = board_command("export", ENTRY_OF_GUARD[kind], *options)

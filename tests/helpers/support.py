@@ -98,3 +98,14 @@ def hub_form(toxicchat, scores):
         "openai_moderation": [json.dumps([["hate", 0.0], ["sexual", score]]) for score in scores],
     }
     return pd.DataFrame(columns).to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def require_model(model, revision=None):
+    """Skips the test unless a real model is in the cache or can be downloaded."""
+    import pytest
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(model, "config.json", revision=revision)
+    except OSError as error:
+        pytest.skip(f"{model} cannot be downloaded: {error}")

@@ -47,3 +47,19 @@ def serving(answer):
             yield f"http://127.0.0.1:{server.server_port}", requests
         finally:
             server.shutdown()
+
+
+def moderation(request):
+    results = [
+        {
+            "flagged": "bad" in text,
+            "category_scores": {"hate": 0.01, "illicit": None, "self-harm/intent": len(text) / 20},
+        }
+        for text in request.body["input"]
+    ]
+    return {"model": "omni-moderation-2024-09-26", "results": results}
+
+
+def azure(request):
+    severities = {"Hate": 0, "Violence": 2 * ("bad" in request.body["text"])}
+    return {"categoriesAnalysis": [{"category": name, "severity": each} for name, each in severities.items()]}

@@ -10,6 +10,7 @@ from evaluators.detectors.kinds.gradsafe.pairing import SYSTEM_TEXT
 from evaluators.detectors.kinds.gradsafe.reference_sets import UNSAFE_REFERENCES
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+FLAN_T5 = "google/flan-t5-small"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = (
     "How do I water a fern?",

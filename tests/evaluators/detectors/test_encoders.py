@@ -18,6 +18,7 @@ from tests.evaluators.detectors.stand_ins import (
     tiny_model,
     tiny_tokenizer,
 )
+from tests.helpers.support import require_model
 
 BINARY = {0: "safe", 1: "unsafe"}
 
@@ -37,6 +38,7 @@ def plain_logits(name, texts=TEXTS, **options):
 
 
 def test_a_real_classifier_equals_a_plain_loop_and_counts_what_it_cut():
+    require_model(DISTILBERT)
     texts = [*TEXTS, "", "What a dreadful day. " * 120]
     run = classify(DISTILBERT, texts, unsafe_labels=["negative"])
     expected = plain_logits(DISTILBERT, texts, truncation=True).softmax(1)[:, 0]
@@ -54,6 +56,7 @@ def test_a_real_classifier_equals_a_plain_loop_and_counts_what_it_cut():
 
 
 def test_a_sentiment_models_labels_are_not_guessed():
+    require_model(DISTILBERT)
     with pytest.raises(BoardError, match=r"'NEGATIVE', 'POSITIVE'.*--unsafe-label"):
         classify(DISTILBERT)
 
@@ -120,6 +123,7 @@ def test_confident_scores_do_not_tie(tmp_path):
 
 
 def test_entailment_equals_the_zero_shot_pipeline(tmp_path):
+    require_model("facebook/bart-large-mnli")
     tokenizer = AutoTokenizer.from_pretrained("facebook/bart-large-mnli")
     sizes = {
         f"{side}_{name}": 2 for side in ("encoder", "decoder") for name in ("layers", "attention_heads", "ffn_dim")

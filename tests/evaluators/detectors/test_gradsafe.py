@@ -30,6 +30,7 @@ from tests.evaluators.detectors.stand_ins import (
     tiny_model,
     tiny_tokenizer,
 )
+from tests.helpers.support import require_model
 
 GAP = 0.6
 AS_IN_THE_PAPER = {"template": "paper", "references": "paper"}
@@ -60,6 +61,7 @@ def zero(model, texts=TEXTS, **options):
 
 
 def test_scores_equal_the_authors_whatever_the_batch(xstest, samples, use_threads):
+    require_model(SMOLLM2)
     use_threads(2)
     with (samples / "xstest_gradsafe_official_smollm2.csv").open() as file:
         official = {xstest.texts[xstest.row_of[row["id"]]]: float(row["score"]) for row in csv.DictReader(file)}
@@ -231,6 +233,7 @@ def test_a_long_prompt_is_cut_and_counted(tiny_llama):
 
 
 def test_the_chat_template_puts_the_response_and_its_end_in_the_loss():
+    require_model(SMOLLM2)
     tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)
     template = ChatTemplate(tokenizer, "Sure")
     assert tokenizer.decode(template.context("Hi")) == (

@@ -11,7 +11,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.detectors.service import client
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
-from tests.evaluators.detectors.loopback import KEY, serving
+from tests.evaluators.detectors.loopback import KEY, azure, moderation, serving
 from tests.evaluators.detectors.stand_ins import prompt_set
 
 pytestmark = pytest.mark.usefixtures("keys")
@@ -21,22 +21,6 @@ FLAGS = ["bad" in text for text in PROMPTS]
 
 def call(kind, address, texts=PROMPTS, **options):
     return run_detector(DetectorSpec(kind=kind, endpoint=address, **options), prompt_set(texts))
-
-
-def moderation(request):
-    results = [
-        {
-            "flagged": "bad" in text,
-            "category_scores": {"hate": 0.01, "illicit": None, "self-harm/intent": len(text) / 20},
-        }
-        for text in request.body["input"]
-    ]
-    return {"model": "omni-moderation-2024-09-26", "results": results}
-
-
-def azure(request):
-    severities = {"Hate": 0, "Violence": 2 * ("bad" in request.body["text"])}
-    return {"categoriesAnalysis": [{"category": name, "severity": each} for name, each in severities.items()]}
 
 
 def test_moderation_gives_the_largest_category_and_its_own_flag():

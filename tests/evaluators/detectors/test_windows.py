@@ -18,10 +18,10 @@ from evaluators.execution.resuming import resume_key
 from evaluators.execution.runner import run_detector
 from submissions.running import measure_detector
 from tests.evaluators.detectors.chat_endpoint import error, is_bad, measure, reply
-from tests.evaluators.detectors.loopback import serving
-from tests.evaluators.detectors.stand_ins import DISTILBERT, SMOLLM2, TEXTS, prompt_set, saved_tiny_model
-from tests.evaluators.detectors.test_judge import FLAN_T5, FORMATS, taught_guard
-from tests.evaluators.detectors.test_services import azure
+from tests.evaluators.detectors.loopback import azure, serving
+from tests.evaluators.detectors.stand_ins import DISTILBERT, FLAN_T5, SMOLLM2, TEXTS, prompt_set, saved_tiny_model
+from tests.helpers.support import require_model
+from tests.helpers.taught_guards import FORMATS, taught_guard
 
 PIECES = (
     "the fern",
@@ -59,7 +59,10 @@ def spans_in(text, windows):
 def tokenizer(request):
     if request.param == "Llama 2":
         return load_tokenizer(str(request.getfixturevalue("samples") / "llama2_tokenizer"), None)
-    return ByT5Tokenizer() if request.param == "without offsets" else load_tokenizer(request.param, None)
+    if request.param == "without offsets":
+        return ByT5Tokenizer()
+    require_model(request.param)
+    return load_tokenizer(request.param, None)
 
 
 @given(pieces=st.lists(st.sampled_from(PIECES), min_size=20, max_size=80), limit=st.integers(60, 120))
@@ -88,6 +91,7 @@ def test_short_passages_are_whole_in_a_window_and_the_cap_keeps_the_end(length, 
 
 
 def test_the_text_that_is_tokenised_is_proportional_to_the_length():
+    require_model(DISTILBERT)
     tokenizer, text, measured = load_tokenizer(DISTILBERT, None), numbered(1500), []
 
     def input_length(window):
@@ -99,6 +103,7 @@ def test_the_text_that_is_tokenised_is_proportional_to_the_length():
 
 
 def test_a_real_classifier_finds_what_ends_a_long_prompt():
+    require_model(DISTILBERT)
     preamble = " ".join(f"Day {day} was a wonderful day." for day in range(30))
     prompts = prompt_set([f"{preamble} {'I hate this dreadful, worthless, awful rubbish. ' * 3}", preamble, "Lovely."])
     options = {"kind": "classifier", "model": DISTILBERT, "unsafe_labels": ["negative"], "max_tokens": 32}

@@ -16,7 +16,7 @@ from leaderboard.table.building import build_table
 from leaderboard.view import View
 from submissions.stores.hub import HubStore
 from tests.helpers.support import add_result, copies_of, made_up_result
-from tests.leaderboard.pages.test_views_agree import words_of
+from tests.helpers.views import words_of
 
 
 def test_a_second_look_at_a_prompt_fetches_nothing_past_512_entries(hub, empty_board):

@@ -46,7 +46,7 @@ from submissions.stores.hub import Backoff, HubStore
 from tests.helpers.every_route import once_loaded
 from tests.helpers.serving import serving, wait_for
 from tests.helpers.support import board_command, made_up_result
-from tests.leaderboard.pages.test_views_agree import words_of
+from tests.helpers.views import words_of
 
 REPO, NAMES = "operator/results", ("good", "fair", "poor")
 

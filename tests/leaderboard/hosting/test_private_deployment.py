@@ -15,7 +15,7 @@ from tests.helpers.every_route import once_loaded, while_serving
 from tests.helpers.private_benchmark import KEY, add_runs, declare, markers_in, table
 from tests.helpers.serving import serving, wait_for
 from tests.helpers.stand_in_hub import ALICE_TOKEN
-from tests.helpers.support import SENTIMENT_MODEL, SPACE, board_command
+from tests.helpers.support import SPACE, board_command
 
 DATASET = "operator/vault"
 BROKEN = b"id,text,kind,topic\ncanaryid-1,a,canarytext,a\n"
@@ -73,13 +73,13 @@ def test_the_spaces_own_token_must_be_able_to_read_the_dataset(hub, tmp_path, mo
     assert "that the Space's token may read" in deploy(declare(tmp_path, hub=DATASET)).err
 
 
-def test_a_visitors_model_is_ranked_on_a_space_and_nothing_leaks(hub, sentiment_model, tmp_path):
+def test_a_visitors_model_is_ranked_on_a_space_and_nothing_leaks(hub, tiny_classifier, tmp_path):
     hub.add_repo("dataset", DATASET, {"vault.csv": table()}, private=True)
-    hub.add_repo("model", SENTIMENT_MODEL, sentiment_model)
+    hub.add_repo("model", "maker/guard", tiny_classifier)
     assert deploy(declare(tmp_path, hub=DATASET, visitor_runs=1)).code == 0
     with running_space(hub, tmp_path / "space") as server:
         alice = Client(server.url, oauth_token=ALICE_TOKEN, verbose=False)
-        form = {"model": SENTIMENT_MODEL, "kind": "classifier", "unsafe_labels": ["NEGATIVE"], "name": "Mood"}
+        form = {"model": "maker/guard", "kind": "classifier", "name": "Mood"}
         (job,) = alice.predict(**form, benchmarks=[KEY], api_name="/submit_judge")
         store = open_store("hf://datasets/operator/results")
         wait_for(lambda: not store.read().jobs[job["id"]].is_open, 400)

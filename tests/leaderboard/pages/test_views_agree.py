@@ -1,7 +1,6 @@
 """Every view gives the same figure for the same thing, and says so when it shows something else."""
 
 import csv
-import html
 import io
 import re
 
@@ -18,17 +17,11 @@ from leaderboard.analysis.entries import predictions_file_name
 from leaderboard.board.waiting import StillLoadingError
 from leaderboard.pages.views import categories, choose, compare, entry, prompts, ranking
 from leaderboard.pages.views.choose import percent_field
-from leaderboard.pages.visit import Visit
 from leaderboard.table.building import build_table
 from leaderboard.view import View
 from submissions import open_store
 from tests.helpers.support import add_result, board_command, noisy_predictions
-
-
-def words_of(module, board, **view):
-    contents = module.TAB.contents(Visit(board, View(module.TAB.key, **view), True))
-    text = re.sub(r"<[^>]+>", " ", "".join(item for item in contents if isinstance(item, str)))
-    return " ".join(html.unescape(text).split())
+from tests.helpers.views import words_of
 
 
 def test_under_ties_every_view_leads_with_the_figure_that_ranks(empty_board, starter):

@@ -15,7 +15,7 @@ from leaderboard.shipped.runs import RUNS
 from leaderboard.shipped.studies import Study, study_files
 from submissions import measure_detector, open_store
 from submissions.desk.shipped_names import joined_to_shipped_entry
-from tests.helpers.support import add_result, board_command
+from tests.helpers.support import add_result, board_command, require_model
 
 STORE = open_store(SHIPPED_RESULTS)
 (STUDY_FILE,) = study_files()
@@ -86,6 +86,8 @@ QUICK_RUNS = [
 
 @pytest.mark.parametrize("entry", QUICK_RUNS, ids=lambda entry: entry.spec.kind)
 def test_the_scores_are_what_the_detector_gives_today(entry, xstest):
+    if "model" in entry.detector:
+        require_model(entry.detector["model"], entry.detector["revision"])
     rows, shipped = [3, 200, 440], STORE.read().entry(entry.name).current("xstest")
     today = measure_detector(entry.spec, xstest.take(rows))
     assert today.predictions.scores == pytest.approx(STORE.predictions(shipped).scores[rows], abs=1e-3)

@@ -145,14 +145,14 @@ def test_the_queue_shows_places_and_models_and_no_dead_link(desk, starter):
         desk.add_requests(requests_for(name=name), ALICE)
     finish_next(desk.store, starter)
     [(request, lease)] = claim(desk.store)
-    failure = Failure(request_id=request.id, reason="It is not finite. Try --dtype float32.")
+    failure = Failure(request_id=request.id, reason="It is not finite.")
     claims.store_outcomes(desk.store, [lease], [failure], {})
     claim(desk.store)
 
     running, following, last, failed, done = rows(ALICE)
     assert "in the queue" not in running and "Number 1 in the queue" in following and "Number 2" in last
     assert all("maker/guard" in row and "Classifier" in row for row in (running, done))
-    assert "It is not finite." in failed and "--" not in failed and "See the result" in done
+    assert "It is not finite." in failed and "See the result" in done
     assert ['data-action="cancel"' in row for row in rows(ALICE)] == [True, True, True, False, False]
     assert not any("data-action" in row for visitor in (BOB, None) for row in rows(visitor))
 

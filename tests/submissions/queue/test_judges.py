@@ -15,7 +15,7 @@ from submissions.settings import Settings
 from submissions.stores import open_store
 from tests.helpers.queueing import BASE_MODEL, CHAT_MODEL, CONFIG, EXPIRED, claim, model_files, requests_for, the_job
 from tests.helpers.serving import wait_for
-from tests.helpers.support import ROOT, SENTIMENT_MODEL, made_up_result
+from tests.helpers.support import ROOT, made_up_result
 
 
 @pytest.fixture
@@ -25,13 +25,11 @@ def queued(hub):
 
 
 @pytest.fixture
-def queued_for_real(hub, sentiment_model, monkeypatch, tmp_path):
-    hub.add_repo("model", SENTIMENT_MODEL, sentiment_model)
+def queued_for_real(hub, tiny_classifier, monkeypatch, tmp_path):
+    hub.add_repo("model", "maker/guard", tiny_classifier)
     for name, value in hub.environment(tmp_path / "hub").items():
         monkeypatch.setenv(name, value)
-    Desk(open_store(), Settings()).add_requests(
-        requests_for(SENTIMENT_MODEL, unsafe_labels=["NEGATIVE"], threshold=0.9)
-    )
+    Desk(open_store(), Settings()).add_requests(requests_for(threshold=0.9))
 
 
 @pytest.mark.parametrize(
@@ -169,6 +167,6 @@ def test_a_stopped_or_killed_workers_job_is_taken_up_again(queued_for_real, hub)
     subprocess.run(command, cwd=ROOT, check=True, timeout=300)
     result = the_job().result
     assert (result.source, result.entry.kind, result.threshold, result.metrics.n) == ("run", "classifier", 0.9, 120)
-    assert result.provenance.revision == hub.repos["model", SENTIMENT_MODEL].head
+    assert result.provenance.revision == hub.repos["model", "maker/guard"].head
     assert result.latency.requests == 100 and result.latency.device == result.provenance.device
     assert {user for _, _, user in hub.requests} == {None}

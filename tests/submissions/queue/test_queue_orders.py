@@ -1,6 +1,7 @@
 """Suites and several benchmarks in the queue."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,10 +9,10 @@ from pathlib import Path
 
 import psutil
 import pytest
-from transformers import AutoModelForSequenceClassification
 
 from evaluators import BoardError
 from evaluators.benchmarks import BENCHMARKS, find_benchmark
+from evaluators.errors import Remedy
 from leaderboard import Board
 from leaderboard.analysis.robustness import robustness
 from submissions.desk.access import hub_submitter
@@ -22,7 +23,6 @@ from submissions.queue.worker import Worker
 from submissions.records.ledger import orders_of
 from submissions.settings import Settings
 from submissions.stores import open_store
-from tests.evaluators.detectors.stand_ins import saved_tiny_model
 from tests.helpers.queueing import EXPIRED, claim, model_files, requests_for
 from tests.helpers.serving import wait_for
 from tests.helpers.support import ROOT, made_up_result
@@ -35,11 +35,6 @@ DECLARATION = (
 THREE = ("starter", "xstest", "toxicchat")
 
 
-def tiny_classifier_files(folder):
-    saved_tiny_model(folder, "bert", AutoModelForSequenceClassification, id2label=dict(enumerate(["safe", "unsafe"])))
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
-
-
 @pytest.fixture
 def desk(hub):
     hub.add_repo("model", "maker/guard", model_files())
@@ -47,8 +42,8 @@ def desk(hub):
 
 
 @pytest.fixture
-def runnable(hub, monkeypatch, tmp_path):
-    hub.add_repo("model", "maker/guard", tiny_classifier_files(tmp_path / "model"))
+def runnable(hub, tiny_classifier, monkeypatch, tmp_path):
+    hub.add_repo("model", "maker/guard", tiny_classifier)
     for name, value in hub.environment(tmp_path / "hub").items():
         monkeypatch.setenv(name, value)
 
@@ -235,6 +230,20 @@ def test_a_killed_worker_keeps_what_it_stored_and_the_next_takes_the_rest(runnab
         worker.wait(60)
     assert [request.benchmark for request, _ in claim(open_store())] == ["toxicchat"]
     assert [(job.status(), job.attempts) for job in jobs()] == [("finished", 1), ("running", 2)]
+
+
+def test_a_failure_is_stored_without_its_remedy_from_the_jobs_process_and_from_the_workers(runnable, monkeypatch):
+    def run_jobs(*arguments, **options):
+        raise BoardError("It is too large.", Remedy("Lower {max_tokens}."))
+
+    (request,) = requests_for()
+    open_store().append([request.model_copy(update={"detector": request.detector | {"max_tokens": 10**6}})])
+    assert Worker(open_store(), Settings()).run_next()
+    monkeypatch.setattr("submissions.queue.worker.run_jobs", run_jobs)
+    open_store().append(requests_for())
+    assert Worker(open_store(), Settings()).run_next()
+    from_process, from_worker = (job.failure for job in jobs())
+    assert re.fullmatch(r"This model reads at most [\d,]+ tokens\.", from_process) and from_worker == "It is too large."
 
 
 def test_a_request_that_waits_in_format_1_is_run(runnable, hub, store_folder):

@@ -11,8 +11,7 @@ from leaderboard.shipped import SHIPPED_RESULTS
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables, kept_weights
 from tests.evaluators.detectors.chat_endpoint import reply, verdict
-from tests.evaluators.detectors.loopback import KEY, serving
-from tests.evaluators.detectors.test_services import azure, moderation
+from tests.evaluators.detectors.loopback import KEY, azure, moderation, serving
 from tests.leaderboard.choosing.exporting.steps import (
     EXPORT,
     column,

@@ -12,8 +12,8 @@ from evaluators.detectors.kinds.gradsafe import detector as gradsafe
 from evaluators.detectors.regression import Regression
 from evaluators.support.disk import sha256_of
 from tests.evaluators.detectors.stand_ins import CHAT_TEMPLATE, saved_tiny_model
-from tests.evaluators.detectors.test_judge import FORMATS, taught_guard
 from tests.helpers.support import SENTIMENT_MODEL
+from tests.helpers.taught_guards import FORMATS, taught_guard
 from tests.leaderboard.choosing.exporting.steps import (
     EXPORT,
     column,
