@@ -10,12 +10,13 @@ from gradio_client.exceptions import AppError
 
 from evaluators import BoardError
 from evaluators.benchmarks import find_benchmark, load_prompts
+from leaderboard.hosting.deployment import plan_deployment
 from submissions import open_store
 from tests.helpers.every_route import once_loaded, while_serving
 from tests.helpers.private_benchmark import KEY, add_runs, declare, markers_in, table
 from tests.helpers.serving import serving, wait_for
 from tests.helpers.stand_in_hub import ALICE_TOKEN
-from tests.helpers.support import SPACE, board_command
+from tests.helpers.support import ROOT, SPACE, board_command
 
 DATASET = "operator/vault"
 BROKEN = b"id,text,kind,topic\ncanaryid-1,a,canarytext,a\n"
@@ -112,3 +113,9 @@ def test_a_space_whose_dataset_has_broken_stays_up_and_quotes_no_row(hub, tmp_pa
 
     ranking, refusal = while_serving([benchmark], download)
     assert "Middling" in ranking and markers_in("".join([ranking, refusal, *capfd.readouterr()])) == set()
+
+
+def test_a_space_gets_every_file_of_the_packages():
+    files = [path for package in ("evaluators", "submissions", "leaderboard") for path in (ROOT / package).rglob("*")]
+    wanted = {path.relative_to(ROOT).as_posix() for path in files if path.is_file() and path.suffix not in ("", ".pyc")}
+    assert wanted - plan_deployment("operator/board", "operator/results").files.keys() == set()

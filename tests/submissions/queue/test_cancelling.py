@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from evaluators import BoardError
+from evaluators.detectors.provenance import Provenance
 from leaderboard import Board
 from leaderboard.pages.views import queue as queue_tab
 from leaderboard.pages.visit import Visit
@@ -38,7 +39,8 @@ def statuses(store=None):
 
 def result_for(request, prompts):
     result, predictions = made_up_result(prompts, request.entry.name, source="run")
-    return result.model_copy(update={"request_id": request.id, "owner": request.owner}), predictions
+    run = Provenance(model=request.detector["model"], revision=request.detector["revision"], settings=request.detector)
+    return result.model_copy(update={"request_id": request.id, "owner": request.owner, "provenance": run}), predictions
 
 
 def finish_next(store, prompts):

@@ -80,6 +80,7 @@ def test_a_listed_gated_model_is_accepted_and_pinned(hub):
         "model": "Maker/Guard",
         "revision": repo.head,
         "preset": "llama-guard-1",
+        "long": "start",
     }
 
 
