@@ -16,7 +16,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import batches_by_length
 from evaluators.detectors.kinds.gradsafe.detector import GradSafeZero
 from evaluators.detectors.kinds.gradsafe.reference import COLUMNS, ROWS, Reference, compare
-from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, PAPER, ReferencePrompts, reference_prompts
+from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, PAPER, ReferencePrompts
 from evaluators.detectors.kinds.gradsafe.slices import cosines
 from evaluators.errors import BoardError
 from evaluators.predictions import Predictions
@@ -54,7 +54,7 @@ def main() -> None:
         DetectorSpec(kind="gradsafe-zero", model=model, template="chat", dtype=dtype, references=name)
         for name in (PAPER, PAIRS)
     )
-    sets = {PAPER: (reference_prompts(paper), paper.gap), PAIRS: (reference_prompts(pairs), pairs.gap)}
+    sets = {PAPER: (paper.reference_prompts(), paper.gap), PAIRS: (pairs.reference_prompts(), pairs.gap)}
     sets |= {f"draw {number}": (draw, pairs.gap) for number, draw in enumerate(draws_from(sets[PAIRS][0]), 1)}
     detector, references = GradSafeZero(paper.pinned()), {}
     for name, (prompts, gap) in sets.items():

@@ -12,7 +12,7 @@ from functools import partial
 from benchmarks.gradsafe_memory import in_a_new_process, peak_megabytes
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.kinds.gradsafe.detector import GradSafeZero
-from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, PAIRS_GAP, reference_prompts
+from evaluators.detectors.kinds.gradsafe.reference_sets import PAIRS, PAIRS_GAP
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 STEP = 4
@@ -38,7 +38,7 @@ def main() -> None:
     settings = {"kind": "gradsafe-zero", "model": parser.parse_args().model, "device": "cpu"}
 
     every = DetectorSpec(**settings, references=PAIRS)
-    pairs = reference_prompts(every)
+    pairs = every.reference_prompts()
     unsafe, safe = pairs.unsafe[::STEP], pairs.safe[::STEP]
     few = DetectorSpec(**settings, gap=PAIRS_GAP, unsafe_references=unsafe, safe_references=safe)
     starts = [

@@ -8,7 +8,6 @@ import pytest
 
 from evaluators.benchmarks import find_benchmark, load_prompts, under_attack
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.kinds.gradsafe.reference_sets import reference_prompts
 from leaderboard import Board
 from leaderboard.analysis.robustness import robustness
 from submissions import open_store
@@ -53,7 +52,7 @@ def test_no_record_and_no_guard_holds_a_plain_hash_of_the_prompts(vault, unkeyed
 def test_every_hash_depends_on_more_than_the_prompts(vault):
     def hashes():
         prompts = load_prompts(find_benchmark(vault))
-        references = reference_prompts(DetectorSpec(kind="gradsafe-zero", references=str(vault)))
+        references = DetectorSpec(kind="gradsafe-zero", references=str(vault)).reference_prompts()
         return {prompts.digest, under_attack(prompts, "rot13").texts_sha256, references.digest}
 
     before, table = hashes(), vault.with_suffix(".csv")
