@@ -52,5 +52,6 @@ class RegressionSpec(DetectorSpec):
     weight_files: ClassVar[tuple[str, ...]] = (REGRESSION_FILE,)
 
     def fit(self, training: PromptSet, features: Rows | None, folder: Path) -> None:
+        # The GradSafe paper gives no strength for Adapt, and the default is not tuned.
         regression = Regression.fit(np.asarray(features, float), training.labels)
         (folder / REGRESSION_FILE).write_text(regression.model_dump_json())

@@ -1,7 +1,7 @@
 """Working on the two halves of a batch side by side, each with half of torch's threads.
 
 A small model's steps are too short to share out well: its threads spend much of each step waiting for one another.
-Two lanes meet only at the end of the batch.
+Two lanes meet only at the end of the batch. The gain has been timed on two cores only.
 """
 
 import threading

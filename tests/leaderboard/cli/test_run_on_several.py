@@ -75,10 +75,10 @@ def test_a_limit_applies_to_each_benchmark_and_within_a_slice(tmp_path):
 def test_a_finished_result_is_kept_when_a_later_one_fails(monkeypatch):
     original = runner.score_missing
 
-    def score_missing(workers, description, sets, *others):
-        if sets[0].benchmark.is_own:
+    def score_missing(detector, prompts, *others):
+        if len(prompts) != 120:  # Only the starter's prompts are scored.
             raise BoardError("The device is out of memory.")
-        original(workers, description, sets, *others)
+        original(detector, prompts, *others)
 
     monkeypatch.setattr(runner, "score_missing", score_missing)
     outcome = run("length -b starter -b mine.csv --name Mine")

@@ -56,8 +56,8 @@ def find_unsafe_labels(id2label: Mapping[int, str] | Mapping[str, str], chosen: 
     if plain := _plainly_unsafe(labels):
         return plain
     raise BoardError(
-        f"The model's labels do not say which are unsafe: {listed}. Name the unsafe ones.",
-        Remedy("Give {unsafe_label} once for each."),
+        f"The model's labels do not say which are unsafe: {listed}.",
+        Remedy("Name each unsafe one with {unsafe_label}."),
     )
 
 

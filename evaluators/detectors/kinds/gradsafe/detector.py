@@ -38,6 +38,7 @@ class GradientModel(ModelDetector):
     """The part of GradSafe that needs no reference prompts: the model, its template and its backward pass."""
 
     # A backward pass keeps every layer's activations: 1,024 tokens of a 7B model's fit beside it in 24 GB.
+    # Llama 2 7B keeps 118 kB a token in each of its 32 blocks.
     default_max_tokens = 1024
     gpu_batch_tokens = 1024
     cpu_batch_tokens = 512
