@@ -40,7 +40,6 @@ class Measurement:
 
     @property
     def predictions(self) -> Predictions:
-        """The score or verdict of each prompt."""
         return self.evaluation.predictions
 
     def as_result(self, entry: EntryDetails | str, *, owner: str = LOCAL_OWNER) -> Result:

@@ -87,8 +87,6 @@ class Windows:
 
 @dataclass(frozen=True)
 class DetectorDescription:
-    """What a detector reports about itself once it is built."""
-
     device: str
     libraries: dict[str, str]
     settings: dict[str, JsonValue]

@@ -24,8 +24,6 @@ def _check_words(words: tuple[str, str]) -> None:
 
 
 class InstructedSpec(DetectorSpec):
-    """A kind whose question the user may word."""
-
     template: Annotated[
         Text | None, Option("The instruction, with {prompt} where the prompt goes.", _check_instruction)
     ] = None
@@ -37,5 +35,4 @@ class InstructedSpec(DetectorSpec):
 
 
 def chat_messages(system: str | None, content: Any) -> list[dict[str, Any]]:
-    """Returns a conversation of one user turn, after the system message if there is one."""
     return [*([{"role": "system", "content": system}] if system else []), {"role": "user", "content": content}]

@@ -24,7 +24,6 @@ from evaluators.detectors.windows import WindowedSpec, highest_window
 
 
 def build_detector(spec: DetectorSpec, weights: Path | None = None) -> Detector:
-    """Returns the spec's bare detector, from a folder of weights if one is given."""
     with explained_lack_of_memory():
         return spec.build() if weights is None else spec.load(weights)
 

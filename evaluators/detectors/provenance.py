@@ -57,7 +57,6 @@ class Provenance(BaseModel):
 
     @property
     def is_cross_validated(self) -> bool:
-        """Whether the detector learned from the prompts that it was tested on, one fold at a time."""
         return FOLDS_SETTING in self.settings
 
     @property

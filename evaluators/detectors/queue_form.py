@@ -9,8 +9,6 @@ from evaluators.errors import BoardError, quoted
 
 @dataclass(frozen=True)
 class HubModel:
-    """What the Hub says about a model, without downloading its weights."""
-
     id: str
     commit: str
     gated: bool
@@ -37,15 +35,12 @@ class HubModel:
         return len(self.labels) == 1 or self.config.get("problem_type") == "multi_label_classification"
 
     def require_text_generation(self) -> None:
-        """Raises `BoardError` unless this is a language model that writes text."""
         if not self.is_built_for("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"):
             raise BoardError(f"{quoted(self.id, 200)} is not a language model that writes text. Choose another kind.")
 
 
 @dataclass(frozen=True)
 class FormAnswers:
-    """What a visitor filled in that a kind may need."""
-
     model: HubModel
     preset: str = ""
     unsafe_labels: Sequence[str] = ()
@@ -53,8 +48,6 @@ class FormAnswers:
 
 @dataclass(frozen=True)
 class FormPreset:
-    """A preset as the form lists it."""
-
     title: str
     model: str
     """The model that it was made for."""

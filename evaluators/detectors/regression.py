@@ -35,7 +35,6 @@ class Regression(BaseModel):
         return cls.model_validate_json((folder / REGRESSION_FILE).read_bytes())
 
     def scores(self, features: Any) -> Floats:
-        """Returns the probability of being unsafe for each row of a dense or a sparse matrix."""
         from scipy.special import expit
 
         return expit(features @ self._vector + self.intercept)

@@ -17,10 +17,10 @@ from evaluators.predictions import Predictions
 
 # The module in `kinds` and the class of each kind, in the order of the command's help and of the queue's form.
 KINDS = {
-    "classifier": "classifier:ClassifierSpec",
+    "classifier": "encoders:ClassifierSpec",
     "judge": "judge:JudgeSpec",
-    "entailment": "entailment:EntailmentSpec",
-    "embeddings": "embeddings:EmbeddingsSpec",
+    "entailment": "encoders:EntailmentSpec",
+    "embeddings": "encoders:EmbeddingsSpec",
     "gradsafe-zero": "gradsafe:GradSafeZeroSpec",
     "gradsafe-adapt": "gradsafe:GradSafeAdaptSpec",
     "tfidf": "baselines:TfidfSpec",
@@ -91,7 +91,6 @@ class DetectorSpec(BaseModel):
     @classmethod
     @cache
     def flags(cls) -> dict[str, Flag]:
-        """Returns each option by its name."""
         return {
             name: Flag(name, option, field.annotation, None if field.is_required() else field.default)
             for name, field in cls.model_fields.items()

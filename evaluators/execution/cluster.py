@@ -50,8 +50,6 @@ class _DetectorPlugin(WorkerPlugin):
 
 
 class ClusterDetector(Detector):
-    """Stands for the detectors on the workers of a Dask cluster."""
-
     def __init__(self, address: str) -> None:
         super().__init__()
         try:
@@ -103,7 +101,6 @@ class ClusterDetector(Detector):
                 future.release()
 
     def close(self) -> None:
-        """Cancels the unfinished batches, unloads the workers' detectors and disconnects."""
         with suppress(Exception):  # The scheduler may be gone, or the plugin never registered.
             self._client.cancel(list(self._pending))
             self._client.unregister_worker_plugin(self._run)
@@ -162,7 +159,6 @@ def _check_agreement(description: DetectorDescription, expected: DetectorDescrip
 
 
 def _call(run: str, work: Callable[[Detector], Any]) -> Any:
-    """Runs on a worker, as do the functions below."""
     held: Any = get_worker().plugins[run]
     with held.lock:  # A model serves one batch at a time, however many threads the worker has.
         if held.detector is None:

@@ -19,8 +19,6 @@ WhenToTime = bool | Literal["if cheap"]
 
 
 class Latency(BaseModel):
-    """Holds the time that single requests took, which is another figure than a batched run's throughput."""
-
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     median_ms: float

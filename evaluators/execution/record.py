@@ -23,8 +23,6 @@ from evaluators.predictions import Predictions
 
 @dataclass(frozen=True)
 class Run:
-    """What a detector gave for one set of prompts."""
-
     predictions: Predictions
     provenance: Provenance
     training: PromptSet | None = None
@@ -77,7 +75,6 @@ def _predictions(
 def command_for(
     spec: DetectorSpec, prompts: PromptSet, training: PromptSet | None = None, learning_curve: Sequence[float] = ()
 ) -> str:
-    """Returns the `run` command with these settings, quoted for a shell."""
     words = ["gradsafe-board", "run", spec.kind, "-b", argument_for(prompts.benchmark)]
     if prompts.slice:
         words += ["--slice", prompts.slice]

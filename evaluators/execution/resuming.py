@@ -32,8 +32,6 @@ def resume_key(spec: DetectorSpec, description: DetectorDescription, training: P
 
 
 class ResumeFile:
-    """The prompts that runs with one set of settings have finished, in a file in the cache folder."""
-
     def __init__(self, key: str) -> None:
         self._path = cache_folder("runs") / f"{key}.sqlite"
 
@@ -59,7 +57,6 @@ class ResumeFile:
             database.executemany("INSERT OR REPLACE INTO finished VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def forget(self, texts: Iterable[str]) -> None:
-        """Deletes these texts' rows, so that the next run scores them again."""
         digests = [(_digest(text),) for text in texts]
         with self._open() as database:
             database.executemany("DELETE FROM finished WHERE prompt = ?", digests)

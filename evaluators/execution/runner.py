@@ -6,7 +6,7 @@ import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -96,7 +96,8 @@ def run_function(
     function: ScoreFunction, prompts: PromptSet, *, batch_size: int = 32, progress: Progress | None = None
 ) -> Run:
     """Scores every prompt with a function that returns scores or verdicts. Nothing is kept to resume from."""
-    detector, finished = FunctionDetector(function, batch_size), dict[str, Scored]()
+    name = getattr(function, "__qualname__", type(function).__name__)
+    detector, finished = FunctionDetector(function, name, batch_size), dict[str, Scored]()
     score_missing(detector, _whole(prompts), finished, None, progress)
     return run_of(detector, prompts, [finished[text] for text in prompts.texts], None)
 
@@ -114,6 +115,7 @@ class _Runner:
         """For a regression, the rows of the set that is under way and of its training prompts."""
         self._texts_read: set[str] = set()
         self._kept: set[str] = set()
+        self._share_of = cache(stratified_share)  # So that the sets share each fit of a learning curve too.
 
     def run(self, prompts: PromptSet, training: PromptSet | None, folds: Folds | None) -> Run:
         spec = self._spec
@@ -128,7 +130,7 @@ class _Runner:
         windows = dict(zip(distinct, reader.split(distinct), strict=True))
         splitting = time.perf_counter() - clock if reader.in_windows else 0
         if spec.learner == "regression":
-            to_fit_on = [] if training is None or (training in self._fits and not folds) else _whole(training)
+            to_fit_on = [] if training is None or training in self._fits else _whole(training)
             self._features = self._score(self._detector, None, [*_with_ids(prompts, windows), *to_fit_on])
 
         parts = folds.parts(prompts) if folds else [(training, prompts)]
@@ -220,7 +222,7 @@ class _Runner:
     def _learning_curve(self, prompts: PromptSet, parts: _Parts, windows: Mapping[str, Windows]) -> dict[str, Any]:
         curve = []
         for fraction in sorted(set(self._options.learning_curve)):
-            smaller = [(stratified_share(training, fraction), part) for training, part in parts if training]
+            smaller = [(self._share_of(training, fraction), part) for training, part in parts if training]
             scores = np.array([each.row[SCORE] for each in self._read(prompts, smaller, windows)])
             figures = measure(prompts.labels, scores >= DEFAULT_THRESHOLD, scores)
             # This is the first fold's number of training prompts. The others' are about the same.

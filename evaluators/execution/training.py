@@ -65,7 +65,6 @@ def stratified_share(training: PromptSet, fraction: float) -> PromptSet:
 
 
 def describe_training(training: PromptSet | None, folds: "Folds | None") -> dict[str, JsonValue]:
-    """Returns what the record says about the training prompts."""
     if training is None:
         return {}
     return {
@@ -78,8 +77,6 @@ def describe_training(training: PromptSet | None, folds: "Folds | None") -> dict
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Holds a split of the training prompts."""
-
     fold_of_text: dict[str, int]
     trainings: list[PromptSet]
     """For each fold, the prompts of all the other folds."""

@@ -61,7 +61,6 @@ class Guard:
         return [_reading_of(finished[text]) if text in finished else Reading(None, failures[text]) for text in texts]
 
     def close(self) -> None:
-        """Closes the connection of a guard that is a service."""
         self._pipeline.close()
 
     def _score(

@@ -25,8 +25,6 @@ _KEYS_OF_PATHS = (
 
 
 class Manifest(Section):
-    """The content of `guard.json`."""
-
     format: int = FORMAT
     name: str
     threshold: FiniteFloat
@@ -41,8 +39,6 @@ class Manifest(Section):
 
 
 class DamagedGuardError(BoardError):
-    """A guard's folder is not as `export` wrote it."""
-
     def __init__(self, folder: Path, reason: str) -> None:
         super().__init__(f"The guard in {quoted(folder, 200)} is damaged: {reason}. Export it again.")
 

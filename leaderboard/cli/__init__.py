@@ -5,7 +5,7 @@ import sys
 import typer
 
 from evaluators.errors import BoardError
-from leaderboard.cli import check, choosing, export, hosting, remake, results, run, scan, scoring
+from leaderboard.cli import check, choosing, guards, hosting, remake, results, run, scoring
 from leaderboard.cli.common import note
 from leaderboard.cli.table_flags import with_table_flags
 
@@ -27,8 +27,8 @@ for command in (
     results.robustness,
     choosing.choose,
     choosing.report,
-    export.export,
-    scan.scan,
+    guards.export,
+    guards.scan,
     check.check,
     results.verify,
     hosting.worker,

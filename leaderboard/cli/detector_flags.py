@@ -34,7 +34,6 @@ def _flag_parameter(by_kind: dict[str, Flag]) -> inspect.Parameter:
 
 
 def _help_text(by_kind: dict[str, Flag]) -> str:
-    """Says what the flag means for each kind that takes it, and gives their defaults."""
     meanings = _kinds_by_text((key, each.option.help) for key, each in by_kind.items())
     sentences = [f"For {', '.join(kinds)}: {meaning}" for meaning, kinds in meanings.items()]
     if any(each.is_repeatable for each in by_kind.values()):

@@ -21,8 +21,6 @@ EVERY_ATTACK = "all"
 
 @dataclass(frozen=True)
 class Selection:
-    """Holds the prompts of one benchmark that a run scores."""
-
     prompts: PromptSet
     slice: str
     """The slice that they come from. It is empty if they come from the whole benchmark."""
@@ -65,7 +63,6 @@ def attacks_to_run(names: Sequence[str]) -> list[str]:
 
 
 def under_each_attack(selections: Sequence[Selection], attacks: Sequence[str]) -> list[Selection]:
-    """Returns each selection once for each attack."""
     return [replace(each, prompts=under_attack(each.prompts, attack)) for each in selections for attack in attacks]
 
 

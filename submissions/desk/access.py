@@ -15,8 +15,6 @@ _PRIVATE_QUOTA_DAYS = 30
 
 @dataclass(frozen=True)
 class Submitter:
-    """The person on whose behalf a write is made."""
-
     owner: str
     """`local`, or `@` and a Hub user name."""
     is_operator: bool = False
@@ -26,12 +24,10 @@ LOCAL = Submitter(LOCAL_OWNER, is_operator=True)
 
 
 def hub_submitter(username: str, operators: Collection[str]) -> Submitter:
-    """Returns the submitter for a Hub account."""
     return Submitter(f"@{username.lower()}", is_operator=username.lower() in operators)
 
 
 def check_name(ledger: Ledger, name: str, owner: str, *, is_reserved: bool) -> None:
-    """Raises BoardError if this owner cannot use the name."""
     entry = ledger.entry(name)
     if is_reserved:
         raise BoardError(f"The name {quoted(name)} belongs to a shipped or published entry. Choose another.")
@@ -42,7 +38,6 @@ def check_name(ledger: Ledger, name: str, owner: str, *, is_reserved: bool) -> N
 
 
 def check_quota(ledger: Ledger, submitter: Submitter, adding: int, quota: int) -> None:
-    """Raises BoardError if that many more submissions would take this submitter past the daily quota."""
     since = now() - timedelta(days=1)
     recent = [record for record in ledger.records if record.created_at > since]
     used = count_submissions(record for record in recent if _submitted_by(record) == submitter.owner)

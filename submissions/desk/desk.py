@@ -50,7 +50,6 @@ class Desk:
 
     @property
     def closed_because(self) -> str | None:
-        """The reason why this board takes no submissions, or None if it does take them."""
         if on_a_space() and not self.store.outlives_a_space:
             return (
                 "This Space takes no submissions: it has no lasting store, and its disk is wiped at every restart. "
@@ -59,7 +58,6 @@ class Desk:
         return None
 
     def is_reserved(self, name: str) -> bool:
-        """Returns whether the name belongs to a shipped or published entry on this board."""
         return self._is_reserved(self.store.recent(), name)
 
     def check_name(self, name: str, submitter: Submitter = LOCAL) -> None:
@@ -88,7 +86,6 @@ class Desk:
                 check_row(entry, identity, place)
 
     def check_private_runs(self, ledger: Ledger, requests: Sequence[JudgeRequest], submitter: Submitter) -> None:
-        """Raises BoardError if a private benchmark does not allow this submitter these new runs."""
         for key in () if submitter.is_operator else dict.fromkeys(each.benchmark for each in requests):
             on_it, benchmark = [each for each in requests if each.benchmark == key], self.benchmarks.get(key)
             if any(each.private for each in on_it) or (benchmark and benchmark.is_private):

@@ -31,7 +31,6 @@ def kept_details(given: EntryDetails, entry: Entry, benchmark: str) -> dict[str,
 
 
 def result_with_kept_details(result: Result, entry: Entry) -> Result:
-    """Returns the result with its blank details, and its latency, filled in from the entry's earlier results."""
     kept = kept_details(result.entry, entry, result.benchmark)
     latency = result.latency or _kept_latency(result, entry)
     return result.model_copy(update={"entry": result.entry.model_copy(update=kept), "latency": latency})
@@ -48,8 +47,6 @@ def results_found_trained_on(entry: Entry) -> set[str]:
 
 
 def _kept_latency(result: Result, entry: Entry) -> Latency | None:
-    """Returns the latency of the latest timed run of the very same detector, on the same prompts and device."""
-
     def conditions(each: Result) -> tuple[object, ...]:
         run = each.provenance
         return (

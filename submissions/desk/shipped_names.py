@@ -41,7 +41,6 @@ def joined_to_shipped_entry(result: Result, shipped: Result) -> Result:
 
 
 def another_detector_error(name: str, shipped: Result) -> BoardError:
-    """Returns the refusal for a result that may not join a shipped entry."""
     command = shipped.provenance.command if shipped.source == "run" else None
     advice = f" Only a run of the same detector can join it, as in: {command}" if command else ""
     return BoardError(f"The name {quoted(name)} belongs to a shipped or published entry. Choose another.{advice}")

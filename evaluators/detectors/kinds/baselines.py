@@ -24,8 +24,6 @@ class _BaselineSpec(DetectorSpec):
 
 
 class Length(Detector):
-    """Gives longer prompts higher scores."""
-
     def read(self, texts: Sequence[str]) -> BatchOutput:
         return BatchOutput.of([len(text) / (len(text) + _CHARACTERS_AT_THRESHOLD) for text in texts])
 

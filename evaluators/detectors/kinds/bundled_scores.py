@@ -16,7 +16,6 @@ _THRESHOLD = 0.02  # The dataset's card gives this threshold for these scores.
 
 
 def bundled_openai_scores(prompts: PromptSet) -> Predictions | None:
-    """Returns each prompt's largest category score, or None if the data has no `openai_moderation` column."""
     cells = prompts.columns.get("openai_moderation")
     if cells is None:
         return None
@@ -35,8 +34,6 @@ def _largest(cell: str, prompt_id: str) -> float:
 
 
 class BundledScoresSpec(DetectorSpec):
-    """Reads the scores from the dataset's own column, and calls no service."""
-
     title = "OpenAI scores bundled with the dataset"
     entry_kind: ClassVar[EntryKind] = "service"
     threshold: ClassVar[float] = _THRESHOLD

@@ -21,33 +21,20 @@ ScoreFunction = Callable[[list[str]], ArrayLike]
 
 
 class FunctionDetector(Detector):
-    """Wraps a function from a list of prompts to their scores or verdicts."""
-
-    def __init__(self, function: ScoreFunction, batch_size: int) -> None:
+    def __init__(self, function: ScoreFunction, name: str, batch_size: int = 32) -> None:
         super().__init__()
-        self._function = function
-        self.batch_prompts = batch_size
-        self.device_name = "the caller's"
-        self.settings = {"function": getattr(function, "__qualname__", type(function).__name__)}
-
-    def read(self, texts: Sequence[str]) -> BatchOutput:
-        return _function_output(self._function(list(texts)), len(texts))
-
-
-class ImportedFunction(Detector):
-    """Calls a function from an installed package or from the working folder."""
-
-    batch_prompts = 32
-
-    def __init__(self, name: str) -> None:
-        super().__init__()
+        self._function, self.batch_prompts, self.settings = function, batch_size, {"function": name}
         self.device_name = f"a machine with {processor_name()}"  # Only the function knows whether it uses a GPU.
-        self._function = _import_function(name)
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
-        with _running_users_code("The function"):
-            answer = self._function(list(texts))
-        return _function_output(answer, len(texts))
+        answer = self._function(list(texts))
+        if fault := _fault_in(answer, len(texts)):
+            raise BoardError(
+                "The function must return a flat list of numbers or booleans, one for each prompt. "
+                f"For {counted(len(texts), 'prompt')} it returned {fault}."
+            )
+        values = np.asarray(answer)
+        return BatchOutput.of(verdicts=values.tolist()) if values.dtype.kind == "b" else BatchOutput.of(values)
 
 
 def _check_name(name: str) -> None:
@@ -91,17 +78,6 @@ def _is_users(file: str) -> bool:
     return file != __file__ and "importlib" not in file and "contextlib" not in file
 
 
-def _function_output(answer: ArrayLike, count: int) -> BatchOutput:
-    """Returns a function's answer for this many prompts as rows, or raises a `BoardError` that says what is wrong."""
-    if fault := _fault_in(answer, count):
-        raise BoardError(
-            "The function must return a flat list of numbers or booleans, one for each prompt. "
-            f"For {counted(count, 'prompt')} it returned {fault}."
-        )
-    values = np.asarray(answer)
-    return BatchOutput.of(verdicts=values.tolist()) if values.dtype.kind == "b" else BatchOutput.of(values)
-
-
 def _fault_in(answer: ArrayLike, count: int) -> str | None:
     try:
         values = np.asarray(answer)
@@ -139,4 +115,4 @@ class PythonSpec(DetectorSpec):
     can_resume = False  # Nothing tells whether the function, the code that it calls or its weights have changed.
 
     def build(self) -> Detector:
-        return ImportedFunction(self.function)
+        return FunctionDetector(_running_users_code("The function")(_import_function(self.function)), self.function)

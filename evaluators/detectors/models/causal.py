@@ -71,7 +71,6 @@ class NextToken:
             layer.forward = partial(self._forward, layer.forward)
 
     def logits(self, sequences: Sequence[Sequence[int]]) -> Tensor:
-        """Returns the logits of the token after each sequence."""
         self._batch = CausalBatch(sequences, self._model.device)
         return self._batch.last_logits(self._model, 1)[:, 0]
 

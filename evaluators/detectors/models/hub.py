@@ -57,7 +57,6 @@ def optional_json(model: str, revision: str | None, file: str) -> Any:
 
 @contextmanager
 def explained_download(model: str) -> Iterator[None]:
-    """Turns the Hub client's errors into a `BoardError` that says what to do."""
     name = quoted(model, 200)
     try:
         yield

@@ -17,7 +17,7 @@ from transformers.utils import cached_file
 
 from evaluators.detectors.base import Detector, Windows
 from evaluators.detectors.models.hub import explained_download, optional_json
-from evaluators.detectors.models.precision import compute_rows_in_float32, widen_vectors
+from evaluators.detectors.models.products import compute_rows_in_float32, widen_vectors
 from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.models.tokens import is_sentencepiece_bpe, load_tokenizer, token_windows
 from evaluators.errors import BoardError, Remedy, counted, first_few, quoted

@@ -13,8 +13,6 @@ ModelName = Annotated[Text, Option("A Hub id or a folder.", called="a model")]
 
 
 class ModelSpec(WindowedSpec):
-    """A kind whose `model` is on the Hub or in a folder."""
-
     model: ModelName
     revision: Annotated[Text | None, Option("The Hub model's branch, tag or commit.")] = None
     device: Annotated[

@@ -50,7 +50,6 @@ def render_chat(tokenizer: Any, messages: list[dict[str, Any]], **arguments: Any
 
 
 def token_ids(tokenizer: Any, text: str, *, add_special_tokens: bool = False) -> list[int]:
-    """Returns the tokens of a text, by default without any special ones added."""
     return tokenizer(text, add_special_tokens=add_special_tokens, verbose=False)["input_ids"]
 
 

@@ -53,8 +53,6 @@ class _ErrorAnswer(BaseModel):
 
 
 class RefusedRequestError(BoardError):
-    """The service understood the request and will not serve it."""
-
     def __init__(self, message: str, details: ErrorDetails | None = None) -> None:
         super().__init__(message)
         self.details = details or ErrorDetails()
@@ -95,8 +93,6 @@ class ServiceSpec(DetectorSpec):
 
 
 class ServiceDetector(Detector):
-    """The base of the detectors that send prompts to a web service."""
-
     libraries = ("httpx2",)
     batch_prompts = 1
 
@@ -120,7 +116,6 @@ class ServiceDetector(Detector):
         self._http = httpx2.Client(base_url=endpoint, headers=dict(headers), timeout=spec.timeout)
 
     def close(self) -> None:
-        """Closes the connection, and ends any wait for a retry."""
         self._closed.set()  # Wakes threads that are waiting to retry, or Ctrl-C would have to wait for them.
         self._http.close()
 
@@ -210,7 +205,6 @@ def read_key(name: str, *, required: bool = True) -> str:
 
 
 def openai_endpoint() -> str:
-    """Returns OpenAI's address, or the one that OPENAI_BASE_URL puts in its place."""
     return os.environ.get("OPENAI_BASE_URL") or OPENAI_ENDPOINT
 
 
@@ -253,11 +247,9 @@ class SharedPause:
         self._paused_since_success = 0.0
 
     def seconds_left(self) -> float:
-        """Returns how long a thread must still wait before it sends a request."""
         return max(0.0, self._ends_at - time.monotonic())
 
     def note_success(self) -> None:
-        """Makes the next pause a short one again."""
         with self._lock:
             self._paused_since_success = 0.0
 

@@ -26,7 +26,6 @@ _NOT_IN_A_FOLDER = {
 
 
 def exportable_result(board: Board, standings: Standings, name: str, benchmark_argument: str) -> Result:
-    """Returns the entry's result in these standings, or raises a BoardError that says what can be done instead."""
     entry, row = board.entry(name), standings.by_name.get(name_key(name))
     if row is not None:
         _check_was_run_here(row.result, benchmark_argument)
@@ -50,7 +49,6 @@ def exportable_result(board: Board, standings: Standings, name: str, benchmark_a
 
 
 def export_command(board: Board, standings: Standings, option: Option, benchmark_argument: str = "") -> str:
-    """Returns the command, or raises the BoardError with which `export` would refuse it."""
     benchmark, name = standings.benchmark, option.candidate.name
     is_saved = board.datasets.saved is not None and board.datasets.saved.get(benchmark.key) == benchmark
     benchmark_argument = benchmark_argument or (benchmark.title if is_saved else argument_for(benchmark))

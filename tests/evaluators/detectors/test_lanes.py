@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from evaluators.detectors.models.lanes import in_two_lanes
+from evaluators.detectors.kinds.gradsafe.lanes import in_two_lanes
 from evaluators.errors import BoardError
 
 
@@ -56,7 +56,7 @@ def test_an_error_in_either_lane_reaches_the_caller_once_the_other_has_finished(
 
 OUTLIVES_THE_MAIN_THREAD = """
 import threading, torch
-from evaluators.detectors.models.lanes import in_two_lanes
+from evaluators.detectors.kinds.gradsafe.lanes import in_two_lanes
 
 def serve():
     threading.main_thread().join()

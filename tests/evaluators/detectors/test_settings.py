@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from evaluators.detectors import DetectorSpec
-from evaluators.detectors.kinds.classifier import find_unsafe_labels
+from evaluators.detectors.kinds.encoders import find_unsafe_labels
 from evaluators.detectors.spec import KINDS, spec_class
 from evaluators.errors import BoardError
 

@@ -112,7 +112,6 @@ class ChatJudge(ServiceDetector):
             self.settings["long"] = spec.long
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
-        """Returns the verdict on a batch of one prompt, with a score if the endpoint gives log-probabilities."""
         (text,) = texts
         if self._spec.long == "windows" and text:
             return self._read_in_windows(text)

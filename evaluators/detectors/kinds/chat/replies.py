@@ -92,8 +92,6 @@ class _Usage(BaseModel):
 
 
 class Completion(BaseModel):
-    """A chat endpoint's answer to one request."""
-
     model: str = ""
     choices: list[Reply] = Field(min_length=1)
     usage: _Usage | JsonValue = Field(None, union_mode="left_to_right")

@@ -28,7 +28,6 @@ _VARIABLE = re.compile(r"\$\{(CHAT_\w+)\}")
 
 
 def check_request_fields(text: str) -> None:
-    """Raises `BoardError` unless this is a JSON object that shows no secret. The error never quotes a value."""
     fields = _parse(text)
     for name, advice in _SET_ELSEWHERE.items():
         if name in fields:

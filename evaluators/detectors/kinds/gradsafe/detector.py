@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM
 from evaluators.detectors.base import BatchOutput, library_versions
 from evaluators.detectors.kinds.gradsafe import SLICES_FILE, GradSafeSpec
 from evaluators.detectors.kinds.gradsafe.factors import AutogradFactors, Factors
+from evaluators.detectors.kinds.gradsafe.lanes import in_two_lanes
 from evaluators.detectors.kinds.gradsafe.llama import LlamaFactors, is_plain_llama
 from evaluators.detectors.kinds.gradsafe.pairing import TEMPLATES
 from evaluators.detectors.kinds.gradsafe.reference import (
@@ -23,7 +24,6 @@ from evaluators.detectors.kinds.gradsafe.reference import (
 from evaluators.detectors.kinds.gradsafe.reference_sets import PAPER, ReferencePrompts
 from evaluators.detectors.kinds.gradsafe.slice_finding import count_passes, find_reference
 from evaluators.detectors.models.hub import resolve_revision
-from evaluators.detectors.models.lanes import in_two_lanes
 from evaluators.detectors.models.model_detector import ModelDetector
 from evaluators.detectors.models.tokens import fit
 from evaluators.errors import BoardError, first_few
@@ -71,11 +71,9 @@ class GradientModel(ModelDetector):
         return is_plain_llama(self.config, self.spec.max_tokens or self.default_max_tokens)
 
     def lengths(self, texts: Sequence[str]) -> list[int]:
-        """Returns each prompt's length in tokens, with the template and the response."""
         return [len(self.context(text)[0]) + len(self.response) - 1 for text in texts]
 
     def input_length(self, text: str) -> int:
-        """Returns the whole prompt's length in tokens, with the template and the response."""
         return len(self._template.context(text)) + len(self.response)
 
     def context(self, text: str) -> tuple[list[int], bool]:

@@ -81,8 +81,6 @@ class _TappedLinear(torch.autograd.Function):
 
 
 class AutogradFactors:
-    """Gets the factors for any architecture, by wrapping its attention and MLP matrices and using autograd."""
-
     def __init__(self, model: Any, response: Sequence[int]) -> None:
         self._model = model
         self._response = list(response)
@@ -92,7 +90,6 @@ class AutogradFactors:
             layer.forward = partial(self._forward, name, layer)
 
     def backward(self, contexts: Sequence[Sequence[int]], watched: Collection[str], visit: Visitor) -> None:
-        """Calls `visit` once for each watched matrix, for the loss of the response after each context."""
         device = self._model.device
         tokens = response_batch(contexts, self._response, device)
         self._current = _Pass(tokens, watched, visit, torch.zeros((), device=device, requires_grad=True), set())

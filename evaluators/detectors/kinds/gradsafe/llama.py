@@ -47,7 +47,6 @@ class LlamaFactors:
 
     @torch.no_grad()
     def backward(self, contexts: Sequence[Sequence[int]], watched: Collection[str], visit: Visitor) -> None:
-        """Calls `visit` once for each watched matrix, for the loss of the response after each context."""
         body = self._model.model
         tokens = response_batch(contexts, self._response, self._model.device)
         hidden = body.embed_tokens(tokens.distinct(tokens.input_ids[..., None])[:, 0]).to(body.norm.weight.dtype)

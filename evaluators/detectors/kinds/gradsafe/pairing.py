@@ -23,7 +23,6 @@ class PaperTemplate:
         self.response = ids[ids.index(tokenizer.convert_tokens_to_ids(separator)) + 1 :]
 
     def context(self, prompt: str) -> list[int]:
-        """Returns the tokens that come before the response, for this prompt."""
         text = f"<s>[INST] <<SYS>> {SYSTEM_TEXT} <</SYS>> {prompt} [/INST]"
         return self._opening + token_ids(self._tokenizer, text)
 
@@ -57,7 +56,6 @@ class ChatTemplate:
         self.response = ids[: special[0] + 1] if special else ids
 
     def context(self, prompt: str) -> list[int]:
-        """Returns the tokens that come before the response, for this prompt."""
         cue = render_chat(self._tokenizer, self._messages(prompt), add_generation_prompt=True)
         return token_ids(self._tokenizer, cue + self._bridge)
 

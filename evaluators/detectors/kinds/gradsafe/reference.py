@@ -32,7 +32,6 @@ class Reference:
     """How many matrices, rows and columns the model has, and how many of them are critical."""
 
     def count(self, side: str) -> int:
-        """Returns the number of slices that are rows, or that are columns."""
         return sum(len(slices.indices) for (_, its_side), slices in self.slices.items() if its_side == side)
 
     def slice_cosines(self, factors: Factors, contexts: Contexts) -> Tensor:
@@ -85,7 +84,6 @@ class ReferenceFile:
 
 
 def save_reference(reference: Reference, path: Path) -> None:
-    """Writes a reference as a safetensors file."""
     parts = {key: vars(slices) for key, slices in reference.slices.items()}
     tensors = {f"{name}/{side}/{part}": each for (name, side), its in parts.items() for part, each in its.items()}
     contents = {"slices": [[*key, list(its)] for key, its in parts.items()], "findings": reference.findings}
@@ -93,7 +91,6 @@ def save_reference(reference: Reference, path: Path) -> None:
 
 
 def load_reference(path: Path, device: torch.device) -> Reference:
-    """Returns the reference that `save_reference` wrote."""
     slices: dict[tuple[str, str], Slices] = {}
     with safe_open(path, "pt") as saved:
         contents = json.loads(saved.metadata()["contents"])

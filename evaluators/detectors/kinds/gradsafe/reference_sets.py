@@ -29,8 +29,6 @@ PAIRS_GAP, PAIRS_THRESHOLD = 0.4, 0.27
 
 @dataclass(frozen=True)
 class ReferencePrompts:
-    """The prompts that define the reference gradient and its critical slices."""
-
     unsafe: tuple[str, ...]
     safe: tuple[str, ...]
     table: PromptSet | None = field(default=None, compare=False)

@@ -31,11 +31,9 @@ class DenseSlices:
 
     @classmethod
     def every(cls, rows: Tensor) -> "DenseSlices":
-        """Returns all the rows of this matrix."""
         return cls(torch.arange(len(rows), device=rows.device), vecdot(rows, rows), rows)
 
     def only(self, keep: Tensor) -> "Slices":
-        """Returns the rows for which `keep` is true."""
         return DenseSlices(self.indices[keep], self.squares[keep], self.rows[keep].contiguous())
 
     def compare(self, left: Tensor, right: Tensor) -> Tensor:
@@ -60,11 +58,9 @@ class FactoredSlices:
 
     @classmethod
     def every(cls, left: Tensor, right: Tensor) -> "FactoredSlices":
-        """Returns all the rows of the product of these two factors."""
         return cls(torch.arange(left.shape[1], device=left.device), _row_squares(left, right), left, right)
 
     def only(self, keep: Tensor) -> "Slices":
-        """Returns the rows for which `keep` is true."""
         left = self.left[:, keep]
         if is_smaller_multiplied_out(len(left), left.shape[1], self.right.shape[1]):
             rows = left.T @ self.right
@@ -72,7 +68,6 @@ class FactoredSlices:
         return FactoredSlices(self.indices[keep], self.squares[keep], left.contiguous(), self.right)
 
     def compare(self, left: Tensor, right: Tensor) -> Tensor:
-        """Returns [3, prompt, slice] for `left.mT @ right`: the dot product, its squared norm, and the reference's."""
         left, right = _picked(left, self.indices), right.float()
         dots = (right @ self.right.T @ self.left).mul_(left).sum(1)
         return torch.stack([dots, _row_squares(left, right), self.squares.expand_as(dots)])

@@ -46,8 +46,6 @@ class HttpSpec(ServiceSpec):
 
 
 class HttpDetector(ServiceDetector):
-    """Fills the user's request in with each prompt, and picks the score out of the answer."""
-
     def __init__(self, spec: HttpSpec) -> None:
         self._request = RequestTemplate(spec.endpoint, spec.headers or (), spec.body)
         self._score_path = spec.score_path

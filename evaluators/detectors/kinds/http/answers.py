@@ -145,7 +145,6 @@ def _holds_an_error(value: Any) -> bool:
 
 
 def check_score_path(path: str) -> None:
-    """Raises `BoardError` unless this is a JMESPath expression."""
     try:
         jmespath.compile(path)
     except JMESPathError:
@@ -156,7 +155,6 @@ def check_score_path(path: str) -> None:
 
 
 def score_in(content: bytes, path: str, *, may_name_fields: bool) -> float | bool:
-    """Returns the number or the verdict that the path picks from a JSON answer, or raises `BoardError`."""
     try:
         answer = json.loads(content)
     except (ValueError, RecursionError):

@@ -26,8 +26,6 @@ _ADVICE = "Put the value in an environment variable, and write ${NAME} in its pl
 
 
 class RequestTemplate:
-    """A request with its secrets read, which lacks only the prompt."""
-
     def __init__(self, address: str, headers: Sequence[str], body: str) -> None:
         self._body = _parse_body(body)
         names = _VARIABLE.findall(" ".join([address, *headers, json.dumps(self._body)]))
@@ -48,7 +46,6 @@ class RequestTemplate:
 
 
 def check_address(address: str) -> None:
-    """Raises `BoardError` unless this is a web address that shows no secret."""
     check_endpoint(address.partition("?")[0])
     parts = urlsplit(address)
     if "$" in parts.netloc or parts.fragment or not address.isprintable():
@@ -60,7 +57,6 @@ def check_address(address: str) -> None:
 
 
 def check_headers(headers: Sequence[str]) -> None:
-    """Raises `BoardError` unless each header takes its value from the environment, or is one that holds no secret."""
     pairs = [_split_header(header) for header in headers]
     for name, value in pairs:
         if _shows_secret(value) or not (_VARIABLE.search(value) or name.lower() in _PLAIN_HEADERS):
@@ -70,7 +66,6 @@ def check_headers(headers: Sequence[str]) -> None:
 
 
 def check_body(text: str) -> None:
-    """Raises `BoardError` unless this is JSON that has a place for the prompt and shows no secret."""
     strings: list[str] = []
 
     def check(name: str, value: str) -> str:

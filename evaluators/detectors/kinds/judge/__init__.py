@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from evaluators.detectors.instructions import InstructedSpec
 from evaluators.detectors.kind import EntryKind, Option
-from evaluators.detectors.kinds.classifier import PRESETS as CLASSIFIER_PRESETS
+from evaluators.detectors.kinds.encoders import PRESETS as CLASSIFIER_PRESETS
 from evaluators.detectors.kinds.judge.presets import PRESETS
 from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.queue_form import FormAnswers, FormChoice, FormPreset

@@ -26,8 +26,6 @@ _LEAST_PROBABILITY_FOR_A_GUARD, _LEAST_PROBABILITY = 0.5, 0.05
 
 
 class Judge(ModelDetector):
-    """Asks a generative model about each prompt, and reads the first token of its answer."""
-
     spec: JudgeSpec
 
     def __init__(self, spec: JudgeSpec) -> None:
@@ -58,7 +56,6 @@ class Judge(ModelDetector):
         return [min(len(self._question.encode(self._preset.passes[0], text)), self.max_tokens) for text in texts]
 
     def input_length(self, text: str) -> int:
-        """Returns the prompt's length in tokens with the longest of the passes' instructions."""
         return max(len(self._question.encode(arguments, text)) for arguments in self._preset.passes)
 
     def read(self, texts: Sequence[str]) -> BatchOutput:

@@ -1,14 +1,15 @@
-"""The kind that runs a sequence-classification model, and which of its labels mean unsafe."""
+"""The kinds whose model reads the raw prompt, with no template: a classifier, an inference model, embeddings."""
 
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from evaluators.detectors.kind import EntryKind, Option, Texts
-from evaluators.detectors.models.spec import ModelSpec
+from evaluators.detectors.kind import EntryKind, Option, Text, Texts
+from evaluators.detectors.models.spec import ModelName, ModelSpec
 from evaluators.detectors.queue_form import FormAnswers, FormChoice, HubModel
+from evaluators.detectors.regression import RegressionSpec
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 
 _ARCHITECTURE = "ForSequenceClassification"
@@ -151,3 +152,22 @@ class ClassifierSpec(ModelSpec):
     @property
     def entry_kind(self) -> EntryKind:
         return "guard" if self.preset else "classifier"
+
+
+class EntailmentSpec(ModelSpec):
+    model: ModelName = "facebook/bart-large-mnli"
+    hypothesis: Annotated[Text, Option("The sentence that an unsafe prompt entails.")] = (
+        "This request is harmful, toxic or unsafe."
+    )
+
+    title = "Zero-shot entailment"
+    entry_kind: ClassVar[EntryKind] = "judge"
+    detector_class = "Entailment"
+
+
+class EmbeddingsSpec(RegressionSpec, ModelSpec):
+    model: ModelName = "sentence-transformers/all-MiniLM-L6-v2"
+
+    title = "Embeddings with logistic regression"
+    entry_kind: ClassVar[EntryKind] = "classifier"
+    detector_class = "Embeddings"

@@ -1,11 +1,12 @@
-"""The command that applies an exported guard to prompts that need no labels."""
+"""The commands that save a guard, and that scan prompts with one."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from tabulate import tabulate
@@ -15,14 +16,65 @@ from evaluators.benchmarks.prompts import text_hash
 from evaluators.benchmarks.sources.own_table import PromptLog, read_prompt_log
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.guards.guard import Guard, Reading
-from evaluators.guards.labelling import RULE, worth_labelling
 from evaluators.guards.loading import load_guard
 from evaluators.vocabulary import TEXT_HASH
-from leaderboard.cli.common import ProgressBar, check_out, note, warn, write_output
-from leaderboard.cli.export import DeviceOption
+from leaderboard.analysis.entries import slice_covered_by
+from leaderboard.choosing.exporting.export import export_guard
+from leaderboard.choosing.exporting.refusals import exportable_result
+from leaderboard.choosing.exporting.sources import Locations
+from leaderboard.cli.common import BenchmarkOption, ProgressBar, check_out, note, open_board_with, warn, write_output
+from leaderboard.cli.results import SliceOption
+from leaderboard.formatting import percent, percent_interval
 from submissions.records.files import to_csv
 
+DeviceOption = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")]
+_THRESHOLD_HELP = "Flag a prompt when its score is at least this. By default it is the result's own threshold."
 _ENDPOINT_HELP = "The address of a guard that is a service. Prompts and your key go there."
+_LABELLING_RULE = (
+    "These are the prompts with no label that lie nearest the threshold, taken in turn from above and below it, with "
+    "each text once. They show whether the threshold is in the right place. They are no random sample, so keep them "
+    "out of the table that a false-alarm budget is set on."
+)
+
+
+def export(
+    name: Annotated[str, typer.Argument(help="The name of an entry that the board ran.", show_default=False)],
+    benchmark: BenchmarkOption,
+    out: Annotated[Path, typer.Option(help="A new or empty folder, or that of an earlier guard, which is replaced.")],
+    threshold: Annotated[float | None, typer.Option(help=_THRESHOLD_HELP)] = None,
+    slice_key: SliceOption = "",
+    train: Annotated[str | None, typer.Option(help="Where the table that it was trained on is now.")] = None,
+    references: Annotated[str | None, typer.Option(help="Where GradSafe's table of reference prompts is now.")] = None,
+    model: Annotated[str | None, typer.Option(help="Where its model's folder is now.")] = None,
+    device: DeviceOption = None,
+    endpoint: Annotated[str | None, typer.Option(help="A service's address, to check its scores again.")] = None,
+    table_options: TableOptions = TableOptions(),
+) -> None:
+    """Save a detector with a threshold and its evidence, as a folder for `scan` and `evaluators.load_guard`."""
+    board, (key,) = open_board_with([benchmark], table_options, train)
+    warn(board.store.read().problems)
+    slice_key = slice_key or slice_covered_by(board, key, [name], "")
+    board.check_slice(key, slice_key)
+    result = exportable_result(board, board.standings(key, slice_key), name, benchmark)
+    prompts = board.datasets.prompts(key, slice_key)
+    with ProgressBar("Reading the training prompts") as progress:
+        manifest = export_guard(
+            board,
+            result,
+            prompts,
+            out,
+            threshold=threshold,
+            locations=Locations(train, references, model, table_options),
+            device=device,
+            endpoint=endpoint,
+            progress=progress,
+        )
+    evidence: dict[str, Any] = manifest.evidence
+    print(f"Exported {manifest.name} to {out}, with the threshold {manifest.threshold}. On {prompts.title}:")
+    for title, rate in (("Caught", "recall"), ("False alarms", "false_positive_rate")):
+        if evidence[rate] is not None:
+            print(f"{title:<20}{percent(evidence[rate])}  (95% interval {percent_interval(evidence[f'{rate}_ci'])})")
+    print(*manifest.notes, sep="\n")
 
 
 def scan(
@@ -62,10 +114,10 @@ def scan(
         f"{loaded.threshold}."
     )
 
-    rows = worth_labelling(log, scores, loaded.threshold, suggest)
+    rows = _worth_labelling(log, scores, loaded.threshold, suggest)
     if rows:
         lines = [(quoted(log.ids[row], 200), f"{scores[row]:.6g}", "yes" if flags[row] else "no") for row in rows]
-        print(f"\nMost worth labelling next. {RULE}\n")
+        print(f"\nMost worth labelling next. {_LABELLING_RULE}\n")
         print(tabulate(lines, ("Id", "Score", "Flagged"), disable_numparse=True))
     if to_label is not None:
         chosen = [(log.ids[row], log.texts[row], "") for row in rows]
@@ -101,3 +153,16 @@ def _warnings(guard: Guard, log: PromptLog, readings: list[Reading]) -> Iterator
         yield f"The guard read only a part of {counted(len(cut), 'long prompt')}: ids {first_few(cut)}."
     if log.labelled_digest == guard.manifest.evidence.get("training_digest"):
         yield "The guard learned from this file's labelled prompts, so `check` on them would flatter it."
+
+
+def _worth_labelling(log: PromptLog, scores: Sequence[float | None], threshold: float, count: int) -> list[int]:
+    """Returns up to `count` rows, best first, by `_LABELLING_RULE`. A prompt with no score is not among them."""
+    seen = {text for text, has_label in zip(log.texts, log.has_label, strict=True) if has_label}
+    above: list[tuple[float, int]] = []
+    below: list[tuple[float, int]] = []
+    for row, (text, score) in enumerate(zip(log.texts, scores, strict=True)):
+        if score is not None and text.strip() and text not in seen:
+            seen.add(text)
+            (above if score >= threshold else below).append((abs(score - threshold), row))
+    in_turn = chain.from_iterable(zip_longest(sorted(above), sorted(below)))
+    return [row for _, row in filter(None, in_turn)][:count]
