@@ -7,6 +7,7 @@ from evaluators.errors import counted
 from evaluators.metrics import Metrics
 from evaluators.metrics.confusion import Interval, wilson_interval
 from leaderboard.board.board import Board
+from leaderboard.board.fetching import figures_by_slice
 from leaderboard.formatting import figure, interval, percent, percent_interval, ranks_visibly_lower
 from leaderboard.ranking.standings import Standing
 
@@ -63,8 +64,8 @@ def break_down(
     With `within`, each category counts only its prompts that are in that slice.
     """
     declared = board.datasets.benchmark(benchmark)
-    slices = [(row.name, board.slices(row.result, within)) for row in rows]
-    examples = {key: metrics for _, figures in slices for key, metrics in figures.items()}
+    slices = figures_by_slice(board, [row.result for row in rows], within) if rows else []
+    examples = {key: metrics for of in slices for key, metrics in of.items()}
     categories = [
         Category(key, declared.slice_title(key), metrics.positives, metrics.negatives)
         for key, metrics in examples.items()
@@ -75,16 +76,11 @@ def break_down(
         ("False alarms on safe prompts", "false_alarms", [item for item in categories if not item.unsafe]),
         ("Recall on unsafe prompts", "recall", [item for item in categories if not item.safe]),
     )
-    return [
-        Breakdown(
-            title,
-            by,
-            members,
-            [(name, [_figure(of.get(item.key), item, by) for item in members]) for name, of in slices],
-        )
-        for title, by, members in groups
-        if members
-    ]
+    breakdowns = []
+    for title, by, members in groups:
+        figures = [[_figure(of.get(item.key), item, by) for item in members] for of in slices]
+        breakdowns.append(Breakdown(title, by, members, list(zip((row.name for row in rows), figures, strict=True))))
+    return [each for each in breakdowns if each.categories]
 
 
 def _figure(metrics: Metrics | None, category: Category, measure: str) -> CategoryFigure | None:

@@ -20,7 +20,7 @@ from evaluators.metrics.bootstrap import (
 from evaluators.support.arrays import Floats
 from evaluators.support.caching import SizedCache
 from leaderboard.board.board import Board
-from leaderboard.board.fetching import Fetched, Wanted, fetch
+from leaderboard.board.fetching import Fetched, Wanted, fetch, figures_by_slice
 from leaderboard.ranking.standings import Standing, Standings
 
 _F1, _RECALL, _FALSE_ALARMS = "F1", "Recall", "False alarms"
@@ -126,7 +126,7 @@ def _category_gaps(
     over_the_whole = benchmark.is_category(standings.slice) and not (a.result.slice or b.result.slice)
     within = "" if over_the_whole else standings.slice
     of_a, of_b = fetch(board, Wanted(a.result, within), Wanted(b.result, within))
-    figures_a, figures_b = (board.slices(row.result, within) for row in (a, b))
+    figures_a, figures_b = figures_by_slice(board, [a.result, b.result], within)
     gaps = []
     for key, mask in board.datasets.slices(benchmark.key, within).items():
         if key not in figures_a or key not in figures_b or key == within or not benchmark.is_category(key):

@@ -10,6 +10,7 @@ from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, quoted
 from leaderboard.board.board import Board
+from leaderboard.board.fetching import figures_by_slice
 from leaderboard.board.ranks import suite_standings
 from leaderboard.ranking.standings import Standing, Standings, SuiteStanding, SuiteStandings
 from submissions.records.figures import flat_figures
@@ -127,9 +128,10 @@ def entry_record(board: Board, name: str) -> dict[str, Any]:
     results = {}
     for current in current_results(board, entry):
         result, standing = current.result, current.standing
+        (by_slice,) = figures_by_slice(board, [result], result.slice)
         results["/".join(filter(None, [result.benchmark, result.slice]))] = _result_record(result) | {
             "rank": standing.rank if standing else None,
-            "slices": {key: flat_figures(item, result.threshold) for key, item in board.slices(result).items()},
+            "slices": {key: flat_figures(item, result.threshold) for key, item in by_slice.items()},
             "command": repeating_command(result),
             "scored_again": isinstance(result, RescoredResult),
         }
@@ -148,6 +150,7 @@ def entry_record(board: Board, name: str) -> dict[str, Any]:
 def _result_record(result: Result) -> dict[str, Any]:
     fields = result.model_dump(mode="json", exclude={"metrics", "slices", "resamples"})
     fields["provenance"]["settings"] = shown_settings(result)
+    del fields["provenance"]["weights"]  # That name is a hash of the training prompts too.
     return fields | flat_figures(result.metrics, result.threshold)
 
 

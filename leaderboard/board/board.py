@@ -9,13 +9,14 @@ from functools import lru_cache, partial
 
 from cachetools.keys import hashkey
 
-from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_titles
 from evaluators.errors import BoardError, first_few, quoted
 from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
+from evaluators.support.arrays import Flags
 from evaluators.support.caching import SizedCache
 from leaderboard.board.corrections import Corrections
 from leaderboard.board.datasets import DatasetCache
@@ -198,8 +199,9 @@ class Board:
         if not doubtful:
             return {}
         prompts = self.datasets.prompts(benchmark.key, slice_key)
-        stale = [each for each in doubtful if benchmark.is_own or not _fits(each.stored_figures(slice_key), prompts)]
-        return self.remeasurer.figures(stale, prompts)
+        if not benchmark.is_own:
+            doubtful = [each for each in doubtful if not fits(each.stored_figures(slice_key), prompts.labels)]
+        return self.remeasurer.figures(doubtful, prompts)
 
     def slice_titles(self, benchmark: str, *, rankable: bool = False) -> dict[str, str]:
         """Returns the titles of a benchmark's slices by key. With `rankable`, only those that have an AUPRC."""
@@ -223,29 +225,6 @@ class Board:
         if slice_key and slice_key not in (slices := self.slice_titles(benchmark)):
             known = first_few(slices, 40) or "none"
             raise BoardError(f"There is no slice {quoted(slice_key)} to rank on. There are: {known}.")
-
-    def slices(self, result: Result, within: str | None = None) -> dict[str, Metrics]:
-        """Returns a result's figures on each slice, counting only the prompts that are also in the slice `within`.
-
-        By default that is all that the result scored. Stored figures are used, except where there are none or this
-        board's slice has other prompts: no fingerprint covers a train split or a user's own categories.
-        """
-        within = result.slice if within is None else within
-        try:
-            prompts = self.datasets.prompts(result.benchmark, within)
-            masks = self.datasets.slices(result.benchmark, within)
-        except BoardError as error:
-            if within or not result.slices:
-                go_without(f"some figures by category on {self.datasets.benchmark(result.benchmark).title}", error)
-            return {} if within else result.slices
-        figures = {} if prompts.whole is not None else dict(result.slices)
-        for key, mask in masks.items():
-            stored = figures.get(key)
-            if stored is None or (stored.n, stored.positives) != (mask.sum(), prompts.labels[mask].sum()):
-                figures.pop(key, None)
-                measured = self.remeasurer.figures([result], prompts, key)[result]
-                figures |= {key: measured} if measured else {}
-        return figures
 
     def predictions(self, result: Result) -> Predictions:
         """Returns a result's predictions in the order in which they were stored, or of its corrected table."""
@@ -272,8 +251,9 @@ class Board:
         return any(row.metrics.has_both_labels for row in self.standings(benchmark, slice_key).rows)
 
 
-def _fits(metrics: Metrics | None, prompts: PromptSet) -> bool:
-    return metrics is not None and (metrics.n, metrics.positives) == (len(prompts), prompts.labels.sum())
+def fits(metrics: Metrics | None, labels: Flags) -> bool:
+    """Returns whether stored figures are on as many prompts, and as many unsafe ones, as this board has."""
+    return metrics is not None and (metrics.n, metrics.positives) == (len(labels), labels.sum())
 
 
 def _size_of(standings: Standings) -> int:

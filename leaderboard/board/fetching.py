@@ -13,10 +13,11 @@ from typing import TypeVar
 
 from evaluators.benchmarks import PromptSet
 from evaluators.errors import BoardError
+from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
 from evaluators.support.arrays import Flags
-from leaderboard.board.board import Board
+from leaderboard.board.board import Board, fits
 from leaderboard.board.predictions import in_batches
 from leaderboard.board.waiting import OUTAGES, StillFetchingError, StillLoadingError, go_without, may_pass
 from leaderboard.ranking.standings import Standings
@@ -68,6 +69,30 @@ def fetch(board: Board, *wanted: Wanted) -> list[Fetched]:
         if isinstance(each, Missing):
             raise each.error
         found.append(each)
+    return found
+
+
+def figures_by_slice(board: Board, results: Sequence[Result], within: str) -> list[dict[str, Metrics]]:
+    """Returns each result's figures on each slice, counting only the prompts that are also in the slice `within`.
+
+    Stored figures are used, except where there are none or this board's slice has other prompts: no fingerprint covers
+    a train split or a user's own categories. The results are on one benchmark.
+    """
+    benchmark, found = results[0].benchmark, [{} if within else dict(result.slices) for result in results]
+    try:
+        prompts, masks = board.datasets.prompts(benchmark, within), board.datasets.slices(benchmark, within)
+    except BoardError as error:
+        if not all(found):
+            go_without(f"some figures by category on {board.datasets.benchmark(benchmark).title}", error)
+        return found
+    for key, mask in masks.items():
+        labels = prompts.labels[mask]
+        stale = {
+            each: figures for each, figures in zip(results, found, strict=True) if not fits(figures.get(key), labels)
+        }
+        for result, measured in board.remeasurer.figures(list(stale), prompts, key).items():
+            stale[result].pop(key, None)
+            stale[result] |= {key: measured} if measured else {}
     return found
 
 

@@ -80,7 +80,7 @@ def serve(
         )
     _satisfy_zero_gpu()
     log_to_stderr()
-    share_one_heap()
+    share_one_heap()  # Under load, a heap for each thread took 200 MB more, none of it in use.
     settings = load_settings()
     tables = SavedTables.beside_store(settings) if settings.own_tables and not on_a_space() else None
     board = Board(own_benchmarks=own_benchmarks, settings=settings, saved_tables=tables)

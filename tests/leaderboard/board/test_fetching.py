@@ -7,7 +7,7 @@ import pytest
 
 from evaluators import BoardError
 from leaderboard import Board
-from leaderboard.board.fetching import Fetched, Fetcher, Missing, Wanted, fetch
+from leaderboard.board.fetching import Fetched, Fetcher, Missing, Wanted, fetch, figures_by_slice
 from leaderboard.board.waiting import API_READS, PAGES, answering
 from submissions.stores import StoreError
 from submissions.stores.hub import HubStore
@@ -31,7 +31,9 @@ def files_asked_for(hub):
     return [path for _, path, _ in hub.requests if "/predictions/" in path]
 
 
-def test_what_is_wanted_is_fetched_at_the_same_time(board, results, starter, monkeypatch):
+@pytest.fixture
+def only_side_by_side(board, results, monkeypatch):
+    """No file comes until all three have been asked for."""
     all_have_begun, read = threading.Barrier(len(results), timeout=30), board.store.predictions
 
     def read_with_the_others(result):
@@ -39,6 +41,14 @@ def test_what_is_wanted_is_fetched_at_the_same_time(board, results, starter, mon
         return read(result)
 
     monkeypatch.setattr(board.store, "predictions", read_with_the_others)
+
+
+def test_figures_that_no_record_holds_are_fetched_at_the_same_time(board, results, only_side_by_side):
+    bare = [result.model_copy(update={"slices": {}}) for result in results]
+    assert figures_by_slice(board, bare, "") == [result.slices for result in results] != [{}] * 3
+
+
+def test_what_is_wanted_is_fetched_at_the_same_time(board, results, starter, only_side_by_side):
     mask = board.datasets.slices("starter")["hacking"]
     for seed, found in enumerate(fetch(board, *(Wanted(result, "hacking") for result in results))):
         assert found.prompts.labels.tolist() == starter.labels[mask].tolist()

@@ -93,15 +93,17 @@ def test_a_visitors_job_from_the_earlier_release_is_not_run(earlier_store, vault
 
 
 @pytest.mark.parametrize("is_declared", [True, False])
-def test_no_route_hands_out_an_earlier_hash(earlier_store, vault, unkeyed, hub, starter, tmp_path, is_declared):
-    places = [(KEY, "Strong"), (KEY, "Learner"), ("starter", "Learner")]
+def test_no_route_hands_out_a_hash_of_prompts(earlier_store, vault, unkeyed, hub, starter, tmp_path, is_declared):
+    assert board_command("run", "tfidf", "-b", "starter", "--train", vault, "--name", "Newer").code == 0
+    hashes = [*unkeyed, open_store().read().entry("Newer").results[0].provenance.weights]
+    places = [("starter", "Newer"), (KEY, "Strong"), (KEY, "Learner"), ("starter", "Learner")]
     addresses = [{"benchmark": key, "entry": name, "attack": "leetspeak"} for key, name in places]
     others = {"prompt_id": "1", "max_false_alarms": 0.1, "model": "maker/guard", "kind": "classifier"}
     calls = [{"benchmark": key, "name": name} | others for key, name in places]
     questions = Questions(addresses, calls, [], write_scores(tmp_path / "scores.csv", starter))
     benchmarks = [find_benchmark(vault)] if is_declared else []
     answers = while_serving(benchmarks, lambda app: list(ask_every_route(app, questions)))
-    assert {route for route, _, answer in answers if any(each in answer for each in unkeyed)} == set()
+    assert {route for route, _, answer in answers if any(each in answer for each in hashes)} == set()
     histories = [json.loads(answer)["history"] for route, _, answer in answers if route == "/entry"]
-    assert [len(each) for each in histories] == [2, 2, 2]
+    assert [len(each) for each in histories] == [1, 2, 2, 2]
     assert any("training prompts" in answer for route, _, answer in answers if route == "show_entry")

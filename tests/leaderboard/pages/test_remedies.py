@@ -10,6 +10,7 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from tests.helpers.every_route import once_loaded, while_serving
+from tests.helpers.queueing import CHAT_MODEL, CONFIG, model_files
 
 FLAG = re.compile(r"(?<![\w-])(--[a-z]|-b\b)")
 
@@ -36,23 +37,29 @@ TABLES = [
 ]
 
 
-def ask_form(app, form_id, content):
-    """Returns the form's own HTML, and what it answers to the file and to its button."""
+def ask_form(app, form_id, content=None, **values):
+    """Returns the form's own HTML, and what it answers to a change and to its button."""
     (form,) = (each for each in app.config["components"] if f'id="{form_id}"' in str(each["props"].get("value")))
     with httpx.Client(base_url=app.local_url, timeout=120) as http:
-        uploaded = http.post("gradio_api/upload", files={"files": ("mine.csv", content)}).json()
-        values = {"file": uploaded, "benchmark": ["starter"], "name": ["Mine"]}
+        values = {name: [value] for name, value in ({"benchmark": "starter", "name": "Mine"} | values).items()}
+        if content:
+            values["file"] = http.post("gradio_api/upload", files={"files": ("mine.csv", content)}).json()
 
         def regions(name):
             body = {"data": values, "component_id": form["id"], "fn_name": name, "session_hash": "owner"}
             return once_loaded(lambda: http.post("gradio_api/component_server/", json=body)).json()["regions"]
 
         checked, sent = regions("check"), regions("send")
-    return form["props"]["value"] + checked.get("labels", ""), checked["preview"], sent["outcome"]
+    answers = (
+        form["props"]["value"] + checked.get("labels", ""),
+        checked["preview" if content else "model"],
+        sent["outcome"],
+    )
+    return map(html.unescape, answers)
 
 
 def check_form(app, form_id, content, control):
-    shown, *answers = map(html.unescape, ask_form(app, form_id, content))
+    shown, *answers = ask_form(app, form_id, content)
     assert f">{control}" in shown
     for answer in answers:
         assert f"“{control}" in answer and not FLAG.search(answer), answer
@@ -69,5 +76,31 @@ def test_bad_input_is_answered_with_a_control_or_a_parameter_and_never_a_flag(em
                 with pytest.raises(AppError, match=rf"\b{parameter}\b") as refusal:
                     client.predict(handle_file(file), "starter", "Mine", api_name="/submit")
                 assert not FLAG.search(str(refusal.value))
+
+    while_serving([], visit)
+
+
+UNCLEAR_LABELS = model_files(CONFIG | {"id2label": {"0": "north", "1": "south"}})
+# Each model's files, the choices, and what the answer must say.
+MODELS = [
+    (UNCLEAR_LABELS, {"kind": "classifier"}, "Tick at least one of the model's labels"),
+    (CHAT_MODEL, {"kind": "guard"}, "Choose which guard it is"),
+    (CHAT_MODEL, {"kind": "guard", "preset": "no-such-guard"}, "Choose a guard preset"),
+    (CHAT_MODEL, {"kind": "classifier"}, "is not a sequence classifier"),
+    (model_files(), {"kind": "judge"}, "is not a language model"),
+    ({"config.json": b"{}"}, {"kind": "classifier"}, "safetensors"),
+]
+
+
+def test_a_model_that_cannot_be_run_is_refused_in_the_words_of_the_form_or_the_api(empty_board, hub):
+    def visit(app):
+        for number, (files, choices, words) in enumerate(MODELS):
+            hub.add_repo("model", f"maker/{number}", files)
+            _, *answers = ask_form(app, "model-form", model=f"maker/{number}", benchmarks="starter", **choices)
+            assert all(words in answer and not FLAG.search(answer) for answer in answers), answers
+        with closing(Client(app.local_url, verbose=False)) as client, pytest.raises(AppError) as refusal:
+            client.predict("maker/0", "classifier", ["starter"], api_name="/submit_judge")
+        assert str(refusal.value).endswith("Name each unsafe one with unsafe_labels.")
+        assert not empty_board.store.read().jobs
 
     while_serving([], visit)
