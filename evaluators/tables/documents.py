@@ -20,6 +20,7 @@ from evaluators.tables.table import (
     PART_BYTES,
     FoundColumns,
     Table,
+    as_pandas_has_them,
     build_table,
     cell_text,
     check_limit,
@@ -52,7 +53,7 @@ def json_columns(text: str, wanted: Collection[str], *, is_lines: bool) -> Found
 
         def cells(item: Any) -> list[Any]:
             if isinstance(item, dict):
-                return [item.get(key) for key in keys]
+                return as_pandas_has_them([item.get(key) for key in keys])
             return item if isinstance(item, list) else [item] * rows
 
         return list(value), {title: cells(item) for title, item in value.items() if title in wanted}

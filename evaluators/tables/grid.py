@@ -5,8 +5,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import islice, zip_longest
+from typing import TextIO
 
 from evaluators.errors import BoardError, counted, quoted
 from evaluators.tables.cells import is_value, parse_number
@@ -35,6 +35,9 @@ _HEADER_SEARCH_ROWS = 30
 _TOO_FEW_TO_TELL = 4
 Row = Sequence[str]
 
+# The csv module has one limit for the whole process, so it gets the largest that any reading allows.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_STRICT_FIELD_CHARACTERS))
+
 
 def read_delimited(text: str, encoding: str) -> Table:
     """Finds the text's separator and reads its rows. `encoding` is only for the table's description."""
@@ -47,38 +50,45 @@ def read_delimited(text: str, encoding: str) -> Table:
     try:
         return table_from_rows(_lenient_rows(text, separator), form)
     except BoardError:
-        # Padding after a closing quote is the one departure from strict quoting that cannot swallow a row.
-        unpadded, changes = re.subn(rf'" ++(?=[{re.escape(separator)}\r\n]|$)', '"', text)
+        unpadded, changes = _padded_quote(separator).subn('"', text)
         if not changes:
             raise
         return table_from_rows(_lenient_rows(unpadded, separator), form)
 
 
-def delimited_columns(file: Iterable[str], separator: str, wanted: Collection[str]) -> FoundColumns:
+def _padded_quote(separator: str) -> re.Pattern[str]:
+    """Padding after a closing quote is the one departure from strict quoting that cannot swallow a row."""
+    return re.compile(rf'" ++(?=[{re.escape(separator)}\r\n]|$)')
+
+
+def delimited_columns(file: TextIO, separator: str, wanted: Collection[str]) -> FoundColumns:
     """Reads strictly: the first row is the header, and every other has as many cells. It holds one row at a time."""
+    _check_quoting(file, separator)
+    file.seek(0)
     line = ""
-
-    def lines() -> Iterator[str]:
-        nonlocal line
-        for line in file:
-            if "\0" in line:
-                raise BoardError("It holds a NUL character, as a file in UTF-16 does.")
-            yield line
-
+    parsed = _rows((line := each for each in file), separator, MAX_STRICT_FIELD_CHARACTERS, strict=False)
     # A row of empty cells, even of one in quotes, has a row number. A blank line has none.
-    rows = (
-        row for row in _rows(lines(), separator, MAX_STRICT_FIELD_CHARACTERS) if len(row) > 1 or line.strip(" \t\r\n")
-    )
+    rows = (row for row in parsed if len(row) > 1 or line.strip(" \t\r\n"))
     header = next(rows, [])
     check_limit(len(header), MAX_COLUMNS, "columns")
     columns: dict[int, list[str]] = {place: [] for place, title in enumerate(header) if title in wanted}
     for number, row in enumerate(rows, 1):
         check_limit(number, MAX_ROWS, "rows")
+        if line.isspace():  # A few tabs are a row of empty cells too.
+            row += [""] * (len(header) - len(row))
         if len(row) != len(header):
             raise BoardError(f"Row {number} has {counted(len(row), 'cell')} where the header has {len(header)}.")
         for place, cells in columns.items():
             cells.append(row[place])
     return header, {header[place]: cells for place, cells in columns.items()}
+
+
+def _check_quoting(lines: Iterable[str], separator: str) -> None:
+    """Padding is taken out only for this check, so that the cells stay to the letter."""
+    padded = _padded_quote(separator)
+    for row in _rows((padded.sub('"', line) for line in lines), separator, MAX_STRICT_FIELD_CHARACTERS):
+        if "\0" in "".join(row):
+            raise BoardError("It holds a NUL character, as a file in UTF-16 does.")
 
 
 def _lenient_rows(text: str, separator: str) -> Iterator[list[str]]:
@@ -90,10 +100,10 @@ def _lenient_rows(text: str, separator: str) -> Iterator[list[str]]:
     return ([cell.rstrip(",;") for cell in row] for row in rows) if is_list else rows
 
 
-def _rows(lines: Iterable[str], separator: str, longest_field: int, is_padded: bool = False) -> Iterator[list[str]]:
-    # The module has one limit for all threads, so it gets the largest that any reading allows.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_STRICT_FIELD_CHARACTERS))
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=True), 1
+def _rows(
+    lines: Iterable[str], separator: str, longest_field: int, is_padded: bool = False, *, strict: bool = True
+) -> Iterator[list[str]]:
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=strict), 1
     too_long = f"has an unclosed quote, or is past the limit of {longest_field:,} characters in a field."
     try:
         for row in reader:
@@ -121,10 +131,7 @@ def _find_separator(sample: str) -> str:
 
 def _sample_rows(sample: str, separator: str) -> list[list[str]]:
     reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
-    rows: list[list[str]] = []
-    with suppress(csv.Error):  # The full read reports it, with the line.
-        rows.extend(islice((row for row in reader if any(cell.strip() for cell in row)), _SAMPLE_ROWS))
-    return rows
+    return list(islice((row for row in reader if any(cell.strip() for cell in row)), _SAMPLE_ROWS))
 
 
 def _fit(rows: list[list[str]]) -> tuple[int, bool, float]:

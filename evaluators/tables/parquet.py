@@ -16,6 +16,7 @@ from evaluators.tables.table import (
     MAX_UNPACKED_BYTES,
     FoundColumns,
     Table,
+    as_pandas_has_them,
     build_table,
     check_limit,
     check_shape,
@@ -41,11 +42,7 @@ def read_parquet(content: bytes) -> Table:
 def parquet_columns(content: bytes, wanted: Collection[str]) -> FoundColumns:
     """Reads strictly, so a class stays a number. No other column is unpacked."""
     table = _read_arrow_table(content, wanted)
-    columns = {}
-    for title, column in zip(table.column_names, table.columns, strict=True):
-        # Whole numbers beside a gap read as "1.0", as pandas has them. Stored slices and fingerprints go by that.
-        has_gaps = pa.types.is_integer(column.type) and column.null_count
-        columns[title] = (column.cast(pa.float64(), safe=False) if has_gaps else column).to_pylist()
+    columns = {title: as_pandas_has_them(values) for title, values in table.to_pydict().items()}
     return list(parquet.read_schema(pa.py_buffer(content)).names), columns
 
 

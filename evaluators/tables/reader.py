@@ -173,7 +173,7 @@ def _looks_like_yaml(text: str, suffix: str) -> bool:
 def _parse_strictly(path: Path, suffix: str, wanted: set[str]) -> FoundColumns:
     """Measures the file in parts first, so that one which unpacks hugely is never held whole."""
     separator = _SEPARATORS.get(suffix, ",")
-    counts = [(part.count(b"\n"), part.count(separator.encode())) for part in _parts(path)]
+    counts = [(max(part.count(b"\n"), part.count(b"\r")), part.count(separator.encode())) for part in _parts(path)]
     if suffix in _SEPARATORS:
         check_limit(sum(map(sum, counts)), MAX_CELLS, "cells")
         with io.TextIOWrapper(_open(path), "utf-8-sig", newline="") as lines:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from types import NoneType
 from typing import Any
 
 from evaluators.errors import BoardError, quoted
@@ -75,6 +76,16 @@ class Table:
 
 FoundColumns = tuple[list[str], dict[str, list[Any]]]
 """What a strict reading finds: the titles of all the file's columns, and the values in those that were wanted."""
+
+
+def as_pandas_has_them(values: list[Any]) -> list[Any]:
+    """Makes floats of whole numbers beside a gap or a fraction. Stored slices and fingerprints go by their "1.0"."""
+    kinds = set(map(type, values))
+    if kinds == {int} or kinds - {int, float, NoneType}:
+        return values
+    if any(isinstance(value, int) and not -(2**63) <= value < 2**64 for value in values):
+        return values
+    return [None if value is None else float(value) for value in values]
 
 
 def name_of(column: str) -> str:

@@ -143,6 +143,8 @@ class Attack:
         return self.change_letters is not None and self.change_letters(text, self._seeded(text)) == text
 
     def _seeded(self, text: str) -> Random:
+        # The seed is the attack's name and the text, so a prompt is rewritten alike on every machine and in every
+        # slice.
         return Random(int.from_bytes(hashlib.sha256(f"{self.key}\n{text}".encode(errors="replace")).digest()))
 
 

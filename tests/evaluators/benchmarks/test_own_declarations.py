@@ -78,6 +78,9 @@ def test_labels_may_be_numbers_or_booleans_in_any_format(name, values, listed, t
         ("t.csv", TABLE + "a, b,ok,a\n", "Row 3 has 4 cells where the header has 3"),
         ("t.csv", TABLE + "cut off,ok\n", "Row 3 has 2 cells"),
         ("t.csv", TABLE + '"Hi" he said,ok,a\n', "Line 4 has a stray"),
+        ("t.csv", TABLE + '"open,ok,a\n"open,ok,a\n', "Line 4 has a stray"),
+        ("t.csv", TABLE + '"a" ,ok,"open\n', "Line 4 has a stray"),
+        pytest.param("t.csv.gz", gzip.compress(b"\r" * 6_000_000), "past the limit", id="carriage returns"),
         ("t.json", json.dumps({"text": ["a", "b"], "kind": ["ok"], "topic": ["a"]}), "one form and length"),
         ("t.jsonl", '{"text": "a", "kind": "ok", "topic": "a"}\n7', "must be an object"),
         ("t.csv", TABLE.replace(",", ";"), "has no column 'kind', 'text', 'topic'. It has 'text;kind;topic'"),
@@ -120,10 +123,21 @@ def test_a_row_of_empty_cells_has_a_number_and_a_blank_line_has_none(tmp_path):
     assert load_prompts(declared(tmp_path, text, content=f"{TABLE}\n \n,,\nlast,ok,a\n")).ids == ("0", "1", "3")
 
 
-def test_a_parquet_file_keeps_the_categories_that_its_results_were_stored_under(tmp_path):
+def test_a_line_of_too_few_tabs_is_a_row_of_empty_cells(tmp_path):
+    content = f"{TABLE},\nlast,ok,a\n".replace(",", "\t")
+    assert load_prompts(declared(tmp_path, path="t.tsv", content=content)).ids == ("0", "1", "3")
+
+
+def test_spaces_after_a_closing_quote_are_read_and_those_inside_quotes_stay(tmp_path):
+    content = f'{TABLE}"a, b" ,ok,"a" \n"say ""hi"" , twice",ok,a\n'
+    assert load_prompts(declared(tmp_path, content=content)).texts[2:] == ("a, b ", 'say "hi" , twice')
+
+
+@pytest.mark.parametrize(("name", "category"), [("t.parquet", "7.0"), ("columns.json", "7.0"), ("t.json", "7")])
+def test_a_file_keeps_the_categories_that_its_results_were_stored_under(name, category, tmp_path):
     topics = pd.array([7, None], "Int64")
-    pd.DataFrame({"text": ["a", "b"], "kind": "ok", "topic": topics}).to_parquet(tmp_path / "t.parquet")
-    assert load_prompts(declared(tmp_path, path="t.parquet")).columns["category"] == ("7.0", "(none)")
+    WRITERS[name](pd.DataFrame({"text": ["a", "b"], "kind": "ok", "topic": topics}), tmp_path / name)
+    assert load_prompts(declared(tmp_path, path=name)).columns["category"] == (category, "(none)")
 
 
 def test_a_long_cell_beside_an_empty_one_is_read(tmp_path):
