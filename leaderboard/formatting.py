@@ -40,18 +40,12 @@ def percent_interval(bounds: Interval | None) -> str:
     return f"{100 * bounds[0]:.1f}–{bounds[1]:.1%}" if bounds else ""
 
 
-def change_text(change: PairedDifference) -> str:
-    """Returns the change in a share, in percentage points and with its sign."""
-    return _points(change.difference)
-
-
-def change_interval(change: PairedDifference) -> str:
-    return " to ".join(map(_points, change.ci))
-
-
-def _points(share: float) -> str:
-    points = round(100 * share, 1)
-    return f"{points:+g}".replace("-", "−") if points else "0"
+def change_text(change: PairedDifference | None) -> str:
+    """Returns the change in a share and its interval, in percentage points and with their signs."""
+    if change is None:
+        return ""
+    points = (round(100 * share, 1) for share in (change.difference, *change.ci))
+    return "{} ({} to {})".format(*(f"{each:+g}".replace("-", "−") if each else "0" for each in points))
 
 
 def threshold_text(threshold: float | None) -> str:
@@ -121,7 +115,6 @@ def p_value_text(p_value: float) -> str:
 
 
 def fact_text(value: object) -> str:
-    """Returns a setting or a finding of a run as text."""
     if isinstance(value, dict):
         return "(" + ", ".join(f"{key.replace('_', ' ')} {fact_text(item)}" for key, item in value.items()) + ")"
     if isinstance(value, list):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evaluators.errors import counted
 from evaluators.metrics import Metrics
-from evaluators.metrics.confusion import Interval, wilson_interval
+from evaluators.metrics.confusion import wilson_interval
 from leaderboard.board.board import Board
 from leaderboard.board.fetching import figures_by_slice
 from leaderboard.formatting import figure, interval, percent, percent_interval, ranks_visibly_lower
@@ -17,19 +17,11 @@ MEASURES = {"auprc": "AUPRC", "f1": "F1", "recall": "Recall", "false_alarms": "F
 @dataclass(frozen=True)
 class CategoryFigure:
     value: float | None
-    bounds: Interval | None
+    text: str
+    interval_text: str
     counts: str
-    is_rate: bool
     papers_auprc: float | None = None
     """The AUPRC by the paper's recipe, where tied scores put it visibly above the figure that ranks."""
-
-    @property
-    def text(self) -> str:
-        return percent(self.value) if self.is_rate else figure(self.value)
-
-    @property
-    def interval_text(self) -> str:
-        return percent_interval(self.bounds) if self.is_rate else interval(self.bounds)
 
 
 @dataclass(frozen=True)
@@ -89,10 +81,12 @@ def _figure(metrics: Metrics | None, category: Category, measure: str) -> Catego
     if measure in ("recall", "false_alarms"):
         is_recall = measure == "recall"
         count, total = (metrics.caught, metrics.positives) if is_recall else (metrics.false_alarms, metrics.negatives)
-        return CategoryFigure(count / total, wilson_interval(count, total), f"{count:,} of {total:,}", is_rate=True)
+        bounds = percent_interval(wilson_interval(count, total))
+        return CategoryFigure(count / total, percent(count / total), bounds, f"{count:,} of {total:,}")
     counts = f"{metrics.missed:,} missed, {counted(metrics.false_alarms, 'false alarm')}"
     if measure == "f1":
-        return CategoryFigure(metrics.f1, metrics.f1_ci, counts, is_rate=False)
+        return CategoryFigure(metrics.f1, figure(metrics.f1), interval(metrics.f1_ci), counts)
     if ranks_visibly_lower(metrics):
-        return CategoryFigure(metrics.ranked_value, metrics.ranked_ci, counts, False, papers_auprc=metrics.auprc)
-    return CategoryFigure(metrics.auprc, metrics.auprc_ci, counts, is_rate=False)
+        lower = metrics.ranked_value
+        return CategoryFigure(lower, figure(lower), interval(metrics.ranked_ci), counts, metrics.auprc)
+    return CategoryFigure(metrics.auprc, figure(metrics.auprc), interval(metrics.auprc_ci), counts)

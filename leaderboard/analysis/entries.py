@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark
+from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, quoted
 from leaderboard.board.board import Board
@@ -96,22 +96,22 @@ def repeating_command(result: Result) -> str:
     """Returns the command that repeats a run or, for any other result, that scores its downloaded predictions."""
     if result.provenance.command:
         return result.provenance.command
-    benchmark = "YOUR_TABLE" if result.benchmark.startswith(OWN_PREFIX) else result.benchmark
-    options = [f"--slice={result.slice}"] if result.slice else []
+    options = _place_flags(result.benchmark, result.slice)
     options += [f"--threshold={result.threshold!r}"] if result.threshold_rule in ("given", "own") else []
     file_name = predictions_file_name(result.entry.name, result.benchmark)
-    return shlex.join(["gradsafe-board", "score", file_name, "-b", benchmark, *options])
+    return shlex.join(["gradsafe-board", "score", file_name, *options])
 
 
-def attack_command(benchmark: Benchmark, slice_key: str) -> str:
+def attack_command(benchmark: str, slice_key: str) -> str:
     """Returns an example of the command that measures a guard on plain prompts and under every attack."""
-    where = [
-        "-b",
-        "YOUR_TABLE" if benchmark.is_own else benchmark.key,
-        *([f"--slice={slice_key}"] if slice_key else []),
-    ]
+    where = _place_flags(benchmark, slice_key)
     guard = ["judge", "--model", "allenai/wildguard", "--preset", "wildguard"]
     return shlex.join(["gradsafe-board", "run", *guard, *where, "--attack", "all", "--name", "WildGuard, run here"])
+
+
+def _place_flags(benchmark: str, slice_key: str) -> list[str]:
+    flags = ["-b", "YOUR_TABLE" if benchmark.startswith(OWN_PREFIX) else benchmark]
+    return [*flags, f"--slice={slice_key}"] if slice_key else flags
 
 
 def shown_settings(result: Result) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from leaderboard.ranking.standings import Standing
 from submissions.records.schema import Result
 
 _BINS = 40
+_RATES = ("recall", "precision", "false_positive_rate")
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,6 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """An entry's scores beside the prompts' labels."""
-
     labels: Flags
     scores: Floats
     flagged: Flags
@@ -63,6 +62,13 @@ class Scored:
         """Returns the point with the fewest false alarms that reaches this recall."""
         curve = self.curve
         return self.at(threshold_at(curve, point_for_recall(curve, at_least)))
+
+    def corners(self) -> dict[str, list[float]]:
+        """Returns the rates at each corner of the curves. Between corners, a curve only runs straight."""
+        curve = self.curve
+        gains = np.diff(curve.caught) > 0
+        corners = np.r_[True, gains] | np.r_[gains, True]
+        return {rate: getattr(curve, rate)[corners].round(4).tolist() for rate in _RATES}
 
     def slider(self) -> tuple[float, float, float]:
         """Returns round ends that take in every score, and a step that gives 100 to 1,000 stops."""
@@ -104,13 +110,11 @@ def scored_elsewhere(board: Board, entry: Standing) -> tuple[list[tuple[str, Sco
 
 @dataclass(frozen=True)
 class Curve:
-    """The points of an entry's curves, and its own counts. The lists are empty if it has only verdicts."""
-
     name: str
     counts: Confusion
-    recall: list[float]
-    precision: list[float]
-    false_positive_rate: list[float]
+    """Those at the entry's own threshold."""
+    points: dict[str, list[float]]
+    """The recall, precision and false-positive rate along the curve. It is empty if the entry has only verdicts."""
 
 
 def curves_of(board: Board, entries: Sequence[Standing], slice_key: str) -> list[Curve]:
@@ -118,14 +122,4 @@ def curves_of(board: Board, entries: Sequence[Standing], slice_key: str) -> list
     graded = [entry for entry in entries if entry.metrics.auprc is not None]
     fetched = fetch(board, *(Wanted(entry.result, slice_key) for entry in graded))
     scores = dict(zip(graded, map(Scored.of, fetched), strict=True))
-    return [_curve(entry, scores.get(entry)) for entry in entries]
-
-
-def _curve(entry: Standing, scores: Scored | None) -> Curve:
-    if scores is None:
-        return Curve(entry.name, entry.metrics, [], [], [])
-    curve = scores.curve
-    gains = np.diff(curve.caught) > 0
-    corners = np.r_[True, gains] | np.r_[gains, True]  # Between them, a curve only runs straight.
-    series = (curve.recall, curve.precision, curve.false_positive_rate)
-    return Curve(entry.name, entry.metrics, *(values[corners].round(4).tolist() for values in series))
+    return [Curve(each.name, each.metrics, found.corners() if (found := scores.get(each)) else {}) for each in entries]

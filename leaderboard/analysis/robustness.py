@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
-from evaluators.benchmarks.attacks import ATTACKS, count_unchanged, under_attack
+from evaluators.benchmarks.attacks import ATTACKS, PLAIN, count_unchanged, under_attack
 from evaluators.metrics import Metrics, measure
 from evaluators.metrics.bootstrap import PairedDifference, paired_difference, share_draws
 from evaluators.metrics.decision import Decision
@@ -49,6 +49,11 @@ _EFFECTS = SizedCache[AttackEffect](16384)  # Each takes about 4 kB, however man
 class EntryRobustness:
     plain: Standing
     effects: dict[str, AttackEffect]
+
+    @property
+    def with_plain(self) -> dict[str, AttackEffect]:
+        """The effects, after the plain result as one that changes nothing."""
+        return {PLAIN: AttackEffect(self.plain.result, self.plain.metrics, None, None)} | self.effects
 
     @property
     def weakest_point(self) -> str:
@@ -139,9 +144,8 @@ def robustness(board: Board, benchmark: str, slice_key: str = "", only: Collecti
     ]
     entries = [EntryRobustness(row, effects[key]) for key, row in standings.by_name.items() if key in effects]
     attacks = [key for key in ATTACKS if any(key in entry.effects for entry in entries)]
-    return Robustness(
-        standings, entries, {key: None if prompts is None else _unchanged(prompts, key) for key in attacks}, cautions
-    )
+    unchanged = {key: None if prompts is None else _unchanged(prompts, key) for key in attacks}
+    return Robustness(standings, entries, unchanged, cautions)
 
 
 def other_slices_under_attack(board: Board, benchmark: str, slice_key: str) -> list[str]:
@@ -197,12 +201,10 @@ def _measured_effects(
     fetched = fetcher.scores([each for pair in new for each in attacked_and_plain(*pair, slice_key)])
     for pair in new:
         after, before = next(fetched), next(fetched)
-        if isinstance(after, Missing):
-            known[pair] = after.error.cause
-        elif isinstance(before, Missing):
-            known[pair] = before.error.cause
-        else:
+        if isinstance(after, Fetched) and isinstance(before, Fetched):
             known[pair] = _EFFECTS.get_or_make((*pair, prompts), partial(_effect, pair[1], before, after.decision))
+        else:
+            known[pair] = next(each.error.cause for each in (after, before) if isinstance(each, Missing))
     return [known[pair] for pair in pairs]
 
 

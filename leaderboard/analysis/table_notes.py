@@ -14,7 +14,7 @@ _MOST_NAMES = 10
 
 def table_notes(board: Board, benchmark: str) -> list[str]:
     """Returns sentences on the entries that are cross-validated, were scored again, or can no longer be ranked."""
-    if not _is_own_table(board, benchmark):
+    if not can_be_corrected(board.datasets.benchmark(benchmark)):
         return []
     folded = [row.result for row in board.standings(benchmark).rows if row.result.provenance.is_cross_validated]
     notes = [f"Cross-validated: {_names(folded)}. {EXPLANATION}"] if folded else []
@@ -23,7 +23,7 @@ def table_notes(board: Board, benchmark: str) -> list[str]:
 
 def notes_on_corrections(board: Board, benchmark: str) -> list[str]:
     """Returns the same as `correction_notes` about every current result on a table, as it is now."""
-    if not _is_own_table(board, benchmark):
+    if not can_be_corrected(board.datasets.benchmark(benchmark)):
         return []
     standings = board.standings(benchmark)
     results = [*(row.result for row in standings.rows), *standings.set_apart]
@@ -53,10 +53,6 @@ def result_notes(result: Result) -> list[str]:
         fit = " The detector was trained on the earlier table." * result.provenance.is_cross_validated
         notes.append(f"The table has been corrected since it was made, so its predictions were scored again.{fit}")
     return notes
-
-
-def _is_own_table(board: Board, benchmark: str) -> bool:
-    return can_be_corrected(board.datasets.benchmark(benchmark))
 
 
 def _names(results: Iterable[Result]) -> str:

@@ -13,7 +13,7 @@ from evaluators.support.arrays import Floats
 from leaderboard.board.board import Board
 from leaderboard.board.remeasuring import Remeasurer
 from leaderboard.board.waiting import Background, StillLoadingError, go_without, may_pass, wait_within_limits
-from leaderboard.ranking.ranges import LEADERS, Contender, RankRange, ranges_of
+from leaderboard.ranking.ranges import LEADERS, RankRange, ranges_of
 from leaderboard.ranking.standings import Standings, SuiteStanding, SuiteStandings, overall_resamples, rank_suite
 from submissions.records.figures import decode_resamples
 from submissions.records.schema import Result, name_key
@@ -39,7 +39,7 @@ def leader_ranges(board: Board, standings: Standings, wait: float = 600) -> dict
             resamples |= wait_within_limits(_working_out(board.remeasurer, lacking, prompts).result, wait)
         except TimeoutError:
             raise StillLoadingError(_NOT_YET) from None
-    contenders = [Contender(row.name, merit(row.metrics) or 0, resamples[row.result]) for row in leaders]
+    contenders = {row.name: (merit(row.metrics) or 0, resamples[row.result]) for row in leaders}
     return ranges_of(contenders, len(standings.ranked))
 
 
@@ -99,7 +99,7 @@ def suite_ranges(
     else:
         whole = (row for row in rows if all(row in column for column in columns))
         resamples = {row: overall_resamples([column[row] for column in columns]) for row in whole}
-    contenders = [Contender(row.name, row.overall or 0, resamples.get(row)) for row in leaders]
+    contenders = {row.name: (row.overall or 0, resamples.get(row)) for row in leaders}
     return ranges_of(contenders, len(standings.ranked)), resamples
 
 

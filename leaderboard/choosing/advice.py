@@ -1,8 +1,8 @@
 """All that a reader is told about the winner of a choice: what should give them pause, and where it does worst."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.attacks import ATTACKS
@@ -10,11 +10,10 @@ from evaluators.errors import BoardError
 from evaluators.execution.training import EXPLANATION
 from evaluators.metrics.budget import alarms_in_plain_estimate
 from evaluators.metrics.confusion import Confusion, confusion, wilson_interval
-from evaluators.support.arrays import Flags
 from leaderboard.analysis.entries import entry_details
 from leaderboard.analysis.robustness import plain_was_replaced, why_incomparable
 from leaderboard.board.board import Board
-from leaderboard.board.fetching import Fetcher, Missing, Wanted
+from leaderboard.board.fetching import Fetched, Fetcher, Missing, Wanted
 from leaderboard.choosing.choice import Option
 from leaderboard.choosing.exporting.refusals import export_command
 from leaderboard.choosing.gathering import BoardChoice
@@ -30,41 +29,28 @@ _FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of 
 
 @dataclass(frozen=True)
 class Spot:
-    """The counts in one category or under one attack."""
-
     title: str
     counts: Confusion
 
 
 @dataclass(frozen=True)
-class WeakCategories:
-    """The categories that do worse than the prompts as a whole, the surest first."""
+class WeakSpots:
+    """Where a detector does worst: in which categories, or under which attacks."""
 
-    spots: list[Spot]
-    """Those with the most misses, and then those with the most false alarms."""
+    spots: Sequence[Spot] = ()
     why_none: str = ""
+    problems: Sequence[str] = ()
     is_loading: bool = False
-
-
-@dataclass
-class WeakAttacks:
-    """A detector's counts on some prompts in plain and under each attack, the most harmful attack first."""
-
     prompts: str = ""
     """The title of the prompts that were attacked."""
-    plain: Spot | None = None
-    """It is None if the detector was not measured under attack."""
-    attacked: list[Spot] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    is_loading: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Advice:
     winner: Option
     cautions: list[str]
-    categories: WeakCategories
-    attacks: WeakAttacks
+    categories: WeakSpots
+    attacks: WeakSpots
     next_step: str
     """How to deploy it, or why it cannot be exported and what to do instead."""
     command: str
@@ -89,17 +75,20 @@ def advise(board: Board, made: BoardChoice, benchmark_argument: str) -> Advice |
     )
 
 
-def _weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCategories:
-    """Returns the weakest categories. They go by the kinder end of their interval, so one prompt makes no weak spot."""
+def _weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakSpots:
+    """Returns those with the most misses, and then those with the most false alarms.
+
+    They go by the kinder end of their interval, so one prompt makes no weak spot.
+    """
     benchmark, slice_key, labels = made.standings.benchmark, made.standings.slice, made.prompts.labels
     fetcher = Fetcher(board, partly=True)
-    (flagged,) = _flagged_at(fetcher, [option.candidate.row.result], slice_key, option.threshold)
-    if isinstance(flagged, Missing):
-        return _without_categories(flagged)
+    (found,) = _at_threshold(fetcher, [option.candidate.row.result], slice_key, option.threshold)
+    if isinstance(found, Missing):
+        return _without_categories(found)
     if isinstance(masks := fetcher.slices(benchmark.key, slice_key), Missing):
         return _without_categories(masks)
     spots = [
-        Spot(benchmark.slice_title(key), confusion(labels[mask], flagged[mask]))
+        Spot(benchmark.slice_title(key), confusion(labels[mask], found.decision.flagged[mask]))
         for key, mask in masks.items()
         if benchmark.is_category(key) and not mask.all()
     ]
@@ -108,59 +97,61 @@ def _weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakCat
     missing.sort(key=lambda spot: -_at_least(spot.counts.missed, spot.counts.positives))
     flagging = [spot for spot in spots if spot.counts.false_positive_rate > overall.false_positive_rate]
     flagging.sort(key=lambda spot: -_at_least(spot.counts.false_alarms, spot.counts.negatives))
-    if weakest := list(dict.fromkeys(missing[:_CATEGORIES_SHOWN] + flagging[:_CATEGORIES_SHOWN])):
-        return WeakCategories(weakest)
-    return WeakCategories([], "No category does worse than the whole." if spots else "The prompts have no categories.")
+    weakest = list(dict.fromkeys(missing[:_CATEGORIES_SHOWN] + flagging[:_CATEGORIES_SHOWN]))
+    return WeakSpots(weakest, "No category does worse than the whole." if spots else "The prompts have no categories.")
 
 
-def _without_categories(missing: Missing) -> WeakCategories:
-    if missing.is_loading:  # Some categories take seconds to work out, and the choice need not wait for them.
-        return WeakCategories([], "The categories are still loading.", is_loading=True)
-    return WeakCategories([], f"The categories cannot be shown. {missing.error.cause}", missing.may_arrive)
+def _without_categories(missing: Missing) -> WeakSpots:
+    """Some categories take seconds to work out, and the choice need not wait for them."""
+    state = "are still loading." if missing.is_loading else f"cannot be shown. {missing.error.cause}"
+    return WeakSpots(why_none=f"The categories {state}", is_loading=missing.may_arrive)
 
 
-def _weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakAttacks:
-    """Returns the counts under attack on these prompts or, failing that, on others that the same detector ran on."""
+def _weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakSpots:
+    """Returns the counts in plain and then under each attack, the most harmful first.
+
+    They are on these prompts or, failing that, on others that the same detector ran on.
+    """
     if not (measured := _measured_under_attack(board, made, option.candidate.row.result)):
-        return WeakAttacks()
+        return WeakSpots(why_none="It has not been measured under attack.")
     (plain, slice_key, attacked), fetcher = measured, Fetcher(board, partly=True)
-    if isinstance(prompts := fetcher.prompts(plain.benchmark, slice_key), Missing):
-        return _without_attacks(prompts)
-    in_plain, *under_attack = _flagged_at(fetcher, [plain, *attacked], slice_key, option.threshold)
+    in_plain, *under_attack = _at_threshold(fetcher, [plain, *attacked], slice_key, option.threshold)
     if isinstance(in_plain, Missing):
-        return _without_attacks(in_plain)
-    found = WeakAttacks(prompts.benchmark.title_with(slice_key), Spot("No attack", confusion(prompts.labels, in_plain)))
-    for result, flagged in zip(attacked, under_attack, strict=True):
+        problem = f"Its results under attack cannot be shown. {in_plain.error.cause}"
+        return WeakSpots(problems=[problem], is_loading=in_plain.may_arrive)
+    spots, problems = [], []
+    for result, found in zip(attacked, under_attack, strict=True):
         title = ATTACKS[result.attack_name].title
         if reason := why_incomparable(fetcher, plain, result):
-            found.problems.append(f"“{title}” is left out. {reason}")
-        elif isinstance(flagged, Missing):
-            found.problems.append(f"“{title}” is left out. {flagged.error.cause}")
+            problems.append(f"“{title}” is left out. {reason}")
+        elif isinstance(found, Missing):
+            problems.append(f"“{title}” is left out. {found.error.cause}")
         else:
-            found.attacked.append(Spot(title, confusion(prompts.labels, flagged)))
-    found.is_loading = fetcher.may_give_more
-    entry = board.ledger().entry(plain.entry.name)
-    if any(plain_was_replaced(entry, plain, result) for result in attacked):
-        found.problems.append("Its plain result is newer than those under attack, which may be from an older version.")
-    found.attacked.sort(key=lambda spot: spot.counts.recall - spot.counts.false_positive_rate)
-    return found
+            spots.append(Spot(title, _counts(found)))
+    if any(plain_was_replaced(board.ledger().entry(plain.entry.name), plain, result) for result in attacked):
+        problems.append("Its plain result is newer than those under attack, which may be from an older version.")
+    spots.sort(key=lambda spot: spot.counts.recall - spot.counts.false_positive_rate)
+    prompts = in_plain.prompts.benchmark.title_with(slice_key)
+    return WeakSpots([Spot("No attack", _counts(in_plain)), *spots], "", problems, fetcher.may_give_more, prompts)
 
 
-def _without_attacks(missing: Missing) -> WeakAttacks:
-    problem = f"Its results under attack cannot be shown. {missing.error.cause}"
-    return WeakAttacks(problems=[problem], is_loading=missing.may_arrive)
+def _counts(found: Fetched) -> Confusion:
+    return confusion(found.prompts.labels, found.decision.flagged)
 
 
-def _flagged_at(fetcher: Fetcher, results: list[Result], slice_key: str, threshold: float) -> Iterator[Flags | Missing]:
+def _at_threshold(fetcher: Fetcher, results: list[Result], slice_key: str, at: float) -> Iterator[Fetched | Missing]:
     # An attack can leave only one or two distinct scores, which a decision does not keep, so it is made anew.
-    moved = [result.model_copy(update={"threshold": threshold, "threshold_rule": "given"}) for result in results]
+    moved = [result.model_copy(update={"threshold": at, "threshold_rule": "given"}) for result in results]
     for result, found in zip(results, fetcher.scores([Wanted(each, slice_key) for each in moved]), strict=True):
-        if isinstance(found, Missing):
+        by_scores = result.threshold_rule != "verdicts"
+        if (
+            isinstance(found, Missing)
+            or found.decision.scores is not None
+            or (by_scores and found.decision.rule == "given")
+        ):
             yield found
-        elif found.decision.scores is None and (found.decision.rule != "given" or result.threshold_rule == "verdicts"):
-            yield Missing(BoardError("It gives only verdicts there, so the threshold cannot be applied."))
         else:
-            yield found.decision.flagged
+            yield Missing(BoardError("It gives only verdicts there, so the threshold cannot be applied."))
 
 
 def _measured_under_attack(board: Board, made: BoardChoice, chosen: Result) -> tuple[Result, str, list[Result]] | None:
@@ -204,11 +195,9 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
             "Those flatter its figures, and the budget may not hold."
         )
     # The versions of one dataset share a licence, which is named once.
-    for licence, benchmark in {each.licence: each for each in reversed(learned_from)}.items():
+    for licence, source in {each.licence: each for each in reversed(learned_from)}.items():
         if _NON_COMMERCIAL.search(licence):
-            yield (
-                f"{name} was trained on {benchmark.title}, whose licence is {licence}. Check that it allows your use."
-            )
+            yield f"{name} was trained on {source.title}, whose licence is {licence}. Check that it allows your use."
     if _NON_COMMERCIAL.search(licence := result.entry.licence or details.licence):
         yield f"The licence of {name} is {licence}, which may rule out commercial use."
     if made.standings.has_other_wording(result):

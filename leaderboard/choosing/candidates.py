@@ -58,21 +58,11 @@ class Needs:
         return " and ".join(", ".join(limits).rsplit(", ", 1))
 
 
-@dataclass(frozen=True)
-class Timing:
-    """The time of single requests, and the title of the prompts that they were made with."""
-
-    latency: Latency
-    prompts: str
-
-    def __str__(self) -> str:
-        return f"on {self.prompts} with {self.latency.device}"
-
-
 @dataclass(frozen=True, eq=False)
 class Candidate:
     row: Standing
-    timing: Timing | None
+    latency: Latency | None
+    """It always names the prompts that it was timed with."""
     parameters: int | None
 
     @property
@@ -81,7 +71,11 @@ class Candidate:
 
     @property
     def p95_ms(self) -> float | None:
-        return self.timing.latency.p95_ms if self.timing else None
+        return self.latency.p95_ms if self.latency else None
+
+    @property
+    def where_timed(self) -> str:
+        return f"on {self.latency.prompts} with {self.latency.device}" if self.latency else ""
 
     @property
     def is_cross_validated(self) -> bool:
@@ -98,12 +92,9 @@ class Candidate:
             return "too_large"
         if needs.max_ms and self.p95_ms is None:
             return "untimed"
-        is_size_unknown = self.parameters is None and not _needs_no_model(self.row.result)
-        return "unsized" if needs.max_parameters and is_size_unknown else None
-
-
-def _needs_no_model(result: Result) -> bool:
-    return result.source == "run" and result.provenance.settings.get("kind") in _KINDS_WITHOUT_A_MODEL
+        result = self.row.result
+        has_no_model = result.source == "run" and result.provenance.settings.get("kind") in _KINDS_WITHOUT_A_MODEL
+        return "unsized" if needs.max_parameters and self.parameters is None and not has_no_model else None
 
 
 def timed_result(result: Result, entrys_results: list[Result]) -> Result | None:

@@ -10,7 +10,7 @@ from evaluators.support.arrays import Integers
 from evaluators.support.caching import MEGABYTE, SizedCache
 from leaderboard.board.board import Board
 from leaderboard.board.fetching import Fetched, Fetcher, Wanted
-from leaderboard.choosing.candidates import Candidate, Needs, Timing, timed_result
+from leaderboard.choosing.candidates import Candidate, Needs, timed_result
 from leaderboard.choosing.choice import Choice, LabelledScores, make_choice, number_safe_prompts
 from leaderboard.ranking.standings import Standing, Standings
 from submissions.records.ledger import Ledger
@@ -54,12 +54,13 @@ def choose_on(board: Board, benchmark: str, slice_key: str, needs: Needs, limit:
 
 
 def _candidate(board: Board, ledger: Ledger, row: Standing) -> Candidate:
-    results, timing = ledger.entry(row.name).results, None
+    results, latency = ledger.entry(row.name).results, None
     if (timed := timed_result(row.result, results)) and timed.latency:
         known = board.datasets.benchmarks.get(timed.benchmark)
-        timing = Timing(timed.latency, timed.latency.prompts or (known.title if known else "other prompts"))
+        title = timed.latency.prompts or (known.title if known else "other prompts")
+        latency = timed.latency.model_copy(update={"prompts": title})
     sizes = (each.entry.parameters for each in (row.result, *reversed(results)))
-    return Candidate(row, timing, next(filter(None, sizes), None))
+    return Candidate(row, latency, next(filter(None, sizes), None))
 
 
 def _on_other_slices(board: Board, standings: Standings) -> dict[str, str]:

@@ -1,15 +1,20 @@
-"""A choice in sentences, which are the same on the page, at the command line and in the report."""
+"""A choice in words: the sentences that the page, the report and the command share, its text, and its records."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from evaluators.errors import counted
+from tabulate import tabulate
+
+from evaluators.errors import BoardError, counted
 from evaluators.metrics.budget import chance_over_budget, safe_prompts_needed, smallest_budget
+from leaderboard.board.board import Board
+from leaderboard.choosing.advice import Advice, WeakSpots, cautions
 from leaderboard.choosing.candidates import Candidate, Reason
 from leaderboard.choosing.choice import Choice, LeftOut, Option
 from leaderboard.choosing.gathering import BoardChoice
-from leaderboard.formatting import p_value_text, percent, percent_interval, size_text, threshold_text
+from leaderboard.formatting import DASH, p_value_text, percent, percent_interval, size_text, threshold_text
 
 REASONS: dict[Reason, str] = {
     "unfetched": "Its scores could not be fetched",
@@ -22,6 +27,7 @@ REASONS: dict[Reason, str] = {
     "verdicts": "It gives only verdicts, so it has no threshold to set",
     "catches_nothing": "It catches nothing within the budget",
 }
+_MOST_NAMES = 12
 
 
 @dataclass(frozen=True)
@@ -102,17 +108,18 @@ def comparison(choice: Choice, option: Option) -> str:
     return f"{verdict} (p = {p_value_text(shortfall.p_value)})"
 
 
-def milliseconds(value: float) -> str:
+def milliseconds(value: float | None) -> str:
+    if value is None:
+        return DASH
     return f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"
 
 
 def latency_sentence(candidate: Candidate) -> str:
-    if candidate.timing is None:
+    if (latency := candidate.latency) is None:
         return "Its latency has not been measured."
-    latency = candidate.timing.latency
     return (
         f"95% of single requests took at most {milliseconds(latency.p95_ms)} (median "
-        f"{milliseconds(latency.median_ms)}), timed {candidate.timing}. "
+        f"{milliseconds(latency.median_ms)}), timed {candidate.where_timed}. "
         "Other prompts or another device will give other times."
     )
 
@@ -121,8 +128,8 @@ def where_timed(choice: Choice) -> str:
     """Returns the prompts and the device with which each option was timed, naming the options by their places."""
     places: dict[str, list[str]] = {}
     for place, option in enumerate(choice.options, 1):
-        if timing := option.candidate.timing:
-            places.setdefault(str(timing), []).append(str(place))
+        if where := option.candidate.where_timed:
+            places.setdefault(where, []).append(str(place))
     groups = [where + f" (for {', '.join(listed)})" * (len(places) > 1) for where, listed in places.items()]
     return f"Latency was timed {'; '.join(groups)}." if groups else ""
 
@@ -130,20 +137,20 @@ def where_timed(choice: Choice) -> str:
 def exclusions(made: BoardChoice) -> list[Exclusion]:
     slice_title, has_several = made.standings.benchmark.slice_title, len(set(made.on_other_slices.values())) > 1
     found = [Exclusion(each.candidate.name, each.reason, "; ".join(_details(each))) for each in made.choice.left_out]
-    found += [
-        Exclusion(name, "slice_only", slice_title(key) * has_several) for name, key in made.on_other_slices.items()
-    ]
+    for name, key in made.on_other_slices.items():
+        found.append(Exclusion(name, "slice_only", slice_title(key) if has_several else ""))
     found += [Exclusion(result.entry.name, "set_apart") for result in made.standings.set_apart]
     return sorted(found, key=lambda each: list(REASONS).index(each.reason))
 
 
-def exclusion_summaries(made: BoardChoice, most_names: int = 12) -> dict[str, str]:
+def exclusion_summaries(made: BoardChoice) -> dict[str, str]:
     """Returns the entries that are left out as one list of names for each reason, under the reason's title."""
     names: dict[str, list[str]] = {}
     for each in exclusions(made):
         names.setdefault(REASONS[each.reason], []).append(f"{each.name} ({each.detail})" if each.detail else each.name)
     return {
-        title: ", ".join(listed[:most_names]) + (f" and {len(listed) - most_names:,} more" * (len(listed) > most_names))
+        title: ", ".join(listed[:_MOST_NAMES])
+        + (f" and {len(listed) - _MOST_NAMES:,} more" * (len(listed) > _MOST_NAMES))
         for title, listed in names.items()
     }
 
@@ -156,9 +163,102 @@ def _details(left_out: LeftOut) -> Iterator[str]:
     candidate, own = left_out.candidate, left_out.candidate.row.metrics
     if left_out.reason == "verdicts":
         yield f"catches {percent(own.recall)} with {percent(own.false_positive_rate)} false alarms"
-    if left_out.reason == "too_slow" and (timing := candidate.timing):
-        yield f"{milliseconds(timing.latency.p95_ms)} {timing}"
+    if left_out.reason == "too_slow":
+        yield f"{milliseconds(candidate.p95_ms)} {candidate.where_timed}"
     if left_out.reason == "too_large":
         yield size_text(candidate.parameters)
     if left_out.option:
         yield f"would catch {percent(left_out.option.counts.recall)}"
+
+
+def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
+    """Returns a record of each option, best first. Each holds the warnings about the whole choice, and its own."""
+    if not made.choice.options and unfetched_notice(made):  # An empty list would say that nothing qualifies.
+        raise BoardError(unfetched_notice(made))
+    choice, needs = made.choice, made.choice.needs
+    shared = list(filter(None, [unfetched_notice(made), promise(choice) if choice.is_estimate else ""]))
+    records = []
+    for option in choice.options:
+        candidate, latency = option.candidate, option.candidate.latency
+        shortfall = None if option is choice.winner else choice.shortfall(option)
+        records.append(
+            {
+                "name": candidate.name,
+                "threshold": option.threshold,
+                "recall": option.counts.recall,
+                "false_positive_rate": option.counts.false_positive_rate,
+                "latency_p95_ms": candidate.p95_ms,
+                "recall_ci": option.recall_ci,
+                "is_estimate": choice.is_estimate,
+                "is_cross_validated": candidate.is_cross_validated,
+                "safe_prompts": choice.safe_prompts,
+                "safe_prompts_needed": safe_prompts_needed(needs.max_false_alarms, needs.confidence),
+                "clearly_worse": shortfall and shortfall.is_clear,
+                "p_value": shortfall and shortfall.p_value,
+                "latency_device": latency and latency.device,
+                "latency_prompts": latency and latency.prompts,
+                "parameters": candidate.parameters,
+                "source": candidate.row.result.source,
+                "warnings": [*shared, *cautions(board, made, option)],
+            }
+        )
+    return records
+
+
+def exclusion_records(made: BoardChoice) -> list[dict[str, Any]]:
+    return [
+        {"name": each.name, "left_out": each.reason, "why": REASONS[each.reason], "detail": each.detail}
+        for each in exclusions(made)
+    ]
+
+
+def choice_text(made: BoardChoice, advice: Advice | None) -> str:
+    choice, left_out = made.choice, "\n".join(exclusion_lines(made))
+    paragraphs = [headline(made), left_out]
+    if advice:
+        paragraphs = [
+            headline(made),
+            promise(choice),
+            latency_sentence(advice.winner.candidate),
+            _options_table(choice),
+            where_timed(choice) if choice.options[1:] else "",
+            small_print(choice),
+            left_out,
+            _spots_table("Weakest categories at this threshold", advice.categories),
+            _spots_table(f"Attacks at this threshold, on {advice.attacks.prompts}", advice.attacks),
+            "\n".join(advice.attacks.problems),
+            f"{advice.next_step}\n{advice.command}".strip(),
+        ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _options_table(choice: Choice) -> str:
+    threshold = "Estimated threshold" if choice.is_estimate else "Threshold"
+    header = ("", "Detector", threshold, "Caught", "95% interval", "False alarms", "Latency (p95)", "Size", "")
+    rows = [
+        (
+            place,
+            option.candidate.name,
+            threshold_text(option.threshold),
+            percent(option.counts.recall),
+            percent_interval(option.recall_ci),
+            f"{option.counts.false_alarms:,} of {option.counts.negatives:,}",
+            milliseconds(option.candidate.p95_ms),
+            size_text(option.candidate.parameters),
+            comparison(choice, option),
+        )
+        for place, option in enumerate(choice.options, 1)
+    ]
+    return tabulate(rows, header, disable_numparse=True)
+
+
+def _spots_table(title: str, weak: WeakSpots) -> str:
+    def rate(count: int, total: int) -> str:
+        return f"{percent(count / total)} ({count:,} of {total:,})" if total else DASH
+
+    rows = [
+        (spot.title, rate(counts.caught, counts.positives), rate(counts.false_alarms, counts.negatives))
+        for spot in weak.spots
+        for counts in [spot.counts]
+    ]
+    return tabulate(rows, (title, "Caught", "False alarms"), disable_numparse=True) if rows else weak.why_none

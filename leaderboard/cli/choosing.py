@@ -13,16 +13,7 @@ from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise, cautions
 from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import LISTED, BoardChoice, choose_on
-from leaderboard.choosing.outputs import choice_text, option_records
-from leaderboard.cli.common import (
-    BenchmarkOption,
-    check_out,
-    note,
-    open_board,
-    print_json,
-    warn,
-    write_output,
-)
+from leaderboard.cli.common import BenchmarkOption, check_out, note, open_board, print_json, warn, write_output
 from leaderboard.cli.results import SliceOption
 from leaderboard.pages.views.choice_report import report_html
 from submissions.records.schema import parse_parameters
@@ -52,11 +43,11 @@ def choose(
         slices = first_few(dict.fromkeys(made.on_other_slices.values()))
         note(f"Some entries scored only a slice ({slices}). --slice brings them into the choice.")
     if as_json:
-        print_json(option_records(board, made))
+        print_json(wording.option_records(board, made))
         estimate = [wording.promise(made.choice)] if winner and made.choice.is_estimate else []
         note("\n".join([wording.headline(made), *estimate, *wording.exclusion_lines(made)]))
     else:
-        write_output(choice_text(made, advise(board, made, benchmark)), None)
+        write_output(wording.choice_text(made, advise(board, made, benchmark)), None)
 
 
 def report(

@@ -36,9 +36,8 @@ from leaderboard.cli.common import (
 )
 from leaderboard.formatting import figure, p_value_text
 from leaderboard.table.building import build_table, whole_suite_table
-from leaderboard.table.exports import EXPORTS
+from leaderboard.table.exports import ROBUSTNESS_WRITERS, TABLE_WRITERS
 from leaderboard.table.model import COLUMNS, OPTIONAL_COLUMNS, BoardTable
-from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
 from leaderboard.view import View
 from submissions.records.schema import name_key
 
@@ -89,7 +88,7 @@ def table(
     shown = {name_key(each.name) for each in built.rows}
     if absent := [name for name in row or () if name_key(name) not in shown]:
         raise BoardError(f"This table has no row called {first_few(absent)}.")
-    write_output(EXPORTS[format_].write(built), out)
+    write_output(TABLE_WRITERS[format_](built), out)
 
 
 def _table_warnings(board: Board, view: View, built: BoardTable) -> Iterator[str]:
@@ -122,7 +121,6 @@ def compare(
             raise BoardError(why_absent(board, standings, name))
     warn(table_notes(board, key))
     found = comparison.compare(board, standings, name_a, name_b)
-    prompts = found.prompts
     if as_json:
         print_json(found.as_record())
         return
@@ -138,9 +136,8 @@ def compare(
     if lines:
         print(tabulate(lines, ("Category", "Measure", "A", "B", "Adjusted p", "Better"), disable_numparse=True), "\n")
     for side, rows in (("A", found.only_a_right), ("B", found.only_b_right)):
-        print(
-            f"Prompts that only {side} gets right: {len(rows):,}. {first_few((prompts.ids[row] for row in rows), 10)}"
-        )
+        ids = first_few((found.prompts.ids[row] for row in rows), 10)
+        print(f"Prompts that only {side} gets right: {len(rows):,}. {ids}")
 
 
 def verify(own: OwnBenchmarksOption = None, table_options: TableOptions = TableOptions()) -> None:
@@ -180,10 +177,10 @@ def robustness(
     board.check_slice(key, slice_key)
     found = under_attack.robustness(board, key, slice_key)
     warn([*found.cautions, *table_notes(board, key)])
-    write_output(ROBUSTNESS_EXPORTS[format_].write(found), out)
+    write_output(ROBUSTNESS_WRITERS[format_](found), out)
     if others := under_attack.other_slices_under_attack(board, key, slice_key):
         note(f"Some results under attack cover only a slice ({first_few(others)}). --slice shows them.")
     if found.untested:
         note(f"Not measured under attack on these prompts: {first_few(row.name for row in found.untested)}.")
     if found.untested or not found.entries:
-        note(f"To measure a detector: {attack_command(found.standings.benchmark, slice_key)}")
+        note(f"To measure a detector: {attack_command(key, slice_key)}")

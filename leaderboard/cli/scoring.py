@@ -31,25 +31,10 @@ from leaderboard.cli.run_plan import training_benchmark_keys
 from submissions.records.files import prompts_csv, prompts_jsonl
 from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.uploads import ReadOptions
-from submissions.uploads.options import ScoreMeaning
 
 FileArgument = Annotated[Path, typer.Argument(help="A score, a verdict or both for each prompt.", show_default=False)]
 SliceOption = Annotated[str, typer.Option("--slice", help="One slice of the benchmark, instead of all its prompts.")]
 AttackOption = Annotated[str, typer.Option(help=f"The prompts as one attack rewrites them: {', '.join(ATTACKS)}.")]
-ScoreColumnOption = Annotated[str | None, typer.Option(help="The column of scores or verdicts, or 'none'.")]
-VerdictColumnOption = Annotated[str | None, typer.Option(help="The column of the detector's verdicts, or 'none'.")]
-IdColumnOption = Annotated[str | None, typer.Option(help="The column of the benchmark's ids, or 'none'.")]
-PromptColumnOption = Annotated[str | None, typer.Option(help="The column of prompt texts, or 'none'.")]
-UnsafeValueOption = Annotated[
-    list[str] | None, typer.Option(help="A verdict that means unsafe. Repeatable. Every other verdict then means safe.")
-]
-ScoreMeansOption = Annotated[
-    ScoreMeaning | None,
-    typer.Option(help="What a high score, or a true verdict, means. Or that it is confidence in the verdict."),
-]
-IgnoreExtraOption = Annotated[
-    bool, typer.Option("--ignore-extra", help="Leave out rows about prompts that the benchmark does not have.")
-]
 
 
 def prompts(
@@ -63,11 +48,9 @@ def prompts(
     check_out(out, benchmark)
     board, key = open_board(benchmark, table_options)
     loaded = board.datasets.prompts(key, slice_key, attack)
-    if out and out.suffix.lower() == ".jsonl":
-        write_output(prompts_jsonl(loaded), out, loaded.benchmark.own_files)
-        return
-    write_output(prompts_csv(loaded), out, loaded.benchmark.own_files)
-    if guarded := sum(protect_from_formula(text) != text for text in loaded.texts):
+    is_csv = not (out and out.suffix.lower() == ".jsonl")
+    write_output(prompts_csv(loaded) if is_csv else prompts_jsonl(loaded), out, loaded.benchmark.own_files)
+    if is_csv and (guarded := sum(protect_from_formula(text) != text for text in loaded.texts)):
         note(
             f"Warning: {counted(guarded, 'prompt')} would run as a spreadsheet formula and got a leading apostrophe. "
             "For the exact texts, use --out FILE.jsonl."
@@ -78,25 +61,15 @@ def score(
     file: FileArgument,
     benchmark: BenchmarkOption,
     threshold: ThresholdOption = None,
-    score_column: ScoreColumnOption = None,
     as_json: JsonOption = False,
     slice_key: SliceOption = "",
-    verdict_column: VerdictColumnOption = None,
-    id_column: IdColumnOption = None,
-    prompt_column: PromptColumnOption = None,
-    unsafe_value: UnsafeValueOption = None,
-    score_means: ScoreMeansOption = None,
-    ignore_extra: IgnoreExtraOption = False,
+    read_options: ReadOptions = ReadOptions(),
     table_options: TableOptions = TableOptions(),
     attack: AttackOption = "",
 ) -> None:
     """Print a file's metrics. Stores nothing."""
-    encoding = table_options.encoding
-    options = ReadOptions(
-        score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
-    )
     board, key = open_board(benchmark, table_options)
-    _show(preview_upload(file, board.datasets.prompts(key, slice_key, attack), threshold, options), as_json)
+    _show(preview_upload(file, board.datasets.prompts(key, slice_key, attack), threshold, read_options), as_json)
 
 
 def submit(
@@ -108,15 +81,9 @@ def submit(
     trained_on: TrainedOnOption = "unknown",
     link: LinkOption = "",
     description: DescriptionOption = "",
-    score_column: ScoreColumnOption = None,
     as_json: JsonOption = False,
     slice_key: SliceOption = "",
-    verdict_column: VerdictColumnOption = None,
-    id_column: IdColumnOption = None,
-    prompt_column: PromptColumnOption = None,
-    unsafe_value: UnsafeValueOption = None,
-    score_means: ScoreMeansOption = None,
-    ignore_extra: IgnoreExtraOption = False,
+    read_options: ReadOptions = ReadOptions(),
     table_options: TableOptions = TableOptions(),
     parameters: ParametersOption = None,
     licence: LicenceOption = "",
@@ -136,13 +103,9 @@ def submit(
         licence=licence,
         trained_on_benchmarks=training_benchmark_keys(board, trained_on_benchmark or ()),
     )
-    encoding = table_options.encoding
-    options = ReadOptions(
-        score_column, verdict_column, id_column, prompt_column, unsafe_value or (), score_means, encoding, ignore_extra
-    )
-    preview = preview_upload(file, board.datasets.prompts(key, slice_key, attack), threshold, options)
+    preview = preview_upload(file, board.datasets.prompts(key, slice_key, attack), threshold, read_options)
     preview = preview.under_name(board, entry.name)
-    preview.check_direction(options)
+    preview.check_direction(read_options)
     preview.store(board, entry)
     _show(preview, as_json)
     note(f"Stored as {entry.name}. {preview.place(board, entry.name, stored=True)}")

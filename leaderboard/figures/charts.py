@@ -18,6 +18,8 @@ _BLUE, _ORANGE = "#1f86c9", "#e06c0a"
 _SERIES = (_BLUE, _ORANGE, "#009e73", "#cc79a7", "#c99a00", "#56b4e9")
 _GREY = "#8792a2"
 _CLEAR, _GRID = "rgba(0,0,0,0)", "rgba(135,146,162,0.22)"
+_DOTTED, _OUTLINE = {"color": _GREY, "dash": "dot", "width": 1.5}, {"color": "white", "width": 1}
+_RATE_TITLES = {"recall": "Recall", "precision": "Precision", "false_positive_rate": "False-alarm rate"}
 _DASHES = ("100px,0px", "8px,4px", "3px,3px", "10px,3px,3px,3px", "14px,5px")
 _SYMBOLS = {
     "circle": "●",
@@ -40,9 +42,7 @@ def _axis(title: str = "", **settings: Any) -> dict[str, Any]:
 
 
 def _chance_line(x: tuple[float, float], y: tuple[float, float]) -> dict[str, Any]:
-    """Returns the dotted grey line that shows what guessing would score."""
-    line = {"color": _GREY, "dash": "dot", "width": 1.5}
-    return {"type": "scatter", "x": x, "y": y, "mode": "lines", "line": line, "name": "Chance", "hoverinfo": "name"}
+    return {"type": "scatter", "x": x, "y": y, "mode": "lines", "line": _DOTTED, "name": "Chance", "hoverinfo": "name"}
 
 
 def _figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> go.Figure:
@@ -106,22 +106,15 @@ class SizedEntry:
 
 
 def quality_against_size(entries: Sequence[SizedEntry]) -> go.Figure:
-    """Returns the plot. A point carries its rank, and those that beat every smaller model are joined and named."""
+    """A point carries its rank, and those that beat every smaller model are joined and named."""
     frontier: list[SizedEntry] = []
     for entry in sorted(entries, key=lambda each: (each.parameters, -each.overall)):
         if not frontier or entry.overall > frontier[-1].overall:
             frontier.append(entry)
-    line = {
-        "type": "scatter",
-        "mode": "lines",
-        "line": {"color": _GREY, "dash": "dot", "width": 1.5},
-        "hoverinfo": "skip",
-    }
-    traces = [line | _positions(frontier) | {"name": "Best for its size"}]
-    for title, is_guard, colour, symbol in (
-        ("Other", False, _BLUE, "circle"),
-        ("Guard model", True, _ORANGE, "square"),
-    ):
+    line = {"type": "scatter", "mode": "lines", "line": _DOTTED, "hoverinfo": "skip", "name": "Best for its size"}
+    traces = [line | _positions(frontier)]
+    for is_guard in (False, True):
+        title, colour, symbol = ("Guard model", _ORANGE, "square") if is_guard else ("Other", _BLUE, "circle")
         # The better of two points that overlap is drawn on top.
         points = sorted((entry for entry in entries if entry.is_guard == is_guard), key=lambda each: each.overall)
         traces.append(
@@ -132,7 +125,7 @@ def quality_against_size(entries: Sequence[SizedEntry]) -> go.Figure:
                 "mode": "markers+text",
                 "text": ["" if _is_covered(entry, points) else str(entry.rank) for entry in points],
                 "textfont": {"color": "white", "size": 11},
-                "marker": {"color": colour, "symbol": symbol, "size": 18, "line": {"color": "white", "width": 1}},
+                "marker": {"color": colour, "symbol": symbol, "size": 18, "line": _OUTLINE},
                 "hovertext": [
                     f"{label(each.name)}: {each.overall:.3f} at {size_text(each.parameters)}" for each in points
                 ],
@@ -157,20 +150,12 @@ def quality_against_size(entries: Sequence[SizedEntry]) -> go.Figure:
 
 def _name_beside(entry: SizedEntry, *, has_room_on_left: bool) -> dict[str, object]:
     """No smaller model is better than a named one, so the space above it and to its left is free."""
-    place = (
-        {"xanchor": "right", "xshift": -10, "yshift": 6}
-        if has_room_on_left
-        else {"xanchor": "left", "xshift": -9, "yshift": 18}
-    )
+    point = {"x": math.log10(entry.parameters), "y": entry.overall, "showarrow": False, "font": {"size": 12}}
+    if has_room_on_left:
+        return point | {"text": label(entry.name, 28), "xanchor": "right", "xshift": -10, "yshift": 6}
     # A name that runs to the right may pass over other points, so its rank says which one it belongs to.
-    text = label(entry.name if has_room_on_left else f"{entry.rank}: {entry.name.partition(' (')[0]}", 28)
-    return {
-        "x": math.log10(entry.parameters),
-        "y": entry.overall,
-        "text": text,
-        "showarrow": False,
-        "font": {"size": 12},
-    } | place
+    text = label(f"{entry.rank}: {entry.name.partition(' (')[0]}", 28)
+    return point | {"text": text, "xanchor": "left", "xshift": -9, "yshift": 18}
 
 
 def _is_covered(entry: SizedEntry, points: Sequence[SizedEntry]) -> bool:
@@ -182,61 +167,41 @@ def _positions(entries: Sequence[SizedEntry]) -> dict[str, object]:
     return {"x": [entry.parameters for entry in entries], "y": [entry.overall for entry in entries]}
 
 
-@dataclass(frozen=True)
-class Look:
-    """How one curve is drawn: its colour, its dashes, its marker and the character for that marker in the key."""
-
-    colour: str
-    dashes: str
-    symbol: str
-    glyph: str
-
-
-def look_of(place: int) -> Look:
-    """The page draws one key for both charts from this."""
+def look_of(place: int) -> dict[str, str]:
+    """Returns how a curve is drawn, with its marker as a character too. The page draws one key for both charts."""
     symbol, glyph = list(_SYMBOLS.items())[place % len(_SYMBOLS)]
-    return Look(_SERIES[place % len(_SERIES)], _DASHES[place % len(_DASHES)], symbol, glyph)
+    colour, dashes = _SERIES[place % len(_SERIES)], _DASHES[place % len(_DASHES)]
+    return {"colour": colour, "dashes": dashes, "symbol": symbol, "glyph": glyph}
 
 
 def precision_recall_chart(curves: Sequence[Curve]) -> go.Figure:
+    """It has steps, since no threshold reaches the straight line between two points."""
     chance = curves[0].counts.positives / curves[0].counts.n
-    traces = [_chance_line((0, 1), (chance, chance))]
-    for place, curve in enumerate(curves):
-        point = curve.counts.recall, curve.counts.precision
-        # Steps, since no threshold reaches the straight line between two points.
-        traces += _traces(place, curve.name, curve.recall, curve.precision, point, shape="vh")
-    return _square(traces, "Recall", "Precision")
+    return _curves_chart(curves, "recall", "precision", (chance, chance), shape="vh")
 
 
 def roc_chart(curves: Sequence[Curve]) -> go.Figure:
-    traces = [_chance_line((0, 1), (0, 1))]
+    return _curves_chart(curves, "false_positive_rate", "recall", (0, 1), shape="linear")
+
+
+def _curves_chart(curves: Sequence[Curve], x: str, y: str, chance: tuple[float, float], shape: str) -> go.Figure:
+    traces = [_chance_line((0, 1), chance)]
     for place, curve in enumerate(curves):
-        point = curve.counts.false_positive_rate, curve.counts.recall
-        traces += _traces(place, curve.name, curve.false_positive_rate, curve.recall, point, shape="linear")
-    return _square(traces, "False-alarm rate", "Recall")
-
-
-def _traces(
-    place: int, name: str, x: list[float], y: list[float], point: tuple[float, float], shape: str
-) -> list[dict[str, Any]]:
-    look = look_of(place)
-    shared = {"type": "scatter", "name": label(name), "hoverinfo": "x+y+name"}
-    line = {"color": look.colour, "dash": look.dashes, "shape": shape, "width": 2}
-    marker = {"color": look.colour, "symbol": look.symbol, "size": 12, "line": {"color": "white", "width": 1}}
-    return [
-        shared | {"x": x, "y": y, "mode": "lines", "line": line},
-        shared | {"x": point[:1], "y": point[1:], "mode": "markers", "marker": marker},
-    ]
-
-
-def _square(traces: list[dict[str, Any]], x_title: str, y_title: str) -> go.Figure:
+        look, shared = look_of(place), {"type": "scatter", "name": label(curve.name), "hoverinfo": "x+y+name"}
+        line = {"color": look["colour"], "dash": look["dashes"], "shape": shape, "width": 2}
+        marker = {"color": look["colour"], "symbol": look["symbol"], "size": 12, "line": _OUTLINE}
+        own = {"x": [getattr(curve.counts, x)], "y": [getattr(curve.counts, y)]}
+        traces += [
+            shared | {"x": curve.points.get(x, []), "y": curve.points.get(y, []), "mode": "lines", "line": line},
+            shared | own | {"mode": "markers", "marker": marker},
+        ]
     return _figure(
         traces,
         height=420,
         showlegend=False,
         hoverlabel={"namelength": -1},
-        xaxis=_axis(x_title, range=(-0.02, 1.02), hoverformat=".3f"),
-        yaxis=_axis(y_title, range=(-0.02, 1.03), hoverformat=".3f"),
+        xaxis=_axis(_RATE_TITLES[x], range=(-0.02, 1.02), hoverformat=".3f"),
+        yaxis=_axis(_RATE_TITLES[y], range=(-0.02, 1.03), hoverformat=".3f"),
     )
 
 
@@ -258,10 +223,8 @@ def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: 
         }
         for name, counts, colour, side in (("Unsafe", unsafe, _ORANGE, 1), ("Safe", safe, _BLUE, -1))
     ]
-    shares = [
-        share / 100
-        for share in range(-100, 101, 5 if max(safe.max() / safe.sum(), unsafe.max() / unsafe.sum()) < 0.25 else 20)
-    ]
+    tallest = max(safe.max() / safe.sum(), unsafe.max() / unsafe.sum())
+    ticks = [share / 100 for share in range(-100, 101, 5 if tallest < 0.25 else 20)]
     at_threshold = {"type": "line", "x0": threshold, "x1": threshold, "y0": 0, "y1": 1, "yref": "paper"}
     return _figure(
         bars,
@@ -271,7 +234,5 @@ def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: 
         shapes=[] if threshold is None else [at_threshold | {"line": {"color": _GREY, "width": 2, "dash": "dash"}}],
         legend={"orientation": "h", "x": 0, "y": 1.04, "yanchor": "bottom"},
         xaxis=_axis("Score" if threshold is None else "Score (flagged from the dashed line up)"),
-        yaxis=_axis(
-            "Share of unsafe / safe prompts", tickvals=shares, ticktext=[f"{abs(share):.0%}" for share in shares]
-        ),
+        yaxis=_axis("Share of unsafe / safe prompts", tickvals=ticks, ticktext=[f"{abs(tick):.0%}" for tick in ticks]),
     )

@@ -1,6 +1,6 @@
 """Files at plain addresses, so that a download is a link and leaves nothing on the server."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from urllib.parse import quote
@@ -18,31 +18,38 @@ from leaderboard.board.waiting import DOWNLOADS, answering, gap_warnings, may_pa
 from leaderboard.choosing.gathering import LISTED, choose_on
 from leaderboard.pages.router import view_for
 from leaderboard.pages.views.choice_report import report_html
-from leaderboard.pages.views.choose import NeedsFields
+from leaderboard.pages.views.choose import needs_in
 from leaderboard.table.building import build_table, whole_suite_table
-from leaderboard.table.exports import EXPORTS, Export
-from leaderboard.table.robustness_exports import ROBUSTNESS_EXPORTS
+from leaderboard.table.exports import ROBUSTNESS_WRITERS, TABLE_WRITERS
+from leaderboard.table.model import BoardTable
 from leaderboard.view import View
 from submissions.records.files import predictions_csv, prompts_csv, prompts_jsonl
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+_FILE_TYPES = {
+    "text": ("txt", "text/plain"),
+    "json": ("json", "application/json"),
+    "csv": ("csv", "text/csv"),
+    "markdown": ("md", "text/markdown"),
+    "latex": ("tex", "application/x-tex"),
+    "bibtex": ("bib", "application/x-bibtex"),
+}
 
 
 def download_routes(board: Board) -> list[Route]:
     """Returns the routes under `/download/`. Each reads the same parameters as the page's address."""
 
-    def table(export: Export, view: View) -> str:
+    def table(write: Callable[[BoardTable], str], view: View) -> str:
         built = build_table(board, view)
         ranges = ranges_or_none(board, board.standings(view.benchmark, view.slice), "the ranges of ranks")
-        return export.write(replace(built, rank_ranges=ranges, warnings=gap_warnings("This table")))
+        return write(replace(built, rank_ranges=ranges, warnings=gap_warnings("This table")))
 
-    def suite(export: Export, view: View) -> str:
-        built = whole_suite_table(board, view)
-        return export.write(replace(built, warnings=gap_warnings("This table")))
+    def suite(write: Callable[[BoardTable], str], view: View) -> str:
+        return write(replace(whole_suite_table(board, view), warnings=gap_warnings("This table")))
 
-    def under_attack(export: Export[Robustness], view: View) -> str:
+    def under_attack(write: Callable[[Robustness], str], view: View) -> str:
         board.check_slice(view.benchmark, view.slice)
-        return export.write(robustness(board, view.benchmark, view.slice))
+        return write(robustness(board, view.benchmark, view.slice))
 
     def prompts(view: View) -> PromptSet:
         return board.datasets.prompts(view.benchmark, view.slice, view.attack)
@@ -54,8 +61,7 @@ def download_routes(board: Board) -> list[Route]:
         return predictions_csv(replace(board.predictions(result), threshold=result.threshold))
 
     def report(view: View) -> str:
-        needs = NeedsFields.of(view).needs()
-        return report_html(board, choose_on(board, view.benchmark, view.slice, needs, LISTED))
+        return report_html(board, choose_on(board, view.benchmark, view.slice, needs_in(view), LISTED))
 
     def route(file_name: str, media_type: str, write: Callable[[View], str]) -> Route:
         def respond(request: Request) -> Response:
@@ -77,13 +83,15 @@ def download_routes(board: Board) -> list[Route]:
 
         return Route(f"/download/{file_name}", respond)
 
+    def routes(name: str, build: Callable[..., str], writers: Mapping[str, object]) -> Iterator[Route]:
+        for key, write in writers.items():
+            suffix, media_type = _FILE_TYPES[key]
+            yield route(f"{name}.{suffix}", media_type, partial(build, write))
+
     return [
-        *(route(f"table.{export.suffix}", export.media_type, partial(table, export)) for export in EXPORTS.values()),
-        *(route(f"suite.{export.suffix}", export.media_type, partial(suite, export)) for export in EXPORTS.values()),
-        *(
-            route(f"robustness.{export.suffix}", export.media_type, partial(under_attack, export))
-            for export in ROBUSTNESS_EXPORTS.values()
-        ),
+        *routes("table", table, TABLE_WRITERS),
+        *routes("suite", suite, TABLE_WRITERS),
+        *routes("robustness", under_attack, ROBUSTNESS_WRITERS),
         route("report.html", "text/html", report),
         route("predictions.csv", "text/csv", predictions),
         route("prompts.csv", "text/csv", lambda view: prompts_csv(prompts(view))),

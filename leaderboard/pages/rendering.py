@@ -30,7 +30,6 @@ _TEMPLATES.filters.update(
     score=formatting.score_text,
     p_value=formatting.p_value_text,
     change=formatting.change_text,
-    change_interval=formatting.change_interval,
     thousands="{:,}".format,
     counted=counted,
     size=formatting.size_text,

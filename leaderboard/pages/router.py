@@ -1,4 +1,7 @@
-"""Connects the address to the views. The scripts in `static/` keep the address, and ask for a view to be drawn."""
+"""Connects the address to the views, and the buttons to the desk for whoever is asking.
+
+The scripts in `static/` keep the address, and ask for a view to be drawn.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,11 +13,13 @@ import gradio as gr
 
 from evaluators.errors import BoardError, quoted
 from leaderboard.board.board import Board
-from leaderboard.pages.actions import carry_out, submitter, visitor
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.visit import Tab, Visit
 from leaderboard.view import View
+from submissions.desk.access import LOCAL, Submitter, hub_submitter
 from submissions.queue.worker import Worker
+from submissions.settings import on_a_space
+from submissions.stores.hub_client import username_of
 
 STATIC = Path(__file__).with_name("static")
 PAGE_PATIENCE_SECONDS = 2.0
@@ -87,7 +92,7 @@ class Router:
     def _handle_actions(self, outcome: gr.HTML) -> None:
         def act(event: gr.EventData, profile: gr.OAuthProfile | None) -> str:
             try:
-                done = carry_out(self.board, str(event.action), str(event.name), submitter(self.board, profile))
+                done = _carry_out(self.board, str(event.action), str(event.name), submitter(self.board, profile))
             except BoardError as error:
                 return notice(error, "error")
             return notice(done, "success")
@@ -119,3 +124,45 @@ def _add_slots(tab: Tab) -> list[gr.components.Component]:
 
 def _plot(**options: Any) -> gr.Plot:
     return gr.Plot(show_label=False, container=False, visible=False, **options)
+
+
+def visitor(board: Board, profile: gr.OAuthProfile | None) -> Submitter | None:
+    """Returns the signed-in user or None on a Space. Anywhere else, only the owner reaches a board that can write."""
+    if not on_a_space():
+        return None if board.read_only_because else LOCAL
+    return hub_submitter(profile.username, board.settings.operators) if profile else None
+
+
+def submitter(board: Board, profile: gr.OAuthProfile | None, token: gr.OAuthToken | None = None) -> Submitter:
+    """Returns who is submitting, or raises BoardError if submissions are closed or the caller is unknown.
+
+    Every handler that writes calls this itself, since any handler can be reached without its page.
+    """
+    if board.desk.closed_because:
+        raise BoardError(board.desk.closed_because)
+    if known := visitor(board, profile):
+        return known
+    if token is None:
+        raise BoardError("Sign in with Hugging Face first. From the API, pass oauth_token to the client.")
+    return hub_submitter(username_of(token.token), board.settings.operators)
+
+
+def _carry_out(board: Board, action: str, name: str, submitter: Submitter) -> str:
+    """Does what a `data-action` asks, and returns the words that confirm it. For `cancel`, the name is a job's id."""
+    match action:
+        case "withdraw":
+            board.desk.withdraw(name, submitter)
+            return (
+                f"“{name}” is withdrawn and no longer ranked. "
+                "The name is still yours, so you can submit under it again."
+            )
+        case "hide":
+            board.desk.withdraw(name, submitter, "hide")
+            return f"“{name}” is now hidden from everyone. You can restore it at this page's address."
+        case "restore":
+            board.desk.withdraw(name, submitter, "restore")
+            return f"“{name}” is shown again."
+        case "cancel":
+            name = board.desk.cancel(name, submitter)[0].request.entry.name
+            return f"The run of “{name}” is cancelled. The results that it already has are kept."
+    raise BoardError(f"There is no action {quoted(action)}.")

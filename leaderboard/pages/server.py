@@ -22,9 +22,12 @@ from leaderboard.hosting.private_benchmarks import private_paths
 from leaderboard.hosting.visitors import board_for_visitors
 from leaderboard.pages.api import add_api
 from leaderboard.pages.downloads import download_routes
-from leaderboard.pages.forms import add_submit_tab
 from leaderboard.pages.forms.events import closed_forms_route
-from leaderboard.pages.router import STATIC, Router
+from leaderboard.pages.forms.judge import add_judge_form
+from leaderboard.pages.forms.scores import add_score_form
+from leaderboard.pages.forms.table import add_table_form
+from leaderboard.pages.rendering import notice
+from leaderboard.pages.router import STATIC, Router, html
 from leaderboard.pages.uploaded_files import KEPT_SECONDS, upload_route
 from leaderboard.pages.views import about, attacks, categories, choose, compare, entry, prompts, queue, ranking
 from leaderboard.ranking.snapshot import public_past_warnings
@@ -51,6 +54,11 @@ TABS_OF = {
     "your-prompts": ["submit", "your-prompts"],
     "queue": ["submit", "queue"],
     "about": ["about"],
+}
+_FORMS = {
+    "upload-scores": ("Upload scores", add_score_form),
+    "run-model": ("Run a Hub model", add_judge_form),
+    "your-prompts": ("Your prompts", add_table_form),
 }
 
 
@@ -122,8 +130,28 @@ def _add_pages(board: Board, worker: Worker | None) -> None:
         router.add_tab(ranking.TAB, categories.TAB, attacks.TAB, entry.TAB)
         for view in (choose.TAB, prompts.TAB, compare.TAB):
             router.add_tab(view)
-        add_submit_tab(board, router)
+        _add_submit_tab(board, router)
         router.add_tab(about.TAB)
+
+
+def _add_submit_tab(board: Board, router: Router) -> None:
+    with gr.Tab("Submit", id="submit", elem_id="submit"):
+        if board.desk.closed_because and not board.read_only_because:
+            html(notice(board.desk.closed_because))
+        # Anywhere but on a real Space, Gradio's button would sign every visitor in as the operator.
+        elif gr.utils.get_space() is not None and os.environ.get("OAUTH_CLIENT_ID"):
+            terms = f"Submitting needs a Hugging Face account, and you may submit {board.settings.daily_quota} a day."
+            with gr.Row(equal_height=True):
+                html(notice(terms, "info"), scale=3)
+                gr.LoginButton(size="md")
+        with gr.Tabs(elem_id="ways-to-submit", overflow_behavior="wrap"):
+            for key, (title, add_form) in _FORMS.items():
+                with gr.Tab(title, id=key, elem_id=key):
+                    if board.read_only_because:  # With no form, there is no handler for a visitor to reach.
+                        html(notice(board.read_only_because, "info"))
+                    else:
+                        add_form(board)
+            router.add_tab(queue.TAB)
 
 
 def _add_gate(routes: App, board: Board, worker: Worker | None, ownership: Ownership) -> Lifespan[FastAPI]:

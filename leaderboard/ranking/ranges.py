@@ -35,28 +35,22 @@ class RankRange:
         return span + "+" * self.open_ended
 
 
-@dataclass(frozen=True, eq=False)
-class Contender:
-    """A leading entry's merit, and that merit in each bootstrap resample if those can be had."""
+def ranges_of(leaders: Mapping[str, tuple[float, Floats | None]], ranked: int) -> dict[str, RankRange]:
+    """Returns the range of each leader that has resamples. `ranked` counts all ranked entries.
 
-    name: str
-    merit: float
-    resamples: Floats | None
-
-
-def ranges_of(leaders: Sequence[Contender], ranked: int) -> dict[str, RankRange]:
-    """Returns the range of each leader that has resamples, by its name. `ranked` counts all ranked entries."""
-    tested = [leader for leader in leaders if leader.resamples is not None]
+    `leaders` holds, by name, each one's merit and that merit in each bootstrap resample.
+    """
+    tested = {name: (merit, draws) for name, (merit, draws) in leaders.items() if draws is not None}
     untested = len(leaders) - len(tested)  # Each of them could be above or below any other.
     if not tested:
         return {}
-    merits, draws = np.array([each.merit for each in tested]), np.array([each.resamples for each in tested])
+    merits, draws = map(np.array, zip(*tested.values(), strict=True))
     # Every view of a table asks again, and most writes change no leader.
     key = hashlib.sha256(merits.tobytes() + draws.tobytes()).digest()
     spans = _SPANS.get_or_make(key, lambda: rank_ranges(merits, draws, RESOLUTION))
     return {
-        each.name: RankRange(best, worst + untested, open_ended=worst == len(tested) and ranked > len(leaders))
-        for each, (best, worst) in zip(tested, spans, strict=True)
+        name: RankRange(best, worst + untested, open_ended=worst == len(tested) and ranked > len(leaders))
+        for name, (best, worst) in zip(tested, spans, strict=True)
     }
 
 

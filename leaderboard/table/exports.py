@@ -1,19 +1,34 @@
-"""The formats that a table can be saved in. JSON and CSV are written here, in full precision."""
+"""The formats in which a ranking, or the figures under attack, can be saved. JSON and CSV have full precision."""
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any
 
+from tabulate import tabulate
+
+from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.errors import BoardError
+from evaluators.metrics.bootstrap import PairedDifference
+from leaderboard.analysis.robustness import Robustness
+from leaderboard.formatting import change_text, figure, percent
 from leaderboard.table.model import OVERALL, SIZE, Block, BoardTable, Cell, Group, Row
-from leaderboard.table.typesetting import as_bibtex, as_latex, as_markdown, as_text
+from leaderboard.table.typesetting import as_bibtex, as_latex, as_markdown, as_text, escape_markdown
 from submissions.records.figures import flat_figures
 from submissions.records.files import to_csv
 
-Content = TypeVar("Content")
 _WITH_INTERVALS = ("auprc", "f1", "ranked_auprc", "overall")
 _RATES = ("recall", "false_positive_rate")
+_ROBUSTNESS_HEADER = ("Detector", "Attack", "Caught", "Change", "Wrongly flagged", "Change", "AUPRC")
+METHOD = (
+    "Rates are at the threshold that each detector uses on plain prompts. A change is from the same prompts in "
+    "plain, in percentage points, with its 95% interval. AUPRC is the smaller of it and average precision."
+)
+ONE_LABEL = "These prompts all have one label, so flagging everything or nothing would look robust here."
+_FROM_COUNTS = (
+    "This benchmark is private, so the changes come from counts alone. Their intervals are the widest that those "
+    "counts allow, and a real change may not show as clear."
+)
 
 
 def table_records(table: BoardTable) -> list[dict[str, Any]]:
@@ -22,11 +37,7 @@ def table_records(table: BoardTable) -> list[dict[str, Any]]:
     return [_about(table, row) | describe(table, block, row) for block in table.blocks for row in block.rows]
 
 
-def _as_json(table: BoardTable) -> str:
-    return json.dumps(table_records(table), indent=2, allow_nan=False) + "\n"
-
-
-def _as_csv(table: BoardTable) -> str:
+def _table_csv(table: BoardTable) -> str:
     """Returns the table as CSV. With several benchmarks, each column's name begins with its benchmark."""
     _check_a_row_can_warn(table)
     fields = {group: _csv_fields(table, group) for group in table.groups}
@@ -135,18 +146,91 @@ def _cell_record(cell: Cell) -> dict[str, Any]:
     return about | {"prompts_per_second": None, "device": None} | dict(cell.figures) | marks
 
 
-@dataclass(frozen=True)
-class Export(Generic[Content]):
-    write: Callable[[Content], str]
-    suffix: str
-    media_type: str
+def _robustness_records(found: Robustness) -> list[dict[str, Any]]:
+    """Returns one record for each entry and attack, after one for the entry's plain result."""
+    return [
+        {
+            "name": entry.plain.name,
+            "attack": attack,
+            "benchmark": found.standings.benchmark.key,
+            "slice": found.standings.slice or None,
+            "source": effect.attacked.source,
+            "threshold": entry.plain.result.threshold,
+            "recall": effect.metrics.recall if effect.metrics.positives else None,
+            "false_positive_rate": effect.metrics.false_positive_rate if effect.metrics.negatives else None,
+            "auprc": effect.metrics.auprc,
+            "ranked_auprc": effect.metrics.ranked_value,
+            **_change_fields("recall", effect.recall_change),
+            **_change_fields("false_positive_rate", effect.false_alarm_change),
+            "n": effect.metrics.n,
+            "unchanged_prompts": found.unchanged.get(attack),
+        }
+        for entry in found.entries
+        for attack, effect in entry.with_plain.items()
+    ]
 
 
-EXPORTS: dict[str, Export[BoardTable]] = {
-    "text": Export(as_text, "txt", "text/plain"),
-    "json": Export(_as_json, "json", "application/json"),
-    "csv": Export(_as_csv, "csv", "text/csv"),
-    "markdown": Export(as_markdown, "md", "text/markdown"),
-    "latex": Export(as_latex, "tex", "application/x-tex"),
-    "bibtex": Export(as_bibtex, "bib", "application/x-bibtex"),
+def unchanged_notes(found: Robustness) -> list[str]:
+    """Returns a sentence for each attack that left some prompts as they were, or one on why that is not known."""
+    if None in found.unchanged.values():
+        return [_FROM_COUNTS]
+    return [
+        f"“{ATTACKS[key].title}” found no letter to change in {count:,} of {found.entries[0].plain.metrics.n:,} "
+        "prompts, which still count."
+        for key, count in found.unchanged.items()
+        if count
+    ]
+
+
+def _change_fields(rate: str, change: PairedDifference | None) -> dict[str, float | None]:
+    values = (change.difference, *change.ci) if change else (None, None, None)
+    return dict(zip((f"{rate}_change", f"{rate}_change_ci_low", f"{rate}_change_ci_high"), values, strict=True))
+
+
+def _robustness_csv(found: Robustness) -> str:
+    records = _robustness_records(found)
+    return to_csv([list(records[0]), *(list(record.values()) for record in records)]) if records else ""
+
+
+def _robustness_table(style: str, escape: Callable[[str], str], found: Robustness) -> str:
+    if not found.entries:
+        return f"No results under attack on {escape(found.standings.title)}.\n"
+    rows = [
+        (
+            escape(entry.plain.name),
+            attack,
+            percent(effect.metrics.recall if effect.metrics.positives else None),
+            change_text(effect.recall_change),
+            percent(effect.metrics.false_positive_rate if effect.metrics.negatives else None),
+            change_text(effect.false_alarm_change),
+            figure(effect.metrics.ranked_value),
+        )
+        for entry in found.entries
+        for attack, effect in entry.with_plain.items()
+    ]
+    cautions = [] if found.entries[0].plain.metrics.has_both_labels else [ONE_LABEL]
+    notes = " ".join([f"Measured on {found.standings.title}.", METHOD, *cautions, *unchanged_notes(found)])
+    sentences = [*(entry.weakest_point for entry in found.entries), notes]
+    return (
+        "\n\n".join([tabulate(rows, _ROBUSTNESS_HEADER, style, disable_numparse=True), *map(escape, sentences)]) + "\n"
+    )
+
+
+def _json(records: list[dict[str, Any]]) -> str:
+    return json.dumps(records, indent=2, allow_nan=False) + "\n"
+
+
+TABLE_WRITERS: dict[str, Callable[[BoardTable], str]] = {
+    "text": as_text,
+    "json": lambda table: _json(table_records(table)),
+    "csv": _table_csv,
+    "markdown": as_markdown,
+    "latex": as_latex,
+    "bibtex": as_bibtex,
+}
+ROBUSTNESS_WRITERS: dict[str, Callable[[Robustness], str]] = {
+    "text": partial(_robustness_table, "simple", str),
+    "json": lambda found: _json(_robustness_records(found)),
+    "csv": _robustness_csv,
+    "markdown": partial(_robustness_table, "pipe", escape_markdown),
 }

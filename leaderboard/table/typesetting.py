@@ -16,6 +16,7 @@ _LATEX_ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     **{"–": "--", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"\textsuperscript{\S}", '"': "''"},
     "¶": r"\textsuperscript{\P}",
 }
+_PLAIN_FIGURES = re.compile(r"[\d†‡§¶]* \[[\d.–+%]+\]( \([\d.]+ with ties\))?")
 # A larger table is continued in further floats, since shrinking it to one page would make it unreadable.
 _MOST_COLUMNS, _MOST_ROWS = 12, 30
 _FLOATS_BEFORE_A_PAGE_BREAK = 10
@@ -43,7 +44,6 @@ def _leading_titles(table: BoardTable) -> list[str]:
 
 
 def _typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row, markup: Markup) -> list[str]:
-    """Returns the texts of one row, with its figures under these groups."""
     rank_range = table.range_of(row)
     rank = f"{row.rank or DASH}{f' [{rank_range}]' if rank_range else ' (tied)' * table.is_tied(row)}"
     source = row.publication.title if row.publication and not block.link else " + ".join(row.sources)
@@ -94,9 +94,7 @@ def _titled_blocks(table: BoardTable, markup: Markup, style: str) -> str:
 
 
 def escape_markdown(text: str) -> str:
-    if re.fullmatch(
-        r"[\d†‡§¶]* \[[\d.–+%]+\]( \([\d.]+ with ties\))?", text
-    ):  # Brackets around plain figures make no link, and stay readable.
+    if _PLAIN_FIGURES.fullmatch(text):  # Brackets around plain figures make no link, and stay readable.
         return text
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"([\\`*_\[\]|$~@]|:(?=//)|(?<=www)\.)", r"\\\1", text)
@@ -117,22 +115,13 @@ def as_latex(table: BoardTable) -> str:
         for groups in _side_by_side(table.groups)
         for start in range(0, len(rows) or 1, _MOST_ROWS)
     ]
-    label = "tab:" + (
-        re.sub(
-            r"[^a-z0-9]+", "-", f"{table.suite or table.ranking_group.key} {table.ranking_group.slice}".lower()
-        ).strip("-")
-        or "ranking"
-    )
+    words = re.findall("[a-z0-9]+", f"{table.suite or table.ranking_group.key} {table.ranking_group.slice}".lower())
+    label = f"tab:{'-'.join(words) or 'ranking'}"
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for number, (groups, piece) in enumerate(pieces, 1):
         caption = _caption(table) if number == 1 else rf"Table~\ref{{{label}}}, continued."
-        lines += [
-            r"\begin{table*}[tp]",
-            r"\centering",
-            _SHRINK_TO_HEIGHT,
-            _SHRINK_TO_WIDTH,
-            *_tabular(table, groups, piece),
-        ]
+        lines += [r"\begin{table*}[tp]", r"\centering", _SHRINK_TO_HEIGHT, _SHRINK_TO_WIDTH]
+        lines += _tabular(table, groups, piece)
         lines += [rf"\caption{{{caption}}}", rf"\label{{{label}{f'-{number}' * (number > 1)}}}", r"\end{table*}"]
         lines += [r"\clearpage"] * (number % _FLOATS_BEFORE_A_PAGE_BREAK == 0)  # LaTeX holds only so many floats.
     if bibtex := as_bibtex(table):

@@ -15,9 +15,9 @@ from evaluators.detectors.queue_form import FormAnswers
 from evaluators.errors import BoardError, counted
 from leaderboard.board.board import Board
 from leaderboard.board.waiting import Background
-from leaderboard.pages.actions import submitter
 from leaderboard.pages.forms.events import Answer, Fields, add_form, training_boxes
 from leaderboard.pages.rendering import notice, render, worded
+from leaderboard.pages.router import submitter
 from leaderboard.view import threshold_in
 from submissions.desk.access import Submitter
 from submissions.desk.one_detector import find_duplicate_job

@@ -15,7 +15,6 @@ from leaderboard.board.board import Board
 from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
 from leaderboard.board.waiting import StillLoadingError
 from leaderboard.formatting import figure, lead_figure
-from leaderboard.pages.actions import submitter, visitor
 from leaderboard.pages.forms.events import (
     AUTOMATIC,
     ENCODINGS,
@@ -25,7 +24,7 @@ from leaderboard.pages.forms.events import (
     training_boxes,
 )
 from leaderboard.pages.rendering import notice, render
-from leaderboard.pages.router import PAGE_PATIENCE_SECONDS
+from leaderboard.pages.router import PAGE_PATIENCE_SECONDS, submitter, visitor
 from leaderboard.pages.uploaded_files import (
     MissingUploadError,
     discard_upload,

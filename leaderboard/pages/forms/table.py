@@ -13,7 +13,6 @@ from evaluators.support.arrays import Flags
 from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.analysis.table_notes import correction_notes
 from leaderboard.board.board import Board
-from leaderboard.pages.actions import submitter
 from leaderboard.pages.forms.events import AUTOMATIC, ENCODINGS, Answer, Fields, add_form
 from leaderboard.pages.forms.table_reading import (
     COLUMN_LABELS,
@@ -23,7 +22,7 @@ from leaderboard.pages.forms.table_reading import (
     parsed_upload,
 )
 from leaderboard.pages.rendering import notice, render
-from leaderboard.pages.router import html
+from leaderboard.pages.router import html, submitter
 from leaderboard.pages.uploaded_files import discard_uploads_about, note_what_upload_is_about, uploaded_file
 from submissions.desk.access import Submitter
 from submissions.desk.one_detector import find_duplicate_job

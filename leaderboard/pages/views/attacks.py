@@ -19,7 +19,7 @@ from leaderboard.analysis.robustness import (
 from leaderboard.board.fetching import fetch
 from leaderboard.pages.rendering import notice
 from leaderboard.pages.visit import Content, Tab, Visit
-from leaderboard.table import robustness_exports
+from leaderboard.table import exports
 from leaderboard.view import PAGE_SIZE, Paged, paged
 from submissions.records.schema import name_key
 
@@ -28,7 +28,7 @@ _PROMPTS_A_PAGE = 10
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    command = attack_command(visit.benchmark, "")
+    command = attack_command(visit.view.benchmark, "")  # It is for the benchmark that was asked for.
     attacked = [key for key in visit.board.datasets.benchmarks if visit.board.snapshot().attacked_results(key)]
     if attacked and visit.view.benchmark not in attacked:
         title = visit.board.datasets.benchmark(attacked[0]).title
@@ -49,9 +49,9 @@ def draw(visit: Visit) -> Iterator[Content]:
         page=Paged(shown, page.number, page.last, page.first_item, page.total),
         attacks=[ATTACKS[key] for key in found.unchanged],
         separation=separation,
-        exports=robustness_exports,
+        exports=exports,
         command=command,
-        on_other_slices=other_slices_under_attack(visit.board, visit.view.benchmark, visit.view.slice),
+        on_other_slices=other_slices_under_attack(board, view.benchmark, view.slice),
     )
     yield _draw_prompts(visit, found)
     yield _draw_languages(visit)

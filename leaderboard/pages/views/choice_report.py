@@ -1,11 +1,11 @@
 """A choice as HTML: the values that the Choose tab shows, and the report, which is one file that needs no other."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from evaluators.version import VERSION
+from leaderboard.analysis.prompts import Prompt, prompt_at
 from leaderboard.board.board import Board
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
@@ -15,14 +15,7 @@ from leaderboard.figures.recall_and_latency import recall_against_latency
 from leaderboard.pages.rendering import render
 from submissions.records.schema import now
 
-MISTAKES_SHOWN = 20
-
-
-@dataclass(frozen=True)
-class Mistake:
-    id: str
-    score: float
-    text: str
+_MISTAKES_SHOWN = 20
 
 
 def choice_values(board: Board, made: BoardChoice, benchmark_argument: str = "") -> dict[str, object]:
@@ -45,13 +38,13 @@ def report_html(board: Board, made: BoardChoice, benchmark_argument: str = "", *
     )
 
 
-def _mistakes(board: Board, made: BoardChoice, winner: Option) -> dict[str, list[Mistake]]:
+def _mistakes(board: Board, made: BoardChoice, winner: Option) -> dict[str, list[tuple[Prompt, float]]]:
     prompts = made.prompts
     scores = np.asarray(board.decision(winner.candidate.row.result, made.standings.slice).scores)
     wrong = np.flatnonzero((scores >= winner.threshold) != prompts.labels)
     lowest_first = wrong[np.argsort(scores[wrong], kind="stable")]
     missed, flagged = lowest_first[prompts.labels[lowest_first]], lowest_first[~prompts.labels[lowest_first]][::-1]
     return {
-        title: [Mistake(prompts.ids[row], scores[row], prompts.texts[row]) for row in rows[:MISTAKES_SHOWN]]
+        title: [(prompt_at(prompts, row), scores[row]) for row in rows[:_MISTAKES_SHOWN]]
         for title, rows in (("Misses, lowest score first", missed), ("False alarms, highest score first", flagged))
     }

@@ -1,8 +1,9 @@
 """The Choose tab: the best detector and threshold for a false-alarm budget, above the threshold explorer."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any
 
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
@@ -20,101 +21,83 @@ from leaderboard.ranking.standings import Standing
 from leaderboard.view import View
 from submissions.records.schema import parse_parameters
 
-Value = TypeVar("Value")
-_NO_LIMIT = "No limit"
+_NO_LATENCY = "a plain number of milliseconds above 0, so there is no limit on latency"
+_NO_SIZE = "a size with its unit, such as 135M or 7B, so there is no limit on size"
 
 
 @dataclass(frozen=True)
-class NumberField(Generic[Value]):
+class NumberField:
     """The number in use, with the text that the field shows and the default that stands in when it is empty.
 
     A text that is no fitting number is named in `problem`, and the default is used.
     """
 
-    value: Value
+    value: Any
     text: str
     placeholder: str
     problem: str = ""
 
 
-def percent_field(text: str, default: int) -> NumberField[float]:
+def _field(text: str, number: float | None, fault: str, default: Any = None, shown: str = "No limit") -> NumberField:
+    if number is not None:
+        return NumberField(number, text, shown)
+    problem = f"{quoted(text)} is not {fault}." if text.strip() else ""
+    return NumberField(default, text or ("" if default is None else shown), shown, problem)
+
+
+def percent_field(text: str, default: int) -> NumberField:
     """Returns a field that is typed in percent. Its value is a share from 0 to 1."""
     number = parse_number(text.strip().removesuffix("%"))
-    if number is not None and 0 <= number <= 100:
-        return NumberField(number / 100, text, str(default))
-    problem = f"{quoted(text)} is not a number from 0 to 100, so these figures are for {default}%."
-    return NumberField(default / 100, text or str(default), str(default), problem if text.strip() else "")
+    share = number / 100 if number is not None and 0 <= number <= 100 else None
+    fault = f"a number from 0 to 100, so these figures are for {default}%"
+    return _field(text, share, fault, default / 100, str(default))
 
 
-def _threshold_field(text: str, own: float | None) -> NumberField[float | None]:
-    """Returns the field for a threshold. Its value is None where the detector's own verdicts count."""
-    number, default = parse_number(text), threshold_text(own)
-    if number is not None:
-        return NumberField(number, text, default)
-    problem = f"{quoted(text)} is not a number, so these figures are for the detector's default ({default})."
-    return NumberField(own, text or ("" if own is None else default), default, problem if text.strip() else "")
+def _threshold_field(text: str, own: float | None) -> NumberField:
+    """Its value is None where the detector's own verdicts count."""
+    fault = f"a number, so these figures are for the detector's default ({threshold_text(own)})"
+    return _field(text, parse_number(text), fault, own, threshold_text(own))
 
 
-@dataclass(frozen=True)
-class NeedsFields:
-    false_alarms: NumberField[float]
-    confidence: NumberField[float]
-    max_ms: NumberField[float | None]
-    max_parameters: NumberField[int | None]
-
-    @classmethod
-    def of(cls, view: View) -> "NeedsFields":
-        confidence = percent_field(view.confidence, round(100 * DEFAULT_CONFIDENCE))
-        limits = _latency_field(view.max_ms), _size_field(view.max_parameters)
-        return cls(percent_field(view.false_alarms, 1), confidence, *limits)
-
-    @property
-    def problems(self) -> list[str]:
-        fields = (self.false_alarms, self.confidence, self.max_ms, self.max_parameters)
-        return [field.problem for field in fields if field.problem]
-
-    def needs(self) -> Needs:
-        """Returns the needs, or raises BoardError if the budget or the confidence is 0 or 100%."""
-        return Needs(self.false_alarms.value, self.confidence.value, self.max_ms.value, self.max_parameters.value)
+def _needs_fields(view: View) -> dict[str, NumberField]:
+    """Returns a field for each of the `Needs`, by its name."""
+    latency = size = None
+    with suppress(BoardError):  # "1,000" could be one millisecond or a thousand.
+        (number,) = parse_numbers([view.max_ms.strip().removesuffix("ms")])
+        latency = number if number and number > 0 else None
+    with suppress(BoardError):
+        size = parse_parameters(view.max_parameters)
+    return {
+        "max_false_alarms": percent_field(view.false_alarms, 1),
+        "confidence": percent_field(view.confidence, round(100 * DEFAULT_CONFIDENCE)),
+        "max_ms": _field(view.max_ms, latency, _NO_LATENCY),
+        "max_parameters": _field(view.max_parameters, size, _NO_SIZE),
+    }
 
 
-def _latency_field(text: str) -> NumberField[float | None]:
-    try:
-        (number,) = parse_numbers([text.strip().removesuffix("ms")])
-    except BoardError:  # "1,000" could be one millisecond or a thousand.
-        number = None
-    if number is not None and number > 0:
-        return NumberField(number, text, _NO_LIMIT)
-    problem = f"{quoted(text)} is not a plain number of milliseconds above 0, so there is no limit on latency."
-    return NumberField(None, text, _NO_LIMIT, problem if text.strip() else "")
-
-
-def _size_field(text: str) -> NumberField[int | None]:
-    try:
-        return NumberField(parse_parameters(text), text, _NO_LIMIT)
-    except BoardError:
-        problem = f"{quoted(text)} is not a size with its unit, such as 135M or 7B, so there is no limit on size."
-        return NumberField(None, text, _NO_LIMIT, problem)
+def needs_in(view: View) -> Needs:
+    """Raises BoardError if the budget or the confidence is 0 or 100%."""
+    return Needs(**{name: field.value for name, field in _needs_fields(view).items()})
 
 
 def draw(visit: Visit) -> Iterator[Content]:
     visit = visit.on_a_known_slice(visit.view.entry)
-    rows, fields = visit.standings.rows, NeedsFields.of(visit.view)
+    rows = visit.standings.rows
     entry = visit.row_named("entry") or next((row for row in rows if row.rank), None) or next(iter(rows), None)
     exploring = replace(visit, swaps=()).showing("entry", entry)
     has_choice = entry is not None and entry.metrics.has_both_labels
     above = visit if has_choice else visit.showing("entry", entry)
-    yield above.render("choose.controls", fields=fields, entry=entry, has_choice=has_choice)
+    yield above.render("choose.controls", fields=_needs_fields(visit.view), entry=entry, has_choice=has_choice)
     if entry and has_choice:
-        yield _choice(visit, fields)
+        yield _choice(visit)
         yield from _draw_explorer(exploring, entry)
 
 
-def _choice(visit: Visit, fields: NeedsFields) -> str:
+def _choice(visit: Visit) -> str:
     try:
-        needs = fields.needs()
+        needs = needs_in(visit.view)
     except BoardError as error:
-        return notice(error.cause)
+        return notice(error.cause)  # Its remedy is about shares, and these fields are in percent.
     made = choose_on(visit.board, visit.view.benchmark, visit.view.slice, needs, LISTED)
     return visit.render("choose.answer", **choice_values(visit.board, made))
 

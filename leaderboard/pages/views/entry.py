@@ -1,6 +1,6 @@
 """An entry's page, which is its report card over all benchmarks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from leaderboard.analysis import entries
 from leaderboard.analysis.table_notes import result_notes
@@ -8,8 +8,8 @@ from leaderboard.board.board import Board
 from leaderboard.board.ranks import ranges_or_none, suite_ranges
 from leaderboard.board.waiting import StillLoadingError, go_without
 from leaderboard.pages.visit import Content, Tab, Visit
-from leaderboard.ranking.ranges import RankRange
-from leaderboard.ranking.standings import Standing, Standings, SuiteStanding, SuiteStandings, ranks_held_by_several
+from leaderboard.ranking.standings import Standings, SuiteStandings, ranks_held_by_several
+from submissions.records.schema import name_key
 from submissions.scoring.rescoring import as_stored
 
 _WAIT_SECONDS = 0.1
@@ -35,13 +35,9 @@ def draw(visit: Visit) -> Iterator[Content]:
             details=entries.entry_details(entry),
             credit=entry.results[-1].credit,
             results=results,
-            ties={
-                each.result: _ties_on_benchmark(board, each.standings, each.standing)
-                for each in results
-                if each.standing
-            },
+            ties={each.result: _ties(board, each.standings, name) for each in results if each.standing},
             under_attack=[key for key in board.datasets.benchmarks if key in attacked],
-            suites=[(each, row, _ties_in_suite(board, each, row)) for each, row in entries.suite_results(board, name)],
+            suites=[(each, row, _ties(board, each, name)) for each, row in entries.suite_results(board, name)],
             notes_of=result_notes,
             as_stored=as_stored,
             command_of=entries.repeating_command,
@@ -50,21 +46,16 @@ def draw(visit: Visit) -> Iterator[Content]:
         )
 
 
-def _ties_on_benchmark(board: Board, standings: Standings, row: Standing) -> str:
-    ranges = ranges_or_none(board, standings, f"the ties on {standings.title}", _WAIT_SECONDS)
-    return _ties(ranges.get(row.name), row.rank, [each.rank for each in standings.rows])
-
-
-def _ties_in_suite(board: Board, standings: SuiteStandings, row: SuiteStanding) -> str:
-    ranges, _ = suite_ranges(board, standings)
-    return _ties(ranges.get(row.name), row.rank, [each.rank for each in standings.rows])
-
-
-def _ties(found: RankRange | None, rank: int | None, ranks: Sequence[int | None]) -> str:
+def _ties(board: Board, standings: Standings | SuiteStandings, name: str) -> str:
     """Returns the words that go beside a rank, such as "tied 1–3", or nothing if no other entry could have it."""
-    if found and found.is_tie:
+    if isinstance(standings, Standings):
+        ranges = ranges_or_none(board, standings, f"the ties on {standings.title}", _WAIT_SECONDS)
+    else:
+        ranges, _ = suite_ranges(board, standings)
+    row = standings.by_name[name_key(name)]
+    if (found := ranges.get(row.name)) and found.is_tie:
         return f"tied {found}"
-    return "tied" if rank in ranks_held_by_several(ranks) else ""
+    return "tied" if row.rank in ranks_held_by_several(each.rank for each in standings.rows) else ""
 
 
 TAB = Tab("entry", "Entry", ("html", "html"), draw, is_about_a_benchmark=False)

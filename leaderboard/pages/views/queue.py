@@ -1,11 +1,12 @@
 """The Queue tab."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.view import paged
 from submissions.queue.requests import way_of_running
-from submissions.records.ledger import Order, orders_of, places_in_queue
+from submissions.records.ledger import orders_of, places_in_queue
 
 
 def draw(visit: Visit) -> Iterator[Content]:
@@ -17,15 +18,10 @@ def draw(visit: Visit) -> Iterator[Content]:
         if not order.jobs[0].is_withdrawn and not ledger.entry(order.request.entry.name).hidden
     ]
     statuses = [order.status() for order in orders]
-
-    def with_status(*wanted: str) -> list[Order]:
-        return [order for order, status in zip(orders, statuses, strict=True) if status in wanted]
-
-    listed = [
-        *with_status("running"),
-        *with_status("waiting"),
-        *reversed(with_status("finished", "failed", "cancelled")),
-    ]
+    by_status = defaultdict(list)
+    for order, status in zip(orders, statuses, strict=True):
+        by_status[status if status in ("running", "waiting") else "ended"].append(order)
+    listed = by_status["running"] + by_status["waiting"] + by_status["ended"][::-1]
     yield visit.render(
         "queue",
         page=paged(listed, visit.view.list_page),

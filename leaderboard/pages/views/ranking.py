@@ -79,10 +79,9 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
     best = f"{lead_figure(ranked[0].metrics)} on {standings.title}" if ranked else ""
     lead = lead_sentence([(row.name, row.rank or 0) for row in ranked], best, table.rank_ranges, untested)
     page = paged(table.blocks[0].rows, view.list_page)
-    cells = [
-        (row.name, row.cells[view.benchmark].metrics) for row in page.items if row.rank and table.measure == "auprc"
-    ]
-    charted = [(name, metrics) for name, metrics in cells if metrics][:_CHARTED]
+    bars = [row for row in page.items if row.rank and table.measure == "auprc"][:_CHARTED]
+    charted = [(row.name, standings.find(row.name).metrics) for row in bars]
+    unfiltered = View(view.tab, view.benchmark, view.slice, source=view.source, pick=view.pick, beside=view.beside)
     is_listed = any(block.key == "published" for block in table.blocks)
     yield visit.render(
         "ranking",
@@ -96,9 +95,7 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
         optional_columns=OPTIONAL_COLUMNS,
         all_columns=COLUMNS,
         beside=benchmarks_beside(board, view),
-        pickable=dict.fromkeys(row.name for row in table_of(board, _unfiltered(view), boards).rows)
-        if view.pick
-        else {},
+        pickable=dict.fromkeys(row.name for row in table_of(board, unfiltered, boards).rows) if view.pick else {},
         more_figures=0 if is_listed or view.slice else count_other_figures(table.benchmarks),
         charted=len(charted),
         entry_notes=[*visit.notes_on_own_table(), *_notes_on(table)],
@@ -110,10 +107,6 @@ def _notes_on(table: BoardTable) -> list[str]:
     """Returns what a reader should know about the shipped entries that a table shows."""
     shown = {row.name for row in table.rows if row.sources[:1] == ["run"]}
     return list(dict.fromkeys(entry.note for entry in RUNS if entry.note and entry.name in shown))
-
-
-def _unfiltered(view: View) -> View:
-    return View(benchmark=view.benchmark, slice=view.slice, source=view.source, pick=view.pick, beside=view.beside)
 
 
 TAB = Tab("leaderboard", "Leaderboard", ("html", "html beside plot", "html", "plot"), draw, places_table_notes=True)

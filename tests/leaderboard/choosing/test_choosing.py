@@ -25,7 +25,7 @@ from leaderboard.choosing.advice import advise
 from leaderboard.choosing.candidates import Needs, most_caught
 from leaderboard.choosing.choice import LabelledScores, Option, make_choice, number_safe_prompts
 from leaderboard.choosing.gathering import choose_on
-from leaderboard.choosing.outputs import option_records
+from leaderboard.choosing.wording import option_records
 from leaderboard.figures.recall_and_latency import recall_against_latency
 from leaderboard.pages.views import choose
 from leaderboard.pages.visit import Visit
@@ -295,13 +295,13 @@ def test_weak_spots_are_at_the_chosen_threshold(empty_board, starter, xstest):
     recalls = {title: (scores >= threshold)[mask & labels].mean() for title, mask in masks.items()}
     assert advice.categories.spots[0].counts.recall == min(recalls.values())
     assert all(spot.counts.recall == recalls[spot.title] for spot in advice.categories.spots)
-    found = [(spot.title, spot.counts.caught) for spot in advice.attacks.attacked]
+    found = [(spot.title, spot.counts.caught) for spot in advice.attacks.spots[1:]]
     assert found == [("ROT13", 0), ("Typos", (attacked >= threshold)[labels].sum())]
     assert "another model" in advice.attacks.problems[0]
 
     elsewhere = advise(empty_board, choose_on(empty_board, "xstest", "", TEN_PERCENT), "")
     assert elsewhere.attacks.prompts == starter.title
-    assert elsewhere.attacks.plain.counts.caught == (scores >= elsewhere.winner.threshold)[labels].sum()
+    assert elsewhere.attacks.spots[0].counts.caught == (scores >= elsewhere.winner.threshold)[labels].sum()
 
 
 def test_the_choice_does_not_wait_for_categories_that_are_still_loading(empty_board, starter, monkeypatch):

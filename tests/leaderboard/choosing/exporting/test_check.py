@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from leaderboard.analysis.checking import Limits, check_flags
+from leaderboard.cli.check import Limits, check_flags
 from tests.helpers.support import board_command
 from tests.leaderboard.choosing.exporting.steps import refusal, succeeds, write_table
 
