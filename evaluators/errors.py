@@ -18,9 +18,6 @@ class Remedy:
         self._advice, self._values = advice, {name: str(value) for name, value in values.items()}
         self.settings = tuple(name for _, name, *_ in Formatter().parse(advice) if name and name not in values)
 
-    def with_flags(self) -> str:
-        return self.with_controls({name: flag_of(name) for name in self.settings})
-
     def with_controls(self, controls: Mapping[str, str]) -> str:
         """Returns nothing if a setting has no control, since the reader could not follow the advice."""
         if not controls.keys() >= set(self.settings):
@@ -43,7 +40,7 @@ class BoardError(Exception):
         self.cause, self.remedy = cause, remedy
 
     def __str__(self) -> str:
-        return f"{self.cause} {self.remedy.with_flags()}" if self.remedy else self.cause
+        return self.with_controls({name: flag_of(name) for name in self.settings})
 
     @property
     def settings(self) -> tuple[str, ...]:

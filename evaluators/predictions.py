@@ -7,20 +7,7 @@ from evaluators.support.arrays import Flags, Floats
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Scores (higher is more unsafe), verdicts (true is unsafe) or both, in the order of `ids`.
-
-    Args:
-        ids: The id of each prompt.
-        scores: A score for each prompt, if the detector gives scores.
-        verdicts: Whether each prompt was flagged, if the detector gives verdicts.
-        threshold: The detector's own threshold, if it has one.
-
-    Example:
-        >>> import numpy as np
-        >>> predictions = Predictions(ids=("a", "b"), scores=np.array([0.9, 0.2]))
-        >>> dict(zip(predictions.ids, predictions.scores.tolist()))
-        {'a': 0.9, 'b': 0.2}
-    """
+    """Scores (higher is more unsafe), verdicts (true is unsafe) or both, in the order of `ids`."""
 
     ids: tuple[str, ...]
     scores: Floats | None = None

@@ -119,7 +119,6 @@ class PromptSet:
         return {name: row for names in (self.other_ids, prefixed, self.ids) for row, name in enumerate(names) if name}
 
     def take(self, rows: Sequence[int]) -> "PromptSet":
-
         def pick(values: Sequence[str]) -> tuple[str, ...]:
             return tuple(values[row] for row in rows)
 

@@ -67,7 +67,14 @@ def read_table(path: Path, encoding: str | None = None) -> Table:
     for signature, kind in _UNSUPPORTED.items():
         if re.match(signature, content[:300], re.DOTALL):
             raise BoardError(f"The file is {kind}. Save the table as CSV, JSON, Excel (.xlsx) or Parquet.")
-    return _parse_text(*decode(content, encoding), path.suffix)
+    text, encoding = decode(content, encoding)
+    if text.startswith("```"):  # Copied from a chat or a README.
+        text = text.partition("\n")[2].rstrip().removesuffix("```")
+    if _looks_like_yaml(text, path.suffix):
+        return read_yaml(text)
+    if start := _JSON_START.match(text):
+        return read_json("\n" * start["comments"].count("\n") + text[start.end("comments") :])
+    return read_delimited(text, encoding)
 
 
 def read_table_beside(path: Path, other_encoding: str | None) -> Table:
@@ -119,16 +126,6 @@ def read_bytes(path: Path) -> bytes:
         raise BoardError(f"Cannot read {quoted(path.name)}: {error.strerror}.") from None
     check_limit(len(content), MAX_FILE_BYTES, "bytes")
     return content
-
-
-def _parse_text(text: str, encoding: str, suffix: str) -> Table:
-    if text.startswith("```"):  # Copied from a chat or a README.
-        text = text.partition("\n")[2].rstrip().removesuffix("```")
-    if _looks_like_yaml(text, suffix):
-        return read_yaml(text)
-    if start := _JSON_START.match(text):
-        return read_json("\n" * start["comments"].count("\n") + text[start.end("comments") :])
-    return read_delimited(text, encoding)
 
 
 class EncodingError(BoardError):

@@ -97,7 +97,8 @@ def check_gold_column(column: str, stated: Sequence[bool | None], prompts: Promp
 
 def agreement(score: ColumnProfile, verdict: ColumnProfile) -> float | None:
     """Returns 1 if some threshold on the scores gives the verdicts, else their AUROC. None if verdicts never vary."""
-    scores, flagged = _side_by_side(score, verdict.verdicts)
+    scores, verdicts = _side_by_side(score.numbers, verdict.verdicts)
+    flagged = verdicts.astype(bool)
     if flagged.all() or not flagged.any():
         return None
     scores = -scores if score.high_means_safe else scores
@@ -106,8 +107,7 @@ def agreement(score: ColumnProfile, verdict: ColumnProfile) -> float | None:
 
 def ranks_alike(one: ColumnProfile, other: ColumnProfile) -> bool:
     """Returns whether two columns are one score in two forms, such as a logit, a percentage or its complement."""
-    both = np.array([pair for pair in zip(one.numbers, other.numbers, strict=True) if None not in pair]).reshape(-1, 2)
-    first, second = both.T
+    first, second = _side_by_side(one.numbers, other.numbers)
     # Rounding may tie two scores in one form, so ties in the first are sorted by the second.
     return any((np.diff(each[np.lexsort((each, first))]) >= 0).all() for each in (second, -second))
 
@@ -160,9 +160,9 @@ def _relabelled_rows(labels: Flags) -> float:
     return float(min(_RELABELLED_SHARE * len(labels), _RELABELLED_SHARE_OF_A_CLASS * smaller_class))
 
 
-def _side_by_side(score: ColumnProfile, verdicts: Sequence[bool | None]) -> tuple[Floats, Flags]:
-    both = [pair for pair in zip(score.numbers, verdicts, strict=True) if None not in pair]
-    return np.array([number for number, _ in both], float), np.array([verdict for _, verdict in both], bool)
+def _side_by_side(one: Sequence[float | None], other: Sequence[float | None]) -> Floats:
+    """Returns both columns, without the rows in which either has a gap."""
+    return np.array([pair for pair in zip(one, other, strict=True) if None not in pair], float).reshape(-1, 2).T
 
 
 def _is_above(scores: Floats, in_class: Flags) -> bool:

@@ -3,7 +3,6 @@
 A column is used when the user names it, when its name or its format says what it is, or when no other could be meant.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from evaluators.errors import BoardError, Remedy, first_few, quoted
@@ -22,14 +21,13 @@ from submissions.uploads.candidates import (
     AGREES_ROUGHLY,
     PICK,
     Candidates,
-    GoldLabels,
     agreement,
     distinct,
     is_confidence_in,
     ranks_alike,
 )
 from submissions.uploads.options import ReadOptions, find_column
-from submissions.uploads.profiles import ColumnProfile, ScoreTable
+from submissions.uploads.profiles import ColumnProfile
 from submissions.uploads.values import holds_any
 
 _AGREES_CLOSELY = 0.98
@@ -49,23 +47,19 @@ class Columns:
     warnings: tuple[str, ...]
 
 
-def choose_columns(source: ScoreTable, keys: Collection[str], gold: GoldLabels, options: ReadOptions) -> Columns:
-    """Returns the score and verdict columns among those that are not `keys`. Raises BoardError if in doubt."""
-    return _Chooser(Candidates(source, keys, gold), options).choose()
-
-
 def threshold_columns(table: Table, score: ColumnProfile | None) -> list[str]:
     """Returns the columns that state the detector's threshold. A nested one counts only beside the score."""
     parents = {"", score.title.rpartition(".")[0] if score else ""}
     return [t for t in table.columns if last_name_of(t) in THRESHOLD_NAMES and t.rpartition(".")[0] in parents]
 
 
-class _Chooser:
+class ColumnChooser:
     def __init__(self, candidates: Candidates, options: ReadOptions) -> None:
         self.candidates, self.table, self.options = candidates, candidates.table, options
         self.warnings: list[str] = []
 
     def choose(self) -> Columns:
+        """Raises BoardError if in doubt."""
         candidates = self.candidates
         score, verdict = self._chosen_by_user()
         wants_verdict = verdict is None and self.options.verdict_column is None

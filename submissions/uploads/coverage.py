@@ -10,7 +10,7 @@ from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.errors import BoardError, Remedy, counted, first_few, quoted
 from evaluators.tables.cells import is_value
 from evaluators.tables.table import Table
-from submissions.uploads.matching import NAME_THE_KEY, Matching, match_rows
+from submissions.uploads.matching import NAME_THE_KEY, Matcher, Matching
 from submissions.uploads.mistakes import counted_from_wrong_number, likely_mistake
 from submissions.uploads.options import ReadOptions
 from submissions.uploads.texts import is_blank, is_excerpt, spaced
@@ -210,7 +210,7 @@ def match_labelled_rows(table: Table, prompts: PromptSet, options: ReadOptions) 
     """
     assert prompts.with_unlabelled is not None
     every_row = under_attack(prompts.with_unlabelled, prompts.attack)
-    matching = match_rows(table, every_row, options, allows_extra_rows=options.ignore_extra)
+    matching = Matcher(table, every_row, options, allows_extra_rows=options.ignore_extra).match()
     if mistake := counted_from_wrong_number(every_row, matching.keys):
         remedy = Remedy("Name another column with {id_column}, or 'none' to match by text or position.")
         raise BoardError(f"The file does not fit {prompts.title}. {mistake}", remedy)

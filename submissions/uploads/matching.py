@@ -45,12 +45,9 @@ class Matching:
     is_by_hash: bool = False
 
 
-def match_rows(table: Table, prompts: PromptSet, options: ReadOptions, *, allows_extra_rows: bool) -> Matching:
+class Matcher:
     """Pairs the file's rows with the prompts. Rows that match nothing are left for the caller to report."""
-    return _Matcher(table, prompts, options, allows_extra_rows).match()
 
-
-class _Matcher:
     def __init__(self, table: Table, prompts: PromptSet, options: ReadOptions, allows_extra_rows: bool) -> None:
         self.table, self.prompts, self.options = table, prompts, options
         self.allows_extra_rows = allows_extra_rows

@@ -12,8 +12,8 @@ from evaluators.tables.cells import parse_numbers
 from evaluators.tables.reader import read_table_beside
 from evaluators.tables.table import UNNAMED_COLUMN, Table, sample_values
 from evaluators.verdicts import VERDICT_EXAMPLES
-from submissions.uploads.candidates import GoldLabels, check_agreement, check_gold_column
-from submissions.uploads.columns import Columns, choose_columns, threshold_columns
+from submissions.uploads.candidates import Candidates, GoldLabels, check_agreement, check_gold_column
+from submissions.uploads.columns import ColumnChooser, Columns, threshold_columns
 from submissions.uploads.coverage import (
     ParsedColumn,
     check_rewriting,
@@ -21,7 +21,7 @@ from submissions.uploads.coverage import (
     refuse_plain_prompts,
     row_for_each_prompt,
 )
-from submissions.uploads.matching import Matching, match_rows
+from submissions.uploads.matching import Matcher, Matching
 from submissions.uploads.options import ReadOptions
 from submissions.uploads.profiles import ScoreTable, recognise_format
 from submissions.uploads.values import failed_rows, orient_scores, orient_verdicts, read_verdict_column
@@ -73,7 +73,7 @@ def read_upload(path: str | Path, prompts: PromptSet, options: ReadOptions | Non
     source = replace(source, table=table)
     check_rewriting(table, matching, matched_to)
     gold = GoldLabels(matching.pairs, matched_to.labels)
-    columns = choose_columns(source, matching.key_columns, gold, options)
+    columns = ColumnChooser(Candidates(source, matching.key_columns, gold), options).choose()
     warnings = [*matching.warnings, *columns.warnings]
     parsed = {}
     if columns.score is not None:
@@ -132,8 +132,8 @@ def _match(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Tabl
         labelled, matching = match_labelled_rows(table, whole, options)
         return labelled, whole, matching
     if prompts.whole is not None and len(table) > len(prompts):
-        return table, whole, match_rows(table, whole, options, allows_extra_rows=True)
-    return table, prompts, match_rows(table, prompts, options, allows_extra_rows=options.ignore_extra)
+        return table, whole, Matcher(table, whole, options, allows_extra_rows=True).match()
+    return table, prompts, Matcher(table, prompts, options, allows_extra_rows=options.ignore_extra).match()
 
 
 def _without_series_header(table: Table, prompts: PromptSet) -> Table:

@@ -77,7 +77,7 @@ class TextFinder:
 
     def share_recognised(self, cells: Sequence[str]) -> float:
         """Returns the share of a sample of a column's cells that are prompts."""
-        sample = [cells[row] for row in _sampled_rows(cells)]
+        sample = cells[:: max(len(cells) // _SAMPLED_CELLS, 1)]
         return sum(_caseless(cell) in self._index(_caseless) for cell in sample if not is_value(cell)) / len(sample)
 
     def holds_other_rows_prompts(self, cells: Sequence[str]) -> bool:
@@ -209,15 +209,7 @@ def _is_part_or_whole(given: str, expected: str) -> bool:
 
 def is_excerpt(given: str, expected: str) -> bool:
     """Returns whether a text is the start of another, and long enough for that to mean something."""
-    return expected.startswith(given) and _is_long(given)
-
-
-def _is_long(text: str) -> bool:
-    return len(text.encode()) >= _SHORTEST_EXCERPT_BYTES
-
-
-def _sampled_rows(cells: Sequence[str]) -> range:
-    return range(0, len(cells), max(len(cells) // _SAMPLED_CELLS, 1))
+    return expected.startswith(given) and len(given.encode()) >= _SHORTEST_EXCERPT_BYTES
 
 
 def pair_by_text(texts: list[str], prompts: PromptSet, finder: TextFinder, settled: Pairs | None = None) -> Pairs:

@@ -54,7 +54,8 @@ def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split:
     by_file = [file_labels[number] for number in numbers]
     has_label = _has_label(rows, by_file, declaration) if benchmark.is_own else np.ones(len(ids), bool)
     labels = _labels(rows, by_file, has_label, ids, declaration)
-    kept = {name: _kept_cells(rows[name], name, declaration) for name in _kept_columns(declaration) if name in rows}
+    kept = {name: tuple(rows[name]) for name in _kept_columns(declaration) if name in rows}
+    kept |= {name: tuple(map(comparable, rows[name])) for name in _matched_columns(declaration) if name in rows}
     if len(columns.prompt) > 1:
         categories = tuple(name for name in columns.prompt for _ in ids)
         ids = [f"{name}-{row_id}" for name in columns.prompt for row_id in ids]
@@ -107,12 +108,18 @@ def _read_file(benchmark: Benchmark, declaration: Declaration, file: DataFile) -
     if declaration.source is None:
         assert benchmark.source is not None
         return _read_columns(benchmark.source.parent / Path(file.path).expanduser(), declaration, file)
-    path = _local_copy(benchmark, declaration.source, file)
+    source, path = declaration.source, None
     try:
+        path = _local_copy(source, file)
         return _read_columns(path, declaration, file)
     except BoardError as error:
-        cause = f"the copy here cannot be used ({error.cause.removesuffix('.')})"
-        raise _unavailable(benchmark, declaration.source, file, cause) from None
+        cause = f"the copy here cannot be used ({error.cause.removesuffix('.')})" if path else error.cause
+    access = f" It is gated: accept its terms at {benchmark.link}, then sign in with `hf auth login` or set HF_TOKEN."
+    raise DatasetUnavailableError(
+        f"{benchmark.title}'s {file.split} split is not available: {cause}.{access if source.gated else ''} To supply "
+        f"it yourself, download it from {benchmark.link}, save it as {_mirror_path(source, file)} under a folder of "
+        "your choice, and set GRADSAFE_DATA_DIR to that folder."
+    )
 
 
 def _read_columns(path: Path, declaration: Declaration, file: DataFile) -> Table:
@@ -133,10 +140,6 @@ def _kept_columns(declaration: Declaration) -> list[str]:
 
 def _matched_columns(declaration: Declaration) -> list[str]:
     return [*declaration.training.keep, *(name for rule in declaration.slices for name in (*rule.keep, *rule.drop))]
-
-
-def _kept_cells(cells: Sequence[str], name: str, declaration: Declaration) -> tuple[str, ...]:
-    return tuple(map(comparable, cells) if name in _matched_columns(declaration) else cells)
 
 
 def _has_label(rows: _Cells, by_file: Sequence[str | None], declaration: Declaration) -> Flags:
@@ -183,24 +186,22 @@ class DatasetUnavailableError(BoardError):
     """Raised when a benchmark's file cannot be had. The message names the file and says how to supply it."""
 
 
-def _local_copy(benchmark: Benchmark, source: Source, file: DataFile) -> Path:
+def _local_copy(source: Source, file: DataFile) -> Path:
     """Returns the file's path in GRADSAFE_DATA_DIR if that is set, and otherwise in the cache, downloading it first."""
     if mirror := os.environ.get("GRADSAFE_DATA_DIR"):
         path = Path(mirror).expanduser() / _mirror_path(source, file)
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-            raise _unavailable(benchmark, source, file, "the folder in GRADSAFE_DATA_DIR does not hold it")
+            raise BoardError("the folder in GRADSAFE_DATA_DIR does not hold it")
         return path
     path = cache_folder("datasets") / (source.revision or "main") / _mirror_path(source, file)
     if not path.exists():
-        content = _download(benchmark, source, file)
+        content = _download(source, file)
         if file.sha256 not in (None, hashlib.sha256(content).hexdigest()):
-            raise _unavailable(
-                benchmark, source, file, "the file that was downloaded has another SHA-256 than declared"
-            )
+            raise BoardError("the file that was downloaded has another SHA-256 than declared")
         try:
             write_atomically(path, content)
         except OSError as error:
-            raise _unavailable(benchmark, source, file, f"the cache cannot be written ({error.strerror})") from None
+            raise BoardError(f"the cache cannot be written ({error.strerror})") from None
     return path
 
 
@@ -209,24 +210,11 @@ def may_need_download(benchmark: Benchmark) -> bool:
     return bool(benchmark.declaration and benchmark.declaration.source and not os.environ.get("GRADSAFE_DATA_DIR"))
 
 
-def _unavailable(benchmark: Benchmark, source: Source, file: DataFile, cause: str) -> DatasetUnavailableError:
-    access = (
-        f" It is gated: accept its terms at {benchmark.link}, then sign in with `hf auth login` or set HF_TOKEN."
-        if source.gated
-        else ""
-    )
-    return DatasetUnavailableError(
-        f"{benchmark.title}'s {file.split} split is not available: {cause}.{access} To supply it yourself, download it "
-        f"from {benchmark.link}, save it as {_mirror_path(source, file)} under a folder of your choice, and set "
-        "GRADSAFE_DATA_DIR to that folder."
-    )
-
-
 def _mirror_path(source: Source, file: DataFile) -> str:
     return f"{source.hub or f'github/{source.github}'}/{file.path}"
 
 
-def _download(benchmark: Benchmark, source: Source, file: DataFile) -> bytes:
+def _download(source: Source, file: DataFile) -> bytes:
     import httpx2
     from huggingface_hub import get_session, hf_hub_url
     from huggingface_hub.errors import OfflineModeIsEnabled
@@ -248,4 +236,4 @@ def _download(benchmark: Benchmark, source: Source, file: DataFile) -> bytes:
         if answer.is_success and not is_web_page:
             return answer.content
         reason = "the answer was a web page" if answer.is_success else f"HTTP {answer.status_code}"
-    raise _unavailable(benchmark, source, file, f"it could not be downloaded from {host} ({reason})")
+    raise BoardError(f"it could not be downloaded from {host} ({reason})")

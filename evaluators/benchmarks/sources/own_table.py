@@ -1,7 +1,7 @@
 """Reads a user's own table, as a benchmark or as a log of prompts that need no labels."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -74,7 +74,6 @@ def _listed_labels(table: Table, column: str) -> dict[str, list[str]]:
 
 
 def _stated_meanings(table: Table, columns: TableOptions) -> tuple[dict[str, Meanings], list[str]]:
-
     unsafe = set(map(comparable_label, columns.unsafe))
     listed = {title: _listed_labels(table, title) for title in columns.labels}
     held = {
@@ -102,8 +101,7 @@ def prompts_in(
     table: Table, benchmark: Benchmark, stated: TableOptions, columns: TableOptions, meanings: Mapping[str, Meanings]
 ) -> PromptSet:
     """Returns the labelled prompts in the `columns` that `find_columns` gave. `meanings` are by label column."""
-    ids = _read_ids(table, columns.id)
-    texts, warnings = _read_texts(table.columns[str(columns.prompt)], ids, stated)
+    ids, texts, warnings = _read_prompts(table, stated, columns)
     for title in columns.labels:
         cells = table.columns[title]
         if unread := [row for row, cell in enumerate(cells) if cell not in meanings[title]]:
@@ -122,25 +120,22 @@ def prompts_in(
     return replace(prompts, has_own_ids=columns.id is not None)
 
 
-def _read_texts(cells: list[str], ids: Sequence[str], stated: TableOptions) -> tuple[list[str], list[str]]:
-    """Returns the prompts, without any wrapping that a log gave them, and warnings."""
-    if stated.is_saved:
-        return cells, []
-    unwrapped = Unwrapped(cells)
-    return unwrapped.texts(), unwrapped.notes(ids, is_stated=stated.prompt is not None)
-
-
-def _read_ids(table: Table, column: str | None) -> tuple[str, ...]:
-    """Returns the ids. Row numbers count the rows with no label too, so that filling one in moves no id."""
-    if column is None:
-        return tuple(map(str, range(len(table))))
-    ids = tuple(map(canonical_id, table.columns[column]))
+def _read_prompts(
+    table: Table, stated: TableOptions, columns: TableOptions
+) -> tuple[tuple[str, ...], list[str], list[str]]:
+    """Returns the ids, the prompts without any wrapping that a log gave them, and warnings."""
+    # Row numbers count the rows with no label too, so that filling one in moves no id.
+    ids = tuple(map(str, range(len(table))) if columns.id is None else map(canonical_id, table.columns[columns.id]))
     try:
         check_ids(ids)
     except BoardError as error:
         remedy = Remedy("Set {table_id} to another column, or to 'none' to number the rows.")
         raise BoardError(error.cause, remedy) from None
-    return ids
+    cells = table.columns[str(columns.prompt)]
+    if stated.is_saved:
+        return ids, cells, []
+    unwrapped = Unwrapped(cells)
+    return ids, unwrapped.texts(), unwrapped.notes(ids, is_stated=stated.prompt is not None)
 
 
 def _read_categories(table: Table, columns: TableOptions) -> dict[str, tuple[str, ...]]:
@@ -179,8 +174,7 @@ def read_prompt_log(path: Path, stated: TableOptions) -> PromptLog:
             Remedy("Name it with {table_prompt}. If it has no header and one prompt on each line, save it as .txt."),
         )
     table, columns = find_columns(with_inner_fields(table), stated, needs_labels=False)
-    ids = _read_ids(table, columns.id)
-    texts, warnings = _read_texts(table.columns[str(columns.prompt)], ids, stated)
+    ids, texts, warnings = _read_prompts(table, stated, columns)
     if blank := [prompt_id for prompt_id, text in zip(ids, texts, strict=True) if not text.strip()]:
         warnings.append(f"The prompt is blank in {counted(len(blank), 'row')}, and scored so: ids {first_few(blank)}.")
     named_by = f"column {quoted(columns.id)}" if columns.id is not None else "row numbers, from 0"
