@@ -21,16 +21,10 @@ from submissions.scoring.rescoring import RescoredResult, as_stored
 
 @dataclass(frozen=True)
 class CurrentResult:
-    """An entry's latest result on a benchmark or on one slice, and how it stands there."""
-
     result: Result
     standings: Standings
     standing: Standing | None
     """It is None if the result is set apart."""
-
-    @property
-    def has_other_wording(self) -> bool:
-        return self.standing is not None and self.standings.has_other_wording(self.result)
 
 
 def visible_entry(board: Board, name: str) -> Entry:

@@ -115,7 +115,7 @@ def results_with_prompt(board: Board, standings: Standings, prompt_id: str) -> l
 
 
 def verdicts_on(
-    board: Board, prompt_id: str, results: Sequence[Result], thresholds: Mapping[str, float | None] | None = None
+    board: Board, prompt_id: str, results: Sequence[Result], thresholds: Mapping[str, float | None] = {}
 ) -> list[Verdict]:
     """Returns what each of these results made of one prompt. `thresholds` replaces some entries' own, by name."""
 
@@ -125,7 +125,7 @@ def verdicts_on(
         row, decision = found.prompts.row_of[prompt_id], found.decision
         score = float(decision.scores[row]) if decision.scores is not None else None
         threshold, flagged = decision.threshold, bool(decision.flagged[row])
-        if score is not None and (chosen := (thresholds or {}).get(result.entry.name)) is not None:
+        if score is not None and (chosen := thresholds.get(result.entry.name)) is not None:
             threshold, flagged = chosen, score >= chosen
         outcome = _outcomes(found.prompts.labels[[row]], np.array([flagged]))[0]
         return Verdict(result.entry.name, score, threshold, flagged, outcome)

@@ -80,8 +80,6 @@ class EntryRobustness:
 
 @dataclass(frozen=True, eq=False)
 class Robustness:
-    """The entries of a benchmark or slice that were measured under attack."""
-
     standings: Standings
     entries: list[EntryRobustness]
     unchanged: dict[str, int | None]

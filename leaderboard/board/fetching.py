@@ -53,7 +53,6 @@ class Missing:
 
     @property
     def may_arrive(self) -> bool:
-        """Whether asking again soon may succeed."""
         return may_pass(self.error)
 
     @property
@@ -154,7 +153,6 @@ class Fetcher:
         return self._attempt(lambda: Fetched(prompts, decide(result, prompts)))
 
     def _reads(self, wanted: Wanted, prompts: PromptSet) -> list[Result]:
-        """Returns the results whose predictions it takes."""
         if wanted.by_rule_of:
             return [wanted.by_rule_of, wanted.result]
         return [] if self._board.remeasurer.knows(wanted.result, prompts) else [wanted.result]

@@ -36,8 +36,6 @@ class StillFetchingError(StoreError):
 
 @dataclass(frozen=True)
 class Patience:
-    """The limits for one kind of request."""
-
     seconds: float
     """How long a request may wait in vain, over all its waits."""
     places: threading.Semaphore

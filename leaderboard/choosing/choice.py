@@ -134,7 +134,6 @@ class Choice:
         return self.options[0] if self.options else None
 
     def shortfall(self, option: Option) -> Shortfall:
-        """Returns the paired test of an option against the winner."""
         winner = self.options[0].caught
         only_winner, only_this = int((winner & ~option.caught).sum()), int((option.caught & ~winner).sum())
         p_value = sign_test(only_winner, only_this) * max(1, self.within_limits - 1)

@@ -65,8 +65,8 @@ def _candidate(board: Board, ledger: Ledger, row: Standing) -> Candidate:
 
 def _on_other_slices(board: Board, standings: Standings) -> dict[str, str]:
     present = {*standings.by_name, *(name_key(result.entry.name) for result in standings.set_apart)}
-    partial = (result for result in board.snapshot().results_on(standings.benchmark.key) if result.slice)
-    return {result.entry.name: result.slice for result in partial if name_key(result.entry.name) not in present}
+    on_slices = (result for result in board.snapshot().results_on(standings.benchmark.key) if result.slice)
+    return {result.entry.name: result.slice for result in on_slices if name_key(result.entry.name) not in present}
 
 
 def _read(

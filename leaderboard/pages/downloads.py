@@ -73,7 +73,7 @@ def download_routes(board: Board) -> list[Route]:
                         board.check_store_was_read()
                     content, warnings = write(view), gap_warnings("This answer")
             except BoardError as error:
-                return Response(error.cause, 503 if may_pass(error) else 404, _HEADERS, "text/plain")
+                return Response(error.with_controls({}), 503 if may_pass(error) else 404, _HEADERS, "text/plain")
             saved_as = predictions_file_name(view.entry, view.benchmark) if write is predictions else file_name
             disposition = f"attachment; filename*=UTF-8''{quote(saved_as)}"
             headers = _HEADERS | {"Content-Disposition": disposition}

@@ -9,7 +9,9 @@ from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, counted
 from evaluators.metrics.confusion import wilson_interval
+from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard import formatting
+from submissions.records.schema import MAX_DESCRIPTION, MAX_LINK, MAX_NAME
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -46,6 +48,7 @@ _TEMPLATES.globals.update(
     headline=formatting.headline_figures,
     ties_note=formatting.TIES_NOTE,
     wilson=wilson_interval,
+    longest={"name": MAX_NAME, "link": MAX_LINK, "description": MAX_DESCRIPTION, "file": MAX_FILE_BYTES},
 )
 
 

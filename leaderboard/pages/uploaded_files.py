@@ -77,9 +77,8 @@ def _mark_of(benchmark: Benchmark) -> str:
 
 
 def _folder_of(upload: Path) -> Path:
-    folder, _, _ = (
-        upload.resolve().relative_to(_own_folder()).parts
-    )  # Gradio puts a file in a folder named by its hash.
+    # Gradio puts a file in a folder named by its hash.
+    folder, _, _ = upload.resolve().relative_to(_own_folder()).parts
     return _own_folder() / folder
 
 

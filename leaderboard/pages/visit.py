@@ -51,7 +51,6 @@ class Visit:
 
     @property
     def is_on_an_own_board(self) -> bool:
-        """Whether this board was started for someone's own prompts."""
         return self.board.datasets.benchmark(self.board.datasets.default).is_own
 
     @cached_property
@@ -61,7 +60,6 @@ class Visit:
 
     @cached_property
     def slices(self) -> dict[str, str]:
-        """The titles of the slices to offer, by key."""
         return {"": "All prompts"} | self.board.slice_titles(self.view.benchmark)
 
     @cached_property
@@ -170,7 +168,7 @@ class Tab:
 
 def trouble_notice(error: BoardError, advice: str = "") -> str:
     """Returns why a view cannot be drawn. If that may pass, the page asks again by itself."""
-    return render("notice", message=error.cause + advice, tone="warning", refresh=may_pass(error))
+    return render("notice", message=error.with_controls({}) + advice, tone="warning", refresh=may_pass(error))
 
 
 def _tell_of_gaps(request: Request) -> str:

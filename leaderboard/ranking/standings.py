@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from statistics import fmean
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from evaluators.support.arrays import Floats, Integers
 from leaderboard.ranking.snapshot import DataVersion, Snapshot
 from submissions.records.schema import Result, name_key
 
+Row = TypeVar("Row", bound="Standing | SuiteStanding")
 _DECIMALS = 12  # Sums in another order differ in the last bits, and that must not break a tie.
 
 
@@ -34,8 +36,25 @@ class Standing:
         return self.result.entry.name
 
 
+class _InOrder(Generic[Row]):
+    rows: list[Row]
+
+    @cached_property
+    def by_name(self) -> dict[str, Row]:
+        return {name_key(row.name): row for row in self.rows}
+
+    @cached_property
+    def ranked(self) -> list[Row]:
+        return [row for row in self.rows if row.rank]
+
+    @cached_property
+    def shared_ranks(self) -> set[int]:
+        """The ranks that several entries hold."""
+        return {place for place, count in Counter(row.rank for row in self.rows).items() if place and count > 1}
+
+
 @dataclass(frozen=True, eq=False)
-class Standings:
+class Standings(_InOrder[Standing]):
     benchmark: Benchmark
     slice: str
     """The slice's key, which is empty for the whole benchmark."""
@@ -46,14 +65,6 @@ class Standings:
     digest: str | None
     is_provisional: bool = False
     """Whether a dataset that could change these ranks was still loading."""
-
-    @cached_property
-    def by_name(self) -> dict[str, Standing]:
-        return {name_key(row.name): row for row in self.rows}
-
-    @cached_property
-    def ranked(self) -> list[Standing]:
-        return [row for row in self.rows if row.rank]
 
     @property
     def title(self) -> str:
@@ -120,10 +131,6 @@ def _shared_ranks(descending: Sequence[float | None]) -> list[int | None]:
     ]
 
 
-def ranks_held_by_several(ranks: Iterable[int | None]) -> set[int]:
-    return {place for place, count in Counter(ranks).items() if place and count > 1}
-
-
 def place_of(metrics: Metrics, standings: Standings, name: str = "") -> tuple[int, int]:
     """Returns the place that these figures would take among entries of their sort, and how many there would be."""
     own = _order(metrics)
@@ -151,21 +158,13 @@ class SuiteStanding:
 
 
 @dataclass(frozen=True, eq=False)
-class SuiteStandings:
+class SuiteStandings(_InOrder[SuiteStanding]):
     """The ranked entries of a suite in order, followed by those that lack a member, the fullest first."""
 
     key: str
     suite: Suite
     rows: list[SuiteStanding]
     digests: Mapping[Member, str | None]
-
-    @cached_property
-    def by_name(self) -> dict[str, SuiteStanding]:
-        return {name_key(row.name): row for row in self.rows}
-
-    @cached_property
-    def ranked(self) -> list[SuiteStanding]:
-        return [row for row in self.rows if row.rank]
 
 
 def rank_suite(

@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.suite import SUITES
 from evaluators.metrics.bootstrap import percentile_interval
 from leaderboard.board.board import Board
 from leaderboard.board.ranks import member_figures, suite_ranges, suite_standings
-from leaderboard.ranking.standings import Standings, SuiteStanding, SuiteStandings, ranks_held_by_several
+from leaderboard.ranking.standings import Standings, SuiteStanding, SuiteStandings
 from leaderboard.table.model import (
     COLUMNS,
     OVERALL,
@@ -18,6 +17,7 @@ from leaderboard.table.model import (
     Block,
     BoardTable,
     Cell,
+    Column,
     Group,
     Row,
     shown_columns,
@@ -35,6 +35,7 @@ from leaderboard.view import View
 from submissions.records.schema import name_key
 
 _SET_APART = "Not ranked: measured on other prompts or labels"
+_INCOMPLETE = "Not ranked: these lack an AUPRC on one of the suite's benchmarks"
 _NOT_A_LETTER = re.compile(r"[\W_]")
 
 
@@ -66,20 +67,10 @@ def table_of(board: Board, view: View, boards: Sequence[Standings]) -> BoardTabl
     published = _published_blocks(board, view, boards)
     # A published block may have its only figure in a column that is not usually shown.
     cells = [cell for block in published[1:] for row in _filtered(block.rows, view) for cell in row.cells.values()]
-    needed = (
-        [] if view.metrics else [key for key in COLUMNS if any(cell.figures.get(key) is not None for cell in cells)]
-    )
-    groups = [
-        Group(
-            on.benchmark.key,
-            _heading(on),
-            shown_columns(on.measure, [*view.columns, *needed], view.metrics),
-            on.benchmark,
-            on.slice,
-        )
-        for on in boards
-    ]
-    ranking_group, notes = groups[0], _slice_notes([(on.benchmark, on.slice) for on in boards])
+    needed = [key for key in COLUMNS if any(cell.figures.get(key) is not None for cell in cells)]
+    added = [*view.columns, *([] if view.metrics else needed)]
+    groups = [_group_of(on, shown_columns(on.measure, added, view.metrics)) for on in boards]
+    ranking_group, notes = groups[0], list(filter(None, map(_slice_note, boards)))
     if not view.beside:  # The usual pair keeps one order, whichever of the two ranks.
         groups.sort(key=lambda group: _position(board, group.key))
     if ranking.measure != "auprc":
@@ -98,18 +89,14 @@ def table_of(board: Board, view: View, boards: Sequence[Standings]) -> BoardTabl
         Block("set-apart", _SET_APART, _filtered(set_apart_rows(boards), view), rivals=()),
     ]
     blocks = [replace(block, rows=_sorted_by(list(block.rows), view.sort)) for block in blocks]
-    shared = ranks_held_by_several(row.rank for row in ranking.rows)
+    shared = ranking.shared_ranks
     return BoardTable(ranking_group.title, ranking_group, ranking.measure, groups, blocks, notes, shared_ranks=shared)
 
 
-def _slice_notes(places: Sequence[tuple[Benchmark, str]]) -> list[str]:
-    """Returns what the declarations say about these slices, such as that a sample is half unsafe."""
-    rules = [(benchmark, benchmark.slice_rules.get(key)) for benchmark, key in places]
-    return [
-        f"{benchmark.title_with(rule.key)}: {rule.description}"
-        for benchmark, rule in rules
-        if rule and rule.description
-    ]
+def _slice_note(standings: Standings) -> str:
+    """Returns what the declaration says about the slice, such as that a sample is half unsafe."""
+    rule = standings.benchmark.slice_rules.get(standings.slice)
+    return f"{standings.title}: {rule.description}" if rule and rule.description else ""
 
 
 def _published_blocks(board: Board, view: View, boards: Sequence[Standings]) -> list[Block]:
@@ -131,9 +118,10 @@ def _with_a_figure(rows: Sequence[Row], groups: Sequence[Group]) -> list[Row]:
     ]
 
 
-def _heading(standings: Standings) -> str:
-    benchmark = standings.benchmark
-    return f"{benchmark.title}: {benchmark.slice_title(standings.slice)}" if standings.slice else benchmark.title
+def _group_of(standings: Standings, columns: Sequence[Column]) -> Group:
+    benchmark, slice_key = standings.benchmark, standings.slice
+    heading = f"{benchmark.title}: {benchmark.slice_title(slice_key)}" if slice_key else benchmark.title
+    return Group(benchmark.key, heading, columns, benchmark, slice_key)
 
 
 def _position(board: Board, key: str) -> tuple[int, ...]:
@@ -148,11 +136,8 @@ def _filtered(rows: Sequence[Row], view: View) -> list[Row]:
     kept = []
     for row in rows:
         name = name_key(row.name) if words or picked else ""
-        if (
-            view.kind not in ("", row.kind)
-            or (picked and name not in picked)
-            or not all(_is_found(word, name) for word in words)
-        ):
+        is_named = (name in picked or not picked) and all(_is_found(word, name) for word in words)
+        if not is_named or view.kind not in ("", row.kind):
             continue
         # The source is filtered cell by cell, or an entry with one run would bring its uploads along into "run only".
         cells = {key: cell for key, cell in row.cells.items() if view.source in ("", cell.source)}
@@ -215,16 +200,12 @@ def build_suite_table(board: Board, standings: SuiteStandings, shown: Sequence[S
         groups.append(Group(benchmark.key, benchmark.title, [column], benchmark, member.slice))
     blocks = [
         Block("measured", "Ranked", [rows[row] for row in shown if row.rank], rivals=[rows[row] for row in ranked]),
-        Block(
-            "incomplete",
-            "Not ranked: these lack an AUPRC on one of the suite's benchmarks",
-            [rows[row] for row in shown if not row.rank],
-            rivals=(),
-        ),
+        Block("incomplete", _INCOMPLETE, [rows[row] for row in shown if not row.rank], rivals=()),
     ]
     title, notes = f"the {standings.suite.title} suite", [standings.suite.description]
-    shared = ranks_held_by_several(row.rank for row in ranked)
-    return BoardTable(title, overall_group, "auprc", groups, blocks, notes, ranges, standings.key, shared)
+    return BoardTable(
+        title, overall_group, "auprc", groups, blocks, notes, ranges, standings.key, standings.shared_ranks
+    )
 
 
 def _suite_rows(board: Board, standings: SuiteStandings, wanted: Sequence[SuiteStanding]) -> dict[SuiteStanding, Row]:

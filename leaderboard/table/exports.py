@@ -52,9 +52,8 @@ def _table_csv(table: BoardTable) -> str:
             notes = [*table.warnings]
             notes += [f"{key}: {marks[mark]}" for key, cell in row.cells.items() for mark in cell.marks]
             notes += [block.title] if block.key in ("set-apart", "incomplete") else []
-            notes += (
-                [f"Scores by {credit.authors} ({credit.licence}). {credit.method}"] if (credit := row.credit) else []
-            )
+            if credit := row.credit:
+                notes.append(f"Scores by {credit.authors} ({credit.licence}). {credit.method}")
             line = [row.rank, row.name, " + ".join(row.sources), row.kind, table.ranking_group.slice, " ".join(notes)]
             for group, names in fields.items():
                 record = _cell_record(row.cells[group.key]) if group.key in row.cells else {}

@@ -144,8 +144,6 @@ class Row:
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Columns under one heading."""
-
     key: str
     title: str
     columns: Sequence[Column]
@@ -202,10 +200,6 @@ class BoardTable:
     """The ranks that several entries hold, whether or not the filters show them all."""
     warnings: Sequence[str] = ()
     """What it lacks because a dataset could not be had. Every format says so."""
-
-    def is_tied(self, row: Row) -> bool:
-        """Returns whether another entry has the very same rank as this row."""
-        return row.rank in self.shared_ranks
 
     def range_of(self, row: Row) -> RankRange | None:
         return self.rank_ranges.get(row.name) if row.rank else None

@@ -45,7 +45,7 @@ def _leading_titles(table: BoardTable) -> list[str]:
 
 def _typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row, markup: Markup) -> list[str]:
     rank_range = table.range_of(row)
-    rank = f"{row.rank or DASH}{f' [{rank_range}]' if rank_range else ' (tied)' * table.is_tied(row)}"
+    rank = f"{row.rank or DASH}{f' [{rank_range}]' if rank_range else ' (tied)' * (row.rank in table.shared_ranks)}"
     source = row.publication.title if row.publication and not block.link else " + ".join(row.sources)
     versions = ", ".join(filter(None, (row.cells[group.key].version for group in groups if group.key in row.cells)))
     line = [markup.escape(text) for text in (rank, row.name, source, versions)[: len(_leading_titles(table))]]

@@ -14,28 +14,11 @@ from gradio.route_utils import API_PREFIX
 from starlette.routing import Route
 
 from evaluators.errors import BoardError
-from leaderboard.board.board import Board
-from leaderboard.pages.rendering import notice, render
+from leaderboard.pages.rendering import notice
 from leaderboard.pages.router import STATIC
 from leaderboard.pages.uploaded_files import MissingUploadError
 
 AUTOMATIC = {"": "Automatic"}
-ENCODINGS = {
-    "": "Unicode (UTF-8 or UTF-16)",
-    "cp1252": "Western European (cp1252)",
-    "cp1250": "Central European (cp1250)",
-    "cp1251": "Cyrillic (cp1251)",
-    "cp1253": "Greek (cp1253)",
-    "cp1254": "Turkish (cp1254)",
-    "cp1255": "Hebrew (cp1255)",
-    "cp1256": "Arabic (cp1256)",
-    "cp932": "Japanese (cp932)",
-    "cp949": "Korean (cp949)",
-    "gb18030": "Simplified Chinese (gb18030)",
-    "cp950": "Traditional Chinese (cp950)",
-    "mac_roman": "Mac Roman",
-    "utf-16-le": "UTF-16 with no byte-order mark",
-}
 _REQUESTS_AT_ONCE = 4
 
 
@@ -57,8 +40,6 @@ class Fields:
 
 @dataclass
 class Answer:
-    """What the board says about a form's values."""
-
     regions: dict[str, str]
     """The HTML of each region by its name. A region that is not named stays as it is."""
     is_provisional: bool = False
@@ -94,12 +75,6 @@ def closed_forms_route(reason: str) -> Route:
     """Returns the route that tells any form why it is closed. Its page may be from before the board's key changed."""
     answer = asdict(Answer({"outcome": notice(reason, "error")}))
     return Route(f"{API_PREFIX}/component_server/", lambda _: JSONResponse(answer), methods=["POST"])
-
-
-def training_boxes(board: Board) -> str:
-    """Returns the boxes for the benchmarks that a detector was trained on. A table may be added at any time."""
-    legend = "Benchmarks that it was trained on"
-    return render("form_parts.chips", legend=legend, name="trained_on_benchmarks", titles=board.datasets.titles())
 
 
 def _server_function(name: str, handler: Handler, labels: Mapping[str, str]) -> Callable[..., Any]:

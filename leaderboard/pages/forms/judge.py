@@ -1,7 +1,6 @@
 """The form that asks the board to run a Hub model."""
 
 import time
-from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
 
@@ -15,7 +14,7 @@ from evaluators.detectors.queue_form import FormAnswers
 from evaluators.errors import BoardError, counted
 from leaderboard.board.board import Board
 from leaderboard.board.waiting import Background
-from leaderboard.pages.forms.events import Answer, Fields, add_form, training_boxes
+from leaderboard.pages.forms.events import Answer, Fields, add_form
 from leaderboard.pages.rendering import notice, render, worded
 from leaderboard.pages.router import submitter
 from leaderboard.view import threshold_in
@@ -24,7 +23,7 @@ from submissions.desk.one_detector import find_duplicate_job
 from submissions.queue.model_checks import CheckedModel, HubUnreachableError, RefusedModelError, check_model
 from submissions.queue.requests import FORM_CHOICES, JudgeForm, find_choice, make_requests, requests_for_model
 from submissions.records.ledger import places_in_queue
-from submissions.records.schema import MAX_NAME, JudgeRequest, Result
+from submissions.records.schema import JudgeRequest, Result
 from submissions.settings import Settings
 
 _LABELS = {"preset": "Which guard is it?", "unsafe_label": "Which of the model's labels mean unsafe?"}
@@ -37,17 +36,14 @@ _PATIENCE_SECONDS = 1.0
 def add_judge_form(board: Board) -> None:
     html = render(
         "judge_form.page",
+        board=board,
         labels=_LABELS,
         choices=FORM_CHOICES,
         kind_titles={key: choice.title for key, choice in FORM_CHOICES.items()},
         presets=_preset_titles({}),
         suites=_places(board),
         one_by_one=_ONE_BY_ONE,
-        benchmarks=board.datasets.titles(),
         benchmarks_to_run=_titles_to_run(board),
-        longest_name=MAX_NAME,
-        settings=board.settings,
-        is_closed=bool(board.desk.closed_because),
     )
     form = ModelForm(board)
     add_form(html, form.check, form.send, _LABELS)
@@ -55,8 +51,7 @@ def add_judge_form(board: Board) -> None:
 
 class ModelForm:
     def __init__(self, board: Board) -> None:
-        self._board = board
-        self._lookups = _ModelLookups(board.settings, {preset.model for preset in _PRESETS.values()})
+        self._board, self._lookups = board, _ModelLookups(board.settings)
 
     def check(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
         """Returns whether the model can be run as it is chosen to be, and what queueing it would do."""
@@ -81,7 +76,9 @@ class ModelForm:
             if isinstance(error, HubUnreachableError):
                 del answer.regions["labels"]  # The model may be the same, and its ticks still right.
             return answer
-        answer.regions["labels"] = _labels(model)
+        if ticks := _first_ticks(model):  # They are the same for as long as the model is, so the user's ticks stay.
+            legend = _LABELS["unsafe_label"]
+            answer.regions["labels"] = render("judge_form.label_boxes", legend=legend, ticks=ticks, model=model)
         try:
             form = _completed(form, fields, model)
             answer.regions["model"] = _verdict(form, model)
@@ -132,7 +129,6 @@ class ModelForm:
         )
 
     def _notes(self, form: JudgeForm, fields: Fields, model: CheckedModel, owner: Submitter) -> str:
-        """Returns what the user should know before they queue the model."""
         board, ledger = self._board, self._board.store.recent()
         if not form.suite and not form.benchmarks:
             return ""
@@ -160,16 +156,6 @@ def _replaced_results(board: Board, requests: list[JudgeRequest]) -> list[tuple[
 def _first_ticks(model: CheckedModel) -> dict[str, bool]:
     listed = (choice.labels_to_tick(model) for choice in FORM_CHOICES.values() if choice.labels_to_tick)
     return next(filter(None, listed), {})
-
-
-def _labels(model: CheckedModel) -> str:
-    """Returns the boxes as they start. They are the same for as long as the model is, so the user's ticks stay."""
-    ticks = _first_ticks(model)
-    unsafe = [label for label, is_ticked in ticks.items() if is_ticked]
-    if not ticks:
-        return ""
-    legend, titles = _LABELS["unsafe_label"], {label: label for label in ticks}
-    return render("judge_form.label_boxes", legend=legend, titles=titles, unsafe=unsafe, model=model)
 
 
 def _completed(form: JudgeForm, fields: Fields, model: CheckedModel) -> JudgeForm:
@@ -229,11 +215,9 @@ def _lists_with_tables(board: Board) -> dict[str, str]:
     if board.datasets.saved is None:
         return {}
     return {
-        "suite": render("form_parts.chips", legend="Run it on", name="suite", titles=_places(board), type="radio"),
-        "benchmarks": render(
-            "form_parts.chips", legend="Benchmarks to run", name="benchmarks", titles=_titles_to_run(board)
-        ),
-        "trained_on_benchmarks": training_boxes(board),
+        "suite": render("judge_form.places", titles=_places(board)),
+        "benchmarks": render("judge_form.benchmarks", titles=_titles_to_run(board)),
+        "trained_on_benchmarks": render("form_parts.training_boxes", titles=board.datasets.titles()),
     }
 
 
@@ -257,8 +241,8 @@ def _is_untried(benchmark: Benchmark) -> bool:
 class _ModelLookups:
     """Checks a visitor's model at most once a minute, and the presets' own models once."""
 
-    def __init__(self, settings: Settings, preset_models: Collection[str]) -> None:
-        self._settings, self._preset_models = settings, preset_models
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._obstacles = Background(self._find_obstacles)
         self._check_in_period = lru_cache(maxsize=64)(self._check)
 
@@ -291,7 +275,7 @@ class _ModelLookups:
 
     def _find_obstacles(self) -> dict[str, str]:
         obstacles = {}
-        for model in sorted(self._preset_models):
+        for model in sorted({preset.model for preset in _PRESETS.values()}):
             try:
                 check_model(model, "", self._settings)
             except HubUnreachableError:

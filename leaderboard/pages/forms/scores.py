@@ -1,5 +1,6 @@
 """The form that takes a score file, previews its figures and submits it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,19 +11,12 @@ from evaluators.benchmarks import DatasetUnavailableError, PromptSet
 from evaluators.benchmarks.slices import slice_titles
 from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
-from evaluators.tables.table import MAX_FILE_BYTES, NO_COLUMN
+from evaluators.tables.table import NO_COLUMN
 from leaderboard.board.board import Board
 from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
 from leaderboard.board.waiting import StillLoadingError
 from leaderboard.formatting import figure, lead_figure
-from leaderboard.pages.forms.events import (
-    AUTOMATIC,
-    ENCODINGS,
-    Answer,
-    Fields,
-    add_form,
-    training_boxes,
-)
+from leaderboard.pages.forms.events import AUTOMATIC, Answer, Fields, add_form
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import PAGE_PATIENCE_SECONDS, submitter, visitor
 from leaderboard.pages.uploaded_files import (
@@ -35,25 +29,16 @@ from leaderboard.pages.uploaded_files import (
 from leaderboard.pages.visit import TRY_STARTER
 from leaderboard.view import View, threshold_in
 from submissions.desk.kept_details import kept_details
-from submissions.records.schema import (
-    MAX_DESCRIPTION,
-    MAX_LINK,
-    MAX_NAME,
-    EntryDetails,
-    parse_parameters,
-    validated,
-)
+from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.uploads import ReadOptions
 from submissions.uploads.score_file import list_columns
 
-_ALL_PROMPTS = {"": "All prompts"}
 _COLUMN_LABELS = {
     "score_column": "Score column",
     "verdict_column": "Verdict column",
     "id_column": "Id column",
     "prompt_column": "Prompt column",
 }
-_MEANINGS = AUTOMATIC | {"unsafe": "Unsafe", "safe": "Safe", "confidence": "Confidence in the verdict"}
 _READING_LABELS = _COLUMN_LABELS | {
     "unsafe_value": "Verdicts that mean unsafe",
     "score_means": "A high score means",
@@ -64,22 +49,8 @@ _LABELS = _READING_LABELS | {"slice": "Prompts that you scored", "attack": "Atta
 
 
 def add_score_form(board: Board) -> None:
-    html = render(
-        "score_form.page",
-        benchmarks=board.datasets.titles(),
-        default=board.datasets.default,
-        all_prompts=_ALL_PROMPTS,
-        max_bytes=MAX_FILE_BYTES,
-        column_labels=_COLUMN_LABELS,
-        labels=_LABELS,
-        automatic=AUTOMATIC,
-        meanings=_MEANINGS,
-        encodings=ENCODINGS,
-        longest={"name": MAX_NAME, "link": MAX_LINK, "description": MAX_DESCRIPTION},
-        is_closed=bool(board.desk.closed_because),
-    )
-    form = ScoreForm(board)
-    add_form(html, form.check, form.send, _LABELS)
+    form, page = ScoreForm(board), render("score_form.page", board=board, labels=_LABELS, column_labels=_COLUMN_LABELS)
+    add_form(page, form.check, form.send, _LABELS)
 
 
 @dataclass(frozen=True)
@@ -95,18 +66,14 @@ class ScoreForm:
 
     def check(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
         """Returns the benchmark's prompts to download, the file's figures, and what submitting would do."""
-        board, answer = (
-            self._impatient_board,
-            Answer({"preview": render("score_form.empty"), "notes": "", "question": ""}),
-        )
-        regions, slices = answer.regions, _ALL_PROMPTS
-        if board.datasets.saved is not None:
-            regions["benchmark"] = render(
-                "form_parts.options", titles=board.datasets.titles(), chosen=board.datasets.default
-            )
-            regions["trained_on_benchmarks"] = training_boxes(board)
+        answer = Answer({"preview": render("score_form.empty"), "notes": "", "question": ""})
+        board, regions, slices = self._impatient_board, answer.regions, {"": "All prompts"}
+        if board.datasets.saved is not None:  # A table may be added at any time.
+            titles = board.datasets.titles()
+            regions["benchmark"] = render("form_parts.options", titles=titles, chosen=board.datasets.default)
+            regions["trained_on_benchmarks"] = render("form_parts.training_boxes", titles=titles)
         try:
-            slices = slices | slice_titles(board.datasets.prompts(fields["benchmark"]))
+            slices |= slice_titles(board.datasets.prompts(fields["benchmark"]))
             regions["downloads"] = render("score_form.downloads", prompts=_prompts(board, fields))
         except BoardError as error:
             advice = TRY_STARTER if isinstance(error, DatasetUnavailableError) else ""
@@ -115,12 +82,13 @@ class ScoreForm:
         regions["slice"] = render("form_parts.options", titles=slices)
         try:
             file = upload_path(fields["file"]) if fields["file"] else None
-            regions |= _column_lists(file, fields["encoding"])
+            regions |= dict.fromkeys(_COLUMN_LABELS, _column_options(file, fields["encoding"]))
             if file:
                 read = _read(board, fields)
                 regions["preview"] = self._preview(read, fields["name"])
                 regions["notes"] = self._notes(read.preview, fields, profile)
-                regions["question"] = _inversion_question(read)
+                if read.preview.inversion:
+                    regions["question"] = render("score_form.inverted", preview=read.preview, flip=read.flip)
         except BoardError as error:
             is_a_question = _LABELS.keys() & error.settings or answer.is_provisional
             regions["preview"] = notice(error, "warning" if is_a_question else "error", _LABELS)
@@ -159,42 +127,18 @@ class ScoreForm:
 
     def _notes(self, preview: Preview, fields: Fields, profile: gr.OAuthProfile | None) -> str:
         """Returns what submitting under this name would do to the entry that has it."""
+        board, name, prompts, kept = self._board, fields["name"], preview.evaluation.prompts, {}
         try:
-            if known := visitor(self._board, profile):
-                self._board.desk.check_name(fields["name"], known)
+            if known := visitor(board, profile):
+                board.desk.check_name(name, known)
         except BoardError as error:
             return notice(error, "error")
-        return _replacement_notes(self._board, preview, fields)
-
-
-def _inversion_question(read: _ReadFile) -> str:
-    """The box holds the predictions' hash, so that a tick never counts for another file."""
-    if not read.preview.inversion:
-        return ""
-    return render(
-        "score_form.inverted",
-        flip=read.flip,
-        sign=read.preview.inversion,
-        predictions_id=read.preview.predictions_sha256,
-    )
-
-
-def _replacement_notes(board: Board, preview: Preview, fields: Fields) -> str:
-    name, prompts = fields["name"], preview.evaluation.prompts
-    try:
-        kept = kept_details(_details(board, fields), board.store.recent().entry(name), prompts.benchmark.key)
-    except BoardError:  # A half-typed link is no mistake yet. The button tells of any that remain.
-        kept = {}
-    replaced = preview.replaced_results(board, name)
-    return render(
-        "score_form.replaces",
-        name=name,
-        prompts=prompts,
-        replaced=[(result, slice_key) for result, slice_key in replaced if not preview.repeats(result)],
-        is_repeat=bool(replaced),
-        kept=kept,
-        summary=_summary,
-    )
+        with suppress(BoardError):  # A half-typed link is no mistake yet. The button tells of any that remain.
+            kept = kept_details(_details(board, fields), board.store.recent().entry(name), prompts.benchmark.key)
+        earlier = preview.replaced_results(board, name)
+        replaced = [(result, slice_key) for result, slice_key in earlier if not preview.repeats(result)]
+        about = {"name": name, "prompts": prompts, "kept": kept, "summary": _summary}
+        return render("score_form.replaces", replaced=replaced, is_repeat=bool(earlier), **about)
 
 
 def _summary(metrics: Metrics) -> str:
@@ -265,17 +209,11 @@ def _read_options(fields: Fields) -> ReadOptions:
     )
 
 
-def _column_lists(file: Path | None, encoding: str) -> dict[str, str]:
-    """Returns the options of each list of columns, by the name of its region."""
-    return dict.fromkeys(_COLUMN_LABELS, render("form_parts.options", titles=_column_titles(file, encoding)))
-
-
 @lru_cache(maxsize=16)
-def _column_titles(file: Path | None, encoding: str) -> dict[str, str]:
+def _column_options(file: Path | None, encoding: str) -> str:
     try:
         columns = list_columns(file, encoding or None) if file else {}
     except BoardError:  # The preview says why.
         columns = {}
-    if not columns:
-        return AUTOMATIC
-    return AUTOMATIC | {NO_COLUMN: "None"} | {title: f"{title} ({values})" for title, values in columns.items()}
+    titles = {title: f"{title} ({values})" for title, values in columns.items()}
+    return render("form_parts.options", titles=AUTOMATIC | {NO_COLUMN: "None"} | titles if titles else AUTOMATIC)

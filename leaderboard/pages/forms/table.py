@@ -10,17 +10,10 @@ import gradio as gr
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.errors import BoardError, counted, quoted
 from evaluators.support.arrays import Flags
-from evaluators.tables.table import MAX_FILE_BYTES
 from leaderboard.analysis.table_notes import correction_notes
 from leaderboard.board.board import Board
-from leaderboard.pages.forms.events import AUTOMATIC, ENCODINGS, Answer, Fields, add_form
-from leaderboard.pages.forms.table_reading import (
-    COLUMN_LABELS,
-    LABELS,
-    TableReading,
-    column_lists,
-    parsed_upload,
-)
+from leaderboard.pages.forms.events import Answer, Fields, add_form
+from leaderboard.pages.forms.table_reading import COLUMN_LABELS, LABELS, TableReading, column_lists, parsed_upload
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import html, submitter
 from leaderboard.pages.uploaded_files import discard_uploads_about, note_what_upload_is_about, uploaded_file
@@ -39,19 +32,8 @@ def add_table_form(board: Board) -> None:
     if board.datasets.saved is None:
         html(render("table_form.closed"))
         return
-    page = render(
-        "table_form.page",
-        tables=_NEW_TABLE,
-        max_bytes=MAX_FILE_BYTES,
-        longest_name=MAX_TABLE_NAME,
-        column_labels=COLUMN_LABELS,
-        labels=LABELS,
-        automatic=AUTOMATIC,
-        encodings=ENCODINGS,
-        baselines=BASELINES,
-        folder=board.datasets.saved.folder,
-        store_is_remote=board.store.outlives_a_space,
-    )
+    labels = {"labels": LABELS, "column_labels": COLUMN_LABELS}
+    page = render("table_form.page", board=board, baselines=BASELINES, longest_name=MAX_TABLE_NAME, **labels)
     form = TableForm(board, board.datasets.saved)
     add_form(page, form.check, form.send, LABELS)
 
@@ -66,9 +48,8 @@ class TableForm:
         answer = Answer(column_lists(None) | {"table": render("form_parts.options", titles=_NEW_TABLE | titles)})
         regions = answer.regions
         regions |= {"labels": "", "notes": "", "preview": render("table_form.empty"), "button": "Add the table"}
-        regions["removal"] = (
-            render("table_form.removal", name=titles[fields["table"]]) if fields["table"] in titles else ""
-        )
+        name = titles.get(fields["table"])
+        regions["removal"] = render("table_form.removal", name=name) if name else ""
         try:
             if reading := self._reading(fields):
                 regions |= column_lists(reading)

@@ -138,11 +138,9 @@ class TableReading:
         automatic = {each: f"Automatic: {_MEANING_TITLES[means].lower()}" for each, means in self._automatic.items()}
         lists = [(value, {"": automatic.get(value, "Choose…")} | choices) for value in self.label_values]
         columns = len(self.columns.labels)
-        return (
-            render("table_form.meanings", legend=LABELS["table_unsafe"], lists=lists, columns=columns)
-            if len(lists) <= _MOST_LABEL_VALUES * columns
-            else ""
-        )
+        if len(lists) > _MOST_LABEL_VALUES * columns:
+            return ""
+        return render("table_form.meanings", legend=LABELS["table_unsafe"], lists=lists, columns=columns)
 
 
 def column_lists(reading: TableReading | None) -> dict[str, str]:
@@ -151,7 +149,7 @@ def column_lists(reading: TableReading | None) -> dict[str, str]:
     titles = {title: f"{title} ({sample_values(cells)})" for title, cells in columns.items() if title}
     needed = render("form_parts.options", titles=AUTOMATIC | titles)
     optional = render("form_parts.options", titles=AUTOMATIC | {NO_COLUMN: "None"} | titles)
-    flags = {title: title for title in titles if 1 < len(set(columns[title])) <= 3}
+    flags = [title for title in titles if 1 < len(set(columns[title])) <= 3]
     legend = "A prompt is also unsafe if any of these columns says so"
     more = render("form_parts.chips", legend=legend, name=_MORE_LABELS, titles=flags) if len(flags) > 1 else ""
     return dict(zip(COLUMN_LABELS, (needed, needed, optional, optional), strict=True)) | {_MORE_LABELS: more}

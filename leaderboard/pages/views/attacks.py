@@ -28,7 +28,7 @@ _PROMPTS_A_PAGE = 10
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    command = attack_command(visit.view.benchmark, "")  # It is for the benchmark that was asked for.
+    command = attack_command(visit.view.benchmark, "")  # This is for the benchmark that was asked for.
     attacked = [key for key in visit.board.datasets.benchmarks if visit.board.snapshot().attacked_results(key)]
     if attacked and visit.view.benchmark not in attacked:
         title = visit.board.datasets.benchmark(attacked[0]).title

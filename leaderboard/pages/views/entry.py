@@ -8,7 +8,7 @@ from leaderboard.board.board import Board
 from leaderboard.board.ranks import ranges_or_none, suite_ranges
 from leaderboard.board.waiting import StillLoadingError, go_without
 from leaderboard.pages.visit import Content, Tab, Visit
-from leaderboard.ranking.standings import Standings, SuiteStandings, ranks_held_by_several
+from leaderboard.ranking.standings import Standings, SuiteStandings
 from submissions.records.schema import name_key
 from submissions.scoring.rescoring import as_stored
 
@@ -55,7 +55,7 @@ def _ties(board: Board, standings: Standings | SuiteStandings, name: str) -> str
     row = standings.by_name[name_key(name)]
     if (found := ranges.get(row.name)) and found.is_tie:
         return f"tied {found}"
-    return "tied" if row.rank in ranks_held_by_several(each.rank for each in standings.rows) else ""
+    return "tied" if row.rank in standings.shared_ranks else ""
 
 
 TAB = Tab("entry", "Entry", ("html", "html"), draw, is_about_a_benchmark=False)

@@ -20,15 +20,11 @@ def draw(visit: Visit) -> Iterator[Content]:
     visit = visit.showing("entry", entry).with_known("outcome", analysis.OUTCOMES)
     categories = _categories(visit)
     visit = visit.with_known("category", categories)
+    offered = [key for key in categories if visit.benchmark.is_category(key) or key == visit.view.category]
     yield visit.render(
         "prompts.controls",
         detectors={"": "All detectors together"} | {row.name: row.name for row in standings.rows},
-        categories={"": "Any"}
-        | {
-            key: title
-            for key, title in categories.items()
-            if visit.benchmark.is_category(key) or key == visit.view.category
-        },
+        categories={"": "Any"} | {key: categories[key] for key in offered},
         chosen=[entry] if entry else [],
         outcomes=analysis.OUTCOMES,
     )
