@@ -1,4 +1,4 @@
-"""The named endpoints for `gradio_client`, and the checks on their arguments. Their docstrings are their manual."""
+"""The named endpoints for `gradio_client`, and the checks on their arguments."""
 
 import html
 import inspect
@@ -40,6 +40,7 @@ _TEXT = TypeAdapter(str, config=ConfigDict(coerce_numbers_to_str=True))
 
 
 def add_api(board: Board) -> None:
+    """An endpoint's docstring is its documentation."""
 
     def table(
         benchmark: str = board.datasets.default, slice: str = "", source: str = "", suite: str = ""
