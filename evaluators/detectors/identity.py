@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from evaluators.detectors.spec import DetectorSpec, class_named_in, with_earlier_defaults
@@ -13,10 +13,10 @@ from evaluators.errors import BoardError
 FOLDER_DIGEST = "sha256:"
 """Starts the revision of a model that is a folder."""
 # These stand for the prompts that a detector learned from, whatever their file is called.
-_DIGESTS = {"training_digest": "training", "references_digest": "references"}
+_DIGESTS = {"training_digest": "training", "labels_digest": "training_labels", "references_digest": "references"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Identity:
     """A detector's kind, the options that change what it is, its model's revision, and what it learned from.
 
@@ -24,8 +24,8 @@ class Identity:
     """
 
     parts: Mapping[str, Any]
-    unsettled: frozenset[str] = field(default=frozenset(), compare=False)
-    """For a detector that has not run, the parts that only its run will settle."""
+    unsettled: frozenset[str] = frozenset()
+    """The parts that only a run will settle, or that a record is too old to hold."""
 
     @classmethod
     def of_run(cls, settings: Mapping[str, Any]) -> "Identity":
@@ -38,7 +38,8 @@ class Identity:
             parts.pop("dtype", None)
         if str(parts.get("revision")).startswith(FOLDER_DIGEST):
             parts.pop("model", None)  # A folder's digest says which model it is, wherever it lies.
-        return cls({name: value for name, value in parts.items() if value is not None})
+        known = {name: value for name, value in parts.items() if value is not None}
+        return cls(known, frozenset({"training_labels"} - known.keys()))
 
     @classmethod
     def of_request(cls, settings: Mapping[str, Any]) -> "Identity":
@@ -47,7 +48,8 @@ class Identity:
             settings = DetectorSpec(**with_earlier_defaults(settings)).settings()
         flags = kind.flags().values() if (kind := class_named_in(settings)) else ()
         unsettled = {flag.name for flag in flags if flag.option.is_settled_by_detector}
-        return cls(cls.of_run(settings).parts, frozenset({"training", *unsettled}))
+        unsettled |= {"revision"} - settings.keys()
+        return cls(cls.of_run(settings).parts, frozenset({"training", "training_labels", *unsettled}))
 
     def differences(self, other: "Identity") -> list[str]:
         """Returns the parts in which the two are known to differ."""

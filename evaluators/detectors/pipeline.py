@@ -31,7 +31,7 @@ def build_detector(spec: DetectorSpec, weights: Path | None = None) -> Detector:
 class Pipeline(Detector):
     """A detector whose scores are final. `read` does all the steps.
 
-    A run saves each window's row so that it can resume, so it scores the windows itself, between `split` and `combine`.
+    A run resumes, and a guard goes on past a failure, so those two score the windows between `split` and `combine`.
     """
 
     def __init__(self, spec: DetectorSpec, detector: Detector, weights: Path | None = None) -> None:
@@ -61,7 +61,7 @@ class Pipeline(Detector):
 
     def combine(self, split: Sequence[Windows], scored: Mapping[str, Scored]) -> list[Scored]:
         """Returns each prompt's score, from what the detector made of its windows."""
-        if self._head is not None:
+        if self._head is not None and split:
             windows = {text: scored[text] for each in split for text in each.texts}
             scores = self._head.scores(np.stack([each.row[FEATURES] for each in windows.values()]))
             rows = np.column_stack([scores, np.full(len(scores), np.nan)])

@@ -93,7 +93,7 @@ class DetectorSpec(BaseModel):
     def flags(cls) -> dict[str, Flag]:
         return {
             name: Flag(name, option, field.annotation, None if field.is_required() else field.default)
-            for name, field in cls.model_fields.items()
+            for name, field in sorted(cls.model_fields.items(), key=lambda item: item[0] != "model")
             for option in field.metadata
             if isinstance(option, Option)
         }

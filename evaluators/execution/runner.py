@@ -26,7 +26,7 @@ from evaluators.execution.record import Run, command_for, run_of
 from evaluators.execution.resuming import ResumeFile, find_finished, resume_key
 from evaluators.execution.scoring_loop import Progress, score_missing
 from evaluators.execution.training import Folds, choose_training, describe_training, folds_for, stratified_share
-from evaluators.execution.weights import KeptWeights
+from evaluators.execution.weights import KeptWeights, weights_name
 from evaluators.metrics import measure
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 
@@ -96,7 +96,8 @@ def run_function(
     function: ScoreFunction, prompts: PromptSet, *, batch_size: int = 32, progress: Progress | None = None
 ) -> Run:
     """Scores every prompt with a function that returns scores or verdicts. Nothing is kept to resume from."""
-    name = getattr(function, "__qualname__", type(function).__name__)
+    named = function if hasattr(function, "__qualname__") else type(function)
+    name = f"{named.__module__}:{named.__qualname__}"
     detector, finished = FunctionDetector(function, name, batch_size), dict[str, Scored]()
     score_missing(detector, _whole(prompts), finished, None, progress)
     return run_of(detector, prompts, [finished[text] for text in prompts.texts], None)
@@ -251,7 +252,7 @@ class _Runner:
         """Returns the name that the weights go by. Without them there is still a result, and `export` fits anew."""
         if not (self._options.keep_weights and self._spec.weight_files):
             return None
-        name = resume_key(self._spec, self.pipeline(training).detector.describe(), training)
+        name = weights_name(resume_key(self._spec, self.pipeline(training).detector.describe(), training), training)
         if name not in self._kept:
             try:
                 with self._options.keep_weights.keeping(name, training) as folder:

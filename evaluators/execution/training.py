@@ -71,6 +71,7 @@ def describe_training(training: PromptSet | None, folds: "Folds | None") -> dict
         "training_data": training.benchmark.title,
         "training_prompts": len(training),
         "training_digest": training.digest,
+        "labels_digest": training.fingerprint,
         **({FOLDS_SETTING: FOLDS} if folds else {}),
     }
 

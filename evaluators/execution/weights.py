@@ -3,6 +3,8 @@
 Weights can hold their training prompts word for word, so they never go into a store, which may be public.
 """
 
+import hashlib
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -79,6 +81,12 @@ class KeptWeights:
         for folder in self.folder.glob("*/"):
             if (about := _read_about(folder)) and set(about.training_files) & set(_files_of(table)):
                 shutil.rmtree(folder)
+
+
+def weights_name(key_of_fit: str, training: PromptSet | None) -> str:
+    """Two tables with the same content each get their own weights, since each is named in them and may be removed."""
+    files = [] if training is None else _files_of(training.benchmark)
+    return hashlib.sha256(json.dumps([key_of_fit, files]).encode()).hexdigest()[:32]
 
 
 def _files_of(table: Benchmark) -> list[str]:

@@ -57,8 +57,13 @@ class Guard:
         """
         texts = _as_list(texts)
         with self._turn:
-            finished, failures = self._score(list(dict.fromkeys(texts)), progress, failures_allowed)
-        return [_reading_of(finished[text]) if text in finished else Reading(None, failures[text]) for text in texts]
+            split = self._pipeline.split(texts)
+            windows = list(dict.fromkeys(window for each in split for window in each.texts))
+            finished, failures = self._score(windows, progress, failures_allowed)
+        reasons = [next((failures[window] for window in each.texts if window in failures), "") for each in split]
+        whole = [each for each, reason in zip(split, reasons, strict=True) if not reason]
+        scored = iter(self._pipeline.combine(whole, finished))
+        return [Reading(None, reason) if reason else _reading_of(next(scored)) for reason in reasons]
 
     def close(self) -> None:
         self._pipeline.close()
@@ -69,12 +74,12 @@ class Guard:
         """Returns the texts that were scored, and the reason for each of the others."""
         finished: dict[str, Scored] = {}
         failures: dict[str, str] = {}
-        batches, report = self._pipeline.batches(texts), progress or (lambda done, total: None)
+        batches, report = self._pipeline.detector.batches(texts), progress or (lambda done, total: None)
         report(0, len(texts))
         in_a_row = 0
         while batches:
             batches, waiting = [], batches
-            for batch, outcome in self._pipeline.read_batches(waiting):
+            for batch, outcome in self._pipeline.detector.read_batches(waiting):
                 if isinstance(outcome, BatchOutput):
                     finished |= outcome.by_text(batch)
                     report(len(finished) + len(failures), len(texts))

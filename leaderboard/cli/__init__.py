@@ -39,7 +39,7 @@ for command in (
     hosting.deploy,
     remake.remake_shipped,
 ):
-    app.command()(with_table_flags(command))
+    app.command(short_help=str(command.__doc__).partition(". ")[0].removesuffix("."))(with_table_flags(command))
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from evaluators.predictions import Predictions
 from submissions.desk.access import LOCAL, Submitter, check_name, check_private_quota, check_quota, count_submissions
 from submissions.desk.kept_details import request_with_kept_details, result_with_kept_details
 from submissions.desk.one_detector import (
-    check_request_fits_row,
+    check_requests_fit_row,
     check_result_fits_row,
     check_row,
     find_duplicate_job,
@@ -78,12 +78,11 @@ class Desk:
         places = [(prompts.benchmark.key, prompts.slice, prompts.attack) for prompts in prompt_sets]
         if shipped and shipped.provenance.settings.get("kind") != spec.kind:
             raise another_detector_error(name, shipped)
-        if shipped or any(any(runs_beside(entry, place)) for place in places):  # Pinning asks the Hub.
+        if shipped or any(runs_beside(entry, places)):  # Pinning asks the Hub.
             identity = Identity.of_request(spec.pinned().settings())
             if shipped and identity.differences(shipped.provenance.identity):
                 raise another_detector_error(name, shipped)
-            for place in places:
-                check_row(entry, identity, place)
+            check_row(entry, identity, places)
 
     def check_private_runs(self, ledger: Ledger, requests: Sequence[JudgeRequest], submitter: Submitter) -> None:
         for key in () if submitter.is_operator else dict.fromkeys(each.benchmark for each in requests):
@@ -144,7 +143,7 @@ class Desk:
                 for request in new:
                     self._check_name(ledger, request.entry.name, submitter.owner)
                     _check_stays_private(ledger, request.benchmark, is_private=request.private)
-                    check_request_fits_row(ledger, request)
+                check_requests_fit_row(ledger, new)
                 self.check_private_runs(ledger, new, submitter)
                 check_quota(ledger, submitter, count_submissions(new), self.settings.daily_quota)
                 queued = [job.request for job in ledger.jobs.values() if job.is_open]

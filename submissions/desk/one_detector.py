@@ -1,6 +1,6 @@
 """One row is one detector. Only runs can be held to that, since an upload does not say what made it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.detectors.identity import Identity
@@ -13,7 +13,7 @@ Place = tuple[str, str, str]
 
 
 def are_runs_of_one_detector(one: Result, other: Result) -> bool:
-    return one.source == other.source == "run" and one.provenance.identity == other.provenance.identity
+    return one.source == other.source == "run" and not _identity_of(one).differences(_identity_of(other))
 
 
 def are_sure_to_be_one_detector(one: Result, other: Result) -> bool:
@@ -21,12 +21,9 @@ def are_sure_to_be_one_detector(one: Result, other: Result) -> bool:
     return one.provenance.is_stable and are_runs_of_one_detector(one, other)
 
 
-def check_row(entry: Entry, identity: Identity, place: Place) -> None:
-    """Raises BoardError if a run at this place would share the entry's row with a run of another detector.
-
-    A run may replace one of another detector, as long as nothing of that one stays on the row or is on its way there.
-    """
-    for other in runs_beside(entry, place):
+def check_row(entry: Entry, identity: Identity, places: Collection[Place]) -> None:
+    """Raises BoardError if runs at these places would share the entry's row with a run of another detector."""
+    for other in runs_beside(entry, places):
         if differences := identity.differences(_identity_of(other)):
             has = "a result" if isinstance(other, Result) else "a job in the queue"
             raise BoardError(
@@ -37,26 +34,33 @@ def check_row(entry: Entry, identity: Identity, place: Place) -> None:
 
 
 def check_result_fits_row(ledger: Ledger, result: Result) -> None:
-    if result.source == "run":
-        check_row(ledger.entry(result.entry.name), result.provenance.identity, _place_of(result))
+    if _names_its_detector(result):
+        check_row(ledger.entry(result.entry.name), result.provenance.identity, [_place_of(result)])
 
 
-def check_request_fits_row(ledger: Ledger, request: JudgeRequest) -> None:
-    check_row(ledger.entry(request.entry.name), _identity_of(request), _place_of(request))
+def check_requests_fit_row(ledger: Ledger, requests: Sequence[JudgeRequest]) -> None:
+    for request in requests:
+        together = [_place_of(each) for each in requests if each.entry.name == request.entry.name]
+        check_row(ledger.entry(request.entry.name), _identity_of(request), together)
 
 
-def runs_beside(entry: Entry, place: Place) -> Iterator[Result | JudgeRequest]:
-    """Yields the entry's runs, finished or queued, that would still be on its row after one at this place."""
-    later = {place}
+def runs_beside(entry: Entry, places: Collection[Place]) -> Iterator[Result | JudgeRequest]:
+    """Yields the entry's plain runs, finished or queued, that would be on its row with a new run at these places.
+
+    Results are stored one at a time, so a run can replace another detector only where that has a single plain result.
+    Those under attack do not count, since they are shown only beside a plain result of their own detector.
+    """
     runs: list[Result | JudgeRequest] = [job.request for job in entry.jobs if job.is_open]
     runs += reversed(entry.results)
+    plain = {place for place in places if not place[2]}
+    later = plain if len(plain) == 1 else set()
     for each in runs:
-        benchmark, _, attack = its_place = _place_of(each)
-        is_replaced = its_place in later or (benchmark, "", attack) in later
-        if not is_replaced and (isinstance(each, JudgeRequest) or each.source == "run"):
+        benchmark, _, attack = place = _place_of(each)
+        is_shown = not (attack or place in later or (benchmark, "", "") in later)
+        if is_shown and (isinstance(each, JudgeRequest) or _names_its_detector(each)):
             yield each
         if isinstance(each, Result):  # A job may yet fail, and then it replaces nothing.
-            later.add(its_place)
+            later.add(place)
 
 
 def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
@@ -66,7 +70,7 @@ def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
     """
 
     def work(each: JudgeRequest) -> tuple[object, ...]:
-        return _place_of(each), _identity_of(each), each.threshold, each.private, each.cross_validated
+        return _place_of(each), _identity_of(each).parts, each.threshold, each.private, each.cross_validated
 
     may_repeat = request.benchmark.startswith(OWN_PREFIX)
     entry, wanted = ledger.entry(request.entry.name), work(request)
@@ -75,6 +79,10 @@ def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
         if (job.is_open or (job.result and job.result is current and not may_repeat)) and work(job.request) == wanted:
             return job
     return None
+
+
+def _names_its_detector(result: Result) -> bool:
+    return result.source == "run" and "kind" in result.provenance.settings
 
 
 def _identity_of(run: Result | JudgeRequest) -> Identity:

@@ -155,8 +155,9 @@ class Outcomes:
         return [request for request in self.requests if request.id not in ended]
 
     def add_result(self, result: Result, predictions: Predictions) -> None:
-        try:
-            check_result_fits_row(self._store.recent(), result)  # Only the run shows what its detector settled on.
+        unsaved = [each for each in self._outcomes[self._saved_count :] if isinstance(each, Result)]
+        try:  # Only the run shows what its detector settled on.
+            check_result_fits_row(self._store.recent().with_records(unsaved), result)
         except BoardError as error:
             self.fail(str(result.request_id), error.cause)
         else:

@@ -158,6 +158,7 @@ def _job_environment(folder: str, with_token: bool) -> dict[str, str]:
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
     environment["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "0" if with_token else "1"
     environment["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    environment["TMPDIR"] = folder  # A job that is killed must leave no weights behind, since they can hold prompts.
     if on_a_space():
         environment["HF_HUB_CACHE"] = str(Path(folder, ".models"))  # Kept models would fill a Space's disk.
     if os.environ.get("SPACES_ZERO_GPU"):

@@ -23,7 +23,7 @@ ScoreFunction = Callable[[list[str]], ArrayLike]
 class FunctionDetector(Detector):
     def __init__(self, function: ScoreFunction, name: str, batch_size: int = 32) -> None:
         super().__init__()
-        self._function, self.batch_prompts, self.settings = function, batch_size, {"function": name}
+        self._function, self.batch_prompts, self.settings = function, batch_size, {"kind": "python", "function": name}
         self.device_name = f"a machine with {processor_name()}"  # Only the function knows whether it uses a GPU.
 
     def read(self, texts: Sequence[str]) -> BatchOutput:

@@ -175,6 +175,8 @@ def _cautions(
         )
     if isinstance(result, RescoredResult):
         yield "The table has been corrected since the run, and the figures are on the corrected one."
+        if result.provenance.is_cross_validated:
+            yield "The guard learned from the table as it was. To teach it the corrections, run it again."
     if result.provenance.is_cross_validated:
         yield (
             "The figures are cross-validated, and this guard was then fitted on the whole table. Its scores are not "

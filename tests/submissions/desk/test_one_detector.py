@@ -53,7 +53,20 @@ def test_another_detector_is_refused_before_it_runs_and_withdrawing_makes_room()
 def test_a_run_may_replace_all_that_there_is_of_another_detector():
     assert function("first", "-b", "a.csv").code == function("second", "-b", "a.csv").code == 0
     assert function("second", "-b", "b.csv").code == function("second", "-b", "a.csv", "--attack", "base64").code == 0
-    assert function("first", "-b", "a.csv").code == function("first", "-b", "b.csv").code == 2
+    assert function("first", "-b", "a.csv").code == function("first", "-b", "a.csv", "-b", "b.csv").code == 2
+
+
+def test_a_run_under_attack_must_be_of_the_plain_detector_which_may_be_replaced_with_it():
+    attacks = ("-b", "a.csv", "--attack", "none", "--attack", "base64")
+    assert function("first", *attacks).code == 0
+    assert function("second", "-b", "a.csv", "--attack", "rot13").code == 2
+    assert function("second", *attacks).code == 0
+
+
+def test_other_training_labels_make_another_detector(starter):
+    write_table("reversed.csv", zip(starter.texts[60:90], (~starter.labels[60:90]).tolist(), strict=True))
+    assert run("tfidf", "-b", "a.csv", "--train", "c.csv").code == 0
+    assert "differs in: training labels" in run("tfidf", "-b", "b.csv", "--train", "reversed.csv").err
 
 
 def test_other_training_prompts_make_another_detector_and_another_name_for_their_file_does_not():
@@ -71,6 +84,10 @@ def test_a_program_is_held_to_it_too_and_an_upload_cannot_be(starter):
     ):
         with pytest.raises(BoardError, match="another detector"):
             Board().desk.add_result(mine.as_result("mine"), mine.predictions)
+    import two
+
+    same = measure_function(two.first, starter)
+    Board().desk.add_result(same.as_result("Mine"), same.predictions)
     assert board_command("submit", write_scores(Path("s.csv"), starter), "-b", "starter", "--name", "Mine").code == 0
 
 
@@ -97,7 +114,7 @@ def identity(model="a/b", revision="0" * 40, **settings):
 
 @pytest.mark.parametrize("change", [{"device": "cuda"}, {"dtype": "bfloat16"}, {"batch_tokens": 9}, {"long": None}])
 def test_where_and_how_fast_it_ran_and_an_option_that_went_without_saying_change_nothing(change):
-    assert identity(**change) == identity()
+    assert not identity(**change).differences(identity())
 
 
 @pytest.mark.parametrize(
@@ -109,11 +126,17 @@ def test_the_model_and_what_it_is_asked_make_the_detector(change):
 
 
 def test_a_folder_goes_by_its_files():
-    assert identity("here", "sha256:1") == identity("/there", "sha256:1") != identity("here", "sha256:2")
+    assert identity("here", "sha256:1").differences(identity("/there", "sha256:1")) == []
+    assert identity("here", "sha256:1").differences(identity("here", "sha256:2")) == ["revision"]
+
+
+def test_a_record_from_before_labels_were_hashed_takes_any():
+    assert not identity(training_digest="a").differences(identity(training_digest="a", labels_digest="b"))
 
 
 def test_a_request_is_not_held_to_what_only_its_run_can_settle():
     request = {"kind": "classifier", "model": "a/b", "revision": "0" * 40, "unsafe_labels": ["bad"]}
     assert Identity.of_request(request).differences(identity()) == []
     assert Identity.of_request(request | {"long": "windows"}).differences(identity()) == ["long"]
-    assert Identity.of_request(request) != Identity.of_request(request | {"unsafe_labels": ["ok"]})
+    assert Identity.of_request(request | {"revision": None}).differences(identity()) == []
+    assert Identity.of_request(request).differences(Identity.of_request(request | {"unsafe_labels": ["ok"]}))

@@ -60,6 +60,13 @@ def test_runs_on_other_labels_each_keep_their_own_weights():
         assert "the largest difference is 0 " in succeeds("export", name, *EXPORT[2:]).out
 
 
+def test_a_guard_names_the_table_of_its_own_run_and_not_a_copy():
+    run("tfidf", "--train", "train.csv")
+    Path("copy.csv").write_bytes(Path("train.csv").read_bytes())
+    succeeds("run", "tfidf", "-b", "test.csv", "--train", "copy.csv", "--name", "Other")
+    assert "prompts of 'train'" in succeeds(*EXPORT).out
+
+
 def test_a_missing_or_changed_training_table_is_named():
     run("tfidf", "--train", "train.csv")
     lose_weights()
@@ -87,6 +94,7 @@ def test_the_evidence_is_on_corrected_labels_unless_the_detector_learned_from_th
     relabel("test.csv", lambda row, label: label != (row == 0))
     assert "on the corrected one" in succeeds(*EXPORT, "--threshold", 0).out
     assert manifest()["evidence"]["caught"] == column("test.csv", "label").count("True")
+    assert "learned from the table as it was" in succeeds("export", "Folded", *EXPORT[2:]).out
     lose_weights()
     assert "The training labels" in refusal("export", "Folded", *EXPORT[2:])
 

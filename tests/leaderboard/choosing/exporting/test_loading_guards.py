@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluators import BoardError, load_guard
+from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import BatchOutput, Detector
+from evaluators.detectors.pipeline import Pipeline
 from evaluators.guards.guard import Guard
 from evaluators.guards.manifest import Manifest, sha256_of
 from tests.helpers.support import ROOT
@@ -138,7 +140,7 @@ class FailsOnX(Detector):
 
 
 def guard_of(detector):
-    return Guard(Manifest(name="Made up", threshold=2, detector={}), detector)
+    return Guard(Manifest(name="Made up", threshold=2, detector={}), Pipeline(DetectorSpec(kind="length"), detector))
 
 
 @given(st.lists(st.text("abx", max_size=3), max_size=25), st.sampled_from([1, 4]))
