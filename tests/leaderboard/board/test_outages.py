@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -82,6 +82,12 @@ def fail_one_fetch_of(hub, board, name):
         hub.fail(f"predictions/.*{result.id}", 429, times=math.inf)
 
 
+def end_outage(hub, board):
+    """A request shares any fetch that is under way, so those that began in the outage must end first."""
+    wait(list(board.source.cache._under_way.values()))
+    hub.faults.clear()
+
+
 def first_category(board):
     return next(iter(board.datasets.slices("starter")))
 
@@ -105,7 +111,7 @@ def test_an_answer_is_refused_while_one_file_cannot_be_had_and_is_whole_afterwar
     fail_one_fetch_of(hub, board, "fair")
     with pytest.raises(StoreError, match="HTTP 429"):
         answer(board)
-    hub.faults.clear()
+    end_outage(hub, board)
     assert answer(board) == whole
 
 
@@ -116,7 +122,7 @@ def test_a_page_says_what_is_unavailable_and_is_whole_afterwards(hub, board, pag
     fail_one_fetch_of(hub, board, "fair")
     shown = words_of(page, board, benchmark="starter")
     assert "scores for single prompts are unavailable just now" in shown and "be chance." not in shown
-    hub.faults.clear()
+    end_outage(hub, board)
     assert words_of(page, board, benchmark="starter") == whole
 
 
@@ -130,7 +136,7 @@ def test_a_suite_has_no_ranges_of_ranks_while_one_entrys_are_missing(hub, toxicc
         whole_suite_table(board, View(suite="paper"))
     shown = words_of(ranking, board, suite="paper", benchmark="starter")
     assert "it lacks the suite's intervals and ranges of ranks" in shown and "1–2" not in shown
-    hub.faults.clear()
+    end_outage(hub, board)
     ranges = whole_suite_table(board, View(suite="paper")).rank_ranges
     assert {name: str(each) for name, each in ranges.items()} == {"good": "1", "fair": "2", "poor": "3"}
 
