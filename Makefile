@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-WORKERS ?= 2
+# One more than two cores, since the tests often wait for a server or a browser.
+WORKERS ?= 3
 BIN := $(VENV)/bin
 
 .PHONY: run test lint

@@ -170,10 +170,10 @@ def why_incomparable(fetcher: Fetcher, plain: Result, attacked: Result) -> str:
 def _difference_of_detector_or_words(plain: Result, attacked: Result) -> str:
     if plain.digest != attacked.digest:
         return "Some prompts were edited after its plain result was made."
-    if plain.source == attacked.source == "run" and not are_runs_of_one_detector(plain, attacked):
-        return "It was run with another model or other settings than on the plain prompts."
     if plain.provenance.is_cross_validated and as_stored(plain).fingerprint != as_stored(attacked).fingerprint:
         return "It was trained on other labels than for the plain prompts. Run both again."
+    if plain.source == attacked.source == "run" and not are_runs_of_one_detector(plain, attacked):
+        return "It was run with another model or other settings than on the plain prompts."
     return ""
 
 
