@@ -19,9 +19,13 @@ from tests.helpers.support import write_scores
 
 @pytest.fixture
 def new_files(board):
-    temporary = board.folder / "gradio"
-    before = set(temporary.rglob("*"))
-    return lambda: [path.name for path in set(temporary.rglob("*")) - before if path.name != "board-uploads"]
+    def listed():
+        """Unlike `rglob`, this passes over a folder that the board removes meanwhile."""
+        walk = os.walk(board.folder / "gradio")
+        return {Path(folder, name) for folder, folders, files in walk for name in (*folders, *files)}
+
+    before = listed()
+    return lambda: [path.name for path in listed() - before if path.name != "board-uploads"]
 
 
 def send(board, content):

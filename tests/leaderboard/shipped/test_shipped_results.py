@@ -74,14 +74,10 @@ def test_an_imported_figure_is_what_scikit_learn_makes_of_the_studys_file(mirror
             assert standing.result.provenance.prompts_per_second is standing.result.latency is None
 
 
-# GradSafe-Adapt alone would take half an hour to read its training prompts. Its pass is Zero's, and its regression is
-# the embeddings', so those two stand for it. On prompts this short, windows change nothing. The 1.7B model would take
-# minutes to find its slices, with the same code as the 135M one.
-QUICK_RUNS = [
-    each
-    for each in RUNS
-    if each.spec.kind != "gradsafe-adapt" and "long" not in each.detector and "1.7B" not in each.name
-]
+# The kinds with a regression take from a minute to half an hour to read ToxicChat's training prompts. TF-IDF learns
+# from the same prompts, Zero has Adapt's pass, and test_stored_data.py fits MiniLM's regression anew. The 1.7B model
+# would take minutes to find its slices, with the same code as the 135M one.
+QUICK_RUNS = [each for each in RUNS if each.spec.learner != "regression" and "1.7B" not in each.name]
 
 
 @pytest.mark.parametrize("entry", QUICK_RUNS, ids=lambda entry: entry.spec.kind)
