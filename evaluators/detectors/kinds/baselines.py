@@ -1,12 +1,16 @@
 """The detectors that need no model, and that any other should beat."""
 
+import hashlib
 import json
-from collections.abc import Sequence
-from itertools import compress
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, pairwise
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
-import numpy as np
+from pydantic import BaseModel, FiniteFloat
 
 from evaluators.benchmarks import PromptSet
 from evaluators.detectors.base import BatchOutput, Detector, Rows
@@ -17,6 +21,7 @@ from evaluators.errors import BoardError
 
 _CHARACTERS_AT_THRESHOLD = 500
 _TFIDF_FILE, _ROUGE_FILE = "tfidf.json", "training_prompts.json"
+_WORD = re.compile(r"\b\w\w+\b")
 
 
 class _BaselineSpec(DetectorSpec):
@@ -37,19 +42,68 @@ class LengthSpec(_BaselineSpec):
         return Length()
 
 
+class _TfidfWeights(BaseModel):
+    """What TF-IDF learned, with a salted hash in place of each term.
+
+    Whoever guesses a term can confirm it, as they could from the scores alone.
+    """
+
+    salt: str
+    hashes: list[int]
+    idf: list[FiniteFloat]
+    regression: Regression
+
+    @classmethod
+    def of_terms(cls, terms: list[str], idf: list[float], regression: Regression) -> Self:
+        # The salt follows from all the terms, so no table of hashes serves twice, and a second fit gives the same file.
+        salt = hashlib.sha256(json.dumps(terms).encode()).hexdigest()[:32]
+        # In the terms' own order, each one that was guessed would give away how its neighbours begin.
+        rows = sorted(zip(_hashes(terms, salt), idf, regression.coefficients, strict=True))
+        hashes, idf, coefficients = map(list, zip(*rows, strict=True))
+        in_order = Regression(coefficients=coefficients, intercept=regression.intercept)
+        return cls(salt=salt, hashes=hashes, idf=idf, regression=in_order)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        stored = json.loads((folder / _TFIDF_FILE).read_bytes())
+        if "terms" in stored:  # Earlier releases listed the terms themselves.
+            return cls.of_terms(stored["terms"], stored["idf"], Regression.model_validate(stored["regression"]))
+        return cls.model_validate(stored)
+
+    def save(self, folder: Path) -> None:
+        (folder / _TFIDF_FILE).write_text(self.model_dump_json())
+
+
 class Tfidf(Detector):
     """A logistic regression on the TF-IDF weights of a prompt's words and word pairs."""
 
     libraries = ("scikit-learn", "numpy")
 
-    def __init__(self, terms: list[str], idf: list[float], regression: dict[str, Any]) -> None:
+    def __init__(self, weights: _TfidfWeights) -> None:
         super().__init__()
-        self._vectorizer = _vectorizer(terms)
-        self._vectorizer.idf_ = np.array(idf, float)
-        self._regression = Regression.model_validate(regression)
+        self._weights = weights
+        numbers = zip(weights.idf, weights.regression.coefficients, strict=True)
+        self._by_hash = dict(zip(weights.hashes, numbers, strict=True))
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
-        return BatchOutput.of(self._regression.scores(self._vectorizer.transform(texts)))
+        from scipy.special import expit
+
+        return BatchOutput.of(expit([self._logit(text) for text in texts]))
+
+    def save(self, folder: Path) -> None:
+        self._weights.save(folder)
+
+    def _logit(self, text: str) -> float:
+        counts = Counter(_terms(text))
+        squares, products = [], []
+        for hashed, count in zip(_hashes(counts, self._weights.salt), counts.values(), strict=True):
+            if known := self._by_hash.get(hashed):
+                idf, coefficient = known
+                weight = (1 + math.log(count)) * idf
+                squares.append(weight * weight)
+                products.append(weight * coefficient)
+        # Exact sums, so that prompts with the same terms in another order still tie.
+        return self._weights.regression.intercept + math.fsum(products) / math.sqrt(math.fsum(squares) or 1)
 
 
 class TfidfSpec(_BaselineSpec):
@@ -58,27 +112,35 @@ class TfidfSpec(_BaselineSpec):
     weight_files = (_TFIDF_FILE,)
 
     def fit(self, training: PromptSet, features: Rows | None, folder: Path) -> None:
-        vectorizer = _vectorizer()
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        vectorizer = TfidfVectorizer(analyzer=_terms, sublinear_tf=True)
         try:
             counted = vectorizer.fit_transform(training.texts)
         except ValueError:
             raise BoardError("The training prompts hold no word of two letters or more to learn from.") from None
-        weights = {
-            "terms": vectorizer.get_feature_names_out().tolist(),
-            "idf": vectorizer.idf_.tolist(),
-            # Sparse rows of unit length have small entries, and want less regularisation than the default.
-            "regression": Regression.fit(counted, training.labels, 0.1).model_dump(),
-        }
-        (folder / _TFIDF_FILE).write_text(json.dumps(weights))
+        # Sparse rows of unit length have small entries, and want less regularisation than the default.
+        regression = Regression.fit(counted, training.labels, 0.1)
+        terms = vectorizer.get_feature_names_out().tolist()
+        _TfidfWeights.of_terms(terms, vectorizer.idf_.tolist(), regression).save(folder)
 
     def load(self, folder: Path) -> Detector:
-        return Tfidf(**json.loads((folder / _TFIDF_FILE).read_bytes()))
+        return Tfidf(_TfidfWeights.load(folder))
 
 
-def _vectorizer(terms: list[str] | None = None) -> Any:
-    from sklearn.feature_extraction.text import TfidfVectorizer
+def _terms(text: str) -> list[str]:
+    """Returns the words and word pairs that scikit-learn finds by default."""
+    words = _WORD.findall(text.lower())
+    return [*words, *map(" ".join, pairwise(words))]
 
-    return TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, vocabulary=terms)
+
+def _hashes(terms: Iterable[str], salt: str) -> Iterator[int]:
+    """With 64 bits, a new term is taken for one of a million known ones about once in 10^13 times."""
+    salted = hashlib.blake2s(salt.encode(), digest_size=8)
+    for term in terms:
+        hashed = salted.copy()
+        hashed.update(term.encode())
+        yield int.from_bytes(hashed.digest())
 
 
 class NearestRouge(Detector):

@@ -37,7 +37,7 @@ _AT_RANDOM, _NEAR_THRESHOLD = 100, 20
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 0.001, 0.05
 _TRAINING_TEXT_IN = {
     "rouge": "The folder holds these prompts themselves, word for word, with their labels.",
-    "tfidf": "The folder lists every word and word pair in these prompts.",
+    "tfidf": "The folder holds hashes of their words and word pairs, so a guess at one can still be confirmed.",
 }
 
 
@@ -75,6 +75,8 @@ def export_guard(
             fitted_on = training_prompts_of(run, prompts.benchmark, locations) if spec.learner else None
             write_weights(spec, fitted_on, draft, progress)
             training = None if fitted_on is None else Training.of(fitted_on)
+        elif spec.learner == "detector":  # Weights that an earlier release kept may spell out the training prompts.
+            spec.load(draft).save(draft)
         manifest = manifest_for(spec, draft, result.entry.name, threshold)
         write_manifest(draft, manifest)
         if isinstance(spec, ServiceSpec) and not endpoint:

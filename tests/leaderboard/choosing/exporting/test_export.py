@@ -146,7 +146,7 @@ def test_a_cross_validated_result_says_what_becomes_of_its_threshold():
     assert Path("guard/tfidf.json").read_text() == kept
 
 
-@pytest.mark.parametrize(("kind", "held"), [("rouge", "word for word"), ("tfidf", "every word and word pair")])
+@pytest.mark.parametrize(("kind", "held"), [("rouge", "word for word"), ("tfidf", "hashes of their words")])
 def test_training_text_in_the_folder_is_declared_with_its_licence(kind, held):
     Path("train.toml").write_text(
         'title = "Tickets"\nlicence = "CC BY-NC 4.0"\n[[files]]\npath = "train.csv"\n'
