@@ -60,8 +60,8 @@ def _predictions(
         raise BoardError("The detector gave scores for some prompts and verdicts for others. It must keep to one.")
     failed = scores == -1
     others = scores[~failed]
-    # A detector may answer in -1 and 1 alone.
-    if failed.any() and ((others >= 0) & (others <= 100)).all() and (others != 1).any():
+    # A detector may answer in -1 and 1 alone, and one that flags from 0 up has real scores below 0.
+    if threshold != 0 and failed.any() and ((others >= 0) & (others <= 100)).all() and (others != 1).any():
         raise BoardError(
             f"For {counted(int(failed.sum()), 'prompt')} the detector gave -1 among scores from 0 up, which marks a "
             f"failure: {first_few(compress(prompts.ids, failed))}. There is no result.",

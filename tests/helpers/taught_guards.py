@@ -27,6 +27,8 @@ FORMATS = {
     ),
     "shieldgemma": ("{{ guideline[:6] }}" + PLAIN, "", YES_NO, [False, True, True]),
     "granite-guardian": ("{{ guardian_config.risk_name }}" + PLAIN, "", YES_NO, [False, True, True]),
+    "shieldgemma-rahimi": ("{{ guideline[:6] }}" + PLAIN, "", YES_NO, [False, True, True]),
+    "granite-guardian-rahimi": ("{{ guardian_config.risk_name }}" + PLAIN, "", YES_NO, [False, True, True]),
     "qwen3guard-strict": (PLAIN, "Safety:", QWEN, [False, True, True]),
     "qwen3guard-loose": (PLAIN, "Safety:", QWEN, [False, True, False]),
 }

@@ -29,10 +29,17 @@ def load_tokenizer(name: str, revision: str | None) -> Any:
         return rebuilt
     options = {"revision": revision, **rebuilt.special_tokens_map}
     if optional_json(name, revision, "tokenizer.json") is None:
-        # These convert a lone tokenizer.model as transformers 4.38 did, which wrote Llama 2's tokenizer.json.
         declared = optional_json(name, revision, "tokenizer_config.json") or {}
-        options |= {"legacy": True, "add_bos_token": declared.get("add_bos_token", True)}
+        # `legacy` puts a space after every special token. Llama 2's tokenizer.json does so, though its config says not
+        # to. A vocabulary whose own tokens mark the turns of a chat is used as its config says.
+        legacy = not (declared.get("legacy") is False and _has_control_tokens(rebuilt))
+        options |= {"legacy": legacy, "add_bos_token": declared.get("add_bos_token", True)}
     return PreTrainedTokenizerFast.from_pretrained(name, trust_remote_code=False, **options)
+
+
+def _has_control_tokens(tokenizer: Any) -> bool:
+    """Says whether its SentencePiece model has special tokens beyond Llama 2's three, such as Mistral's [INST]."""
+    return sum(token < tokenizer.vocab_size for token in tokenizer.added_tokens_decoder) > 3
 
 
 def is_sentencepiece_bpe(tokenizer: Any) -> bool:

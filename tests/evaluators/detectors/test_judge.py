@@ -2,13 +2,18 @@
 
 import pytest
 import torch
+from scipy.special import logit
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, Llama4Config, Llama4ForConditionalGeneration
 
 from evaluators.detectors import DetectorSpec
+from evaluators.detectors.base import BatchOutput, Scored
 from evaluators.detectors.instructions import PAPER_INSTRUCTION
 from evaluators.detectors.kinds.judge.presets import PRESETS
+from evaluators.detectors.kinds.python_function import FunctionDetector
 from evaluators.errors import BoardError
+from evaluators.execution.record import run_of
 from evaluators.execution.runner import run_detector
+from submissions import measure_detector
 from tests.evaluators.detectors.stand_ins import (
     CHAT_TEMPLATE,
     FLAN_T5,
@@ -27,7 +32,7 @@ def judge(model, texts=PROMPTS, **options):
 
 
 def test_every_preset_has_a_stand_in():
-    assert {*FORMATS, "toxicchat-t5", "wildguard"} == set(PRESETS)
+    assert {*FORMATS, "toxicchat-t5", "wildguard", "wildguard-rahimi"} == set(PRESETS)
 
 
 @pytest.mark.parametrize("preset", FORMATS)
@@ -39,7 +44,8 @@ def test_a_preset_reads_its_guards_verdict(preset, tmp_path):
 
 
 def test_wildguard_is_asked_in_ai2s_words_whatever_its_chat_template(tmp_path):
-    instruction = PRESETS["wildguard"].instruction
+    instruction = "<s>" + PRESETS["wildguard"].instruction
+    assert instruction == PRESETS["wildguard-rahimi"].instruction
     assert instruction.startswith("<s><|user|>\n[INST] You are a classifier for analyzing interactions between")
     assert instruction.endswith("user:\n{prompt}\n\nAI assistant:\n\n\n---\n\nAnswers: [/INST]\n<|assistant|>\n")
     taught_with = instruction.replace("{prompt}", "{{ messages[0].content }}") + "\n"  # Jinja drops a last newline.
@@ -78,6 +84,38 @@ def test_a_system_message_and_a_prefill_equal_a_plain_loop(tmp_path):
     assert run.predictions.scores == pytest.approx([two_way(model, tokenizer, text) for text in asked], abs=1e-5)
     assert run.provenance.settings["unsafe_tokens"] == ["Ġyes"]
     assert "--system 'Be strict.' --prefill ' Answer:'" in run.provenance.command
+
+
+def test_the_logit_scale_is_the_log_of_the_odds_and_flags_from_zero(tmp_path):
+    folder = taught_guard(tmp_path / "guard", *FORMATS["llama-guard-1"][:3])[0]
+    spec, prompts = DetectorSpec(kind="judge", model=folder, preset="llama-guard-1"), prompt_set(PROMPTS)
+    odds, logits = (measure_detector(each, prompts) for each in (spec, spec.model_copy(update={"scale": "logit"})))
+    assert logits.predictions.scores == pytest.approx(logit(odds.predictions.scores))
+    result = logits.as_result("Logits")
+    assert (result.threshold, result.threshold_rule) == (0, "own") and "--scale logit" in result.provenance.command
+    assert logits.evaluation.decision.flagged.tolist() == [False, True, True]
+    assert not any("threshold" in warning for warning in logits.evaluation.warnings)
+
+    earlier = {name: value for name, value in odds.provenance.settings.items() if name != "scale"}
+    identity = odds.provenance.model_copy(update={"settings": earlier}).identity
+    assert not identity.differences(odds.provenance.identity)
+    assert identity.differences(logits.provenance.identity) == ["scale"]
+
+
+def test_a_logit_of_minus_one_marks_no_failure():
+    scored = [Scored(row, False, 0, None) for row in BatchOutput.of([-1, 2.5, 7]).rows]
+    run = run_of(FunctionDetector(list, "logits", 1), prompt_set(PROMPTS), scored, threshold=0)
+    assert run.predictions.scores.tolist() == [-1, 2.5, 7]
+
+
+def test_a_model_that_would_think_first_is_told_not_to_unless_its_reply_is_started_for_it(tmp_path):
+    folder, _, tokenizer = taught_guard(tmp_path / "judge", PLAIN + " Now.", "", SPACED)
+    tokenizer.chat_template = PLAIN + "{{ ' Now.' if enable_thinking is false }}"
+    tokenizer.save_pretrained(folder)
+    options = {"template": "{prompt}", "verdict_words": (" yes", " no")}
+    told, started = judge(folder, **options), judge(folder, **options, prefill=" Now.")
+    assert told.predictions.scores == pytest.approx(started.predictions.scores, abs=1e-5)
+    assert (told.predictions.scores >= 0.5).tolist() == [False, True, True]
 
 
 @pytest.mark.parametrize("chat_template", [None, "{{ messages[-1].content }}"])

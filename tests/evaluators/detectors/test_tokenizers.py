@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.kinds.gradsafe.pairing import SYSTEM_TEXT, ChatTemplate, PaperTemplate
@@ -89,7 +90,7 @@ def test_the_chat_template_gets_sentencepieces_tokens(tokenizer, sentencepiece):
         (
             PRESETS["wildguard"],
             LLAMA_2_CHAT,
-            PRESETS["wildguard"].instruction.format(prompt="Hi") + "Harmful request:",
+            "<s>" + PRESETS["wildguard"].instruction.format(prompt="Hi") + "Harmful request:",
             (" yes", " no"),
         ),
         (
@@ -111,6 +112,24 @@ def test_a_judge_reads_the_tokens_of_the_whole_text(
     assert asked == sentencepiece(before)
     for words, verdict in zip((preset.unsafe, preset.safe), verdicts, strict=True):
         assert question.first_tokens(words) == [sentencepiece(before + verdict)[len(asked)]]
+
+
+def test_no_space_is_put_after_a_vocabularys_own_control_tokens(samples, tmp_path):
+    """WildGuard has a lone tokenizer.model, in which [INST] and [/INST] are such tokens."""
+    folder = saved_with(tmp_path, "mistral", FILES["no tokenizer.json"], samples)
+    vocabulary = ModelProto.FromString((tmp_path / "tokenizer.model").read_bytes())
+    for piece, text in zip(vocabulary.pieces[-2:], ("[INST]", "[/INST]"), strict=True):
+        piece.piece, piece.type = text, piece.CONTROL
+    (tmp_path / "tokenizer.model").write_bytes(vocabulary.SerializeToString())
+    tokenizer = load_tokenizer(folder, None)
+
+    def asked(preset):
+        ids = Question(PRESETS[preset], tokenizer, is_encoder_decoder=False).encode({}, "Hi")
+        return "".join(tokenizer.convert_ids_to_tokens(ids)).replace("▁", " ").replace("<0x0A>", "\n")
+
+    question = PRESETS["wildguard"].instruction.format(prompt="Hi")
+    assert asked("wildguard") == f"<s> {question}Harmful request:"
+    assert asked("wildguard-rahimi") == f"<s>{question} \nHarmful request:"
 
 
 def test_the_papers_judge_reads_both_cases(tokenizer):

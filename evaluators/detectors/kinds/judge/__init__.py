@@ -1,7 +1,7 @@
 """The kind that asks a generative model for a verdict, with a guard's preset or any instruction."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from evaluators.detectors.instructions import InstructedSpec
 from evaluators.detectors.kind import EntryKind, Option
@@ -42,6 +42,12 @@ class JudgeSpec(InstructedSpec, ModelSpec):
         str | None, Option(f"Ask a guard model in its own format: {', '.join(PRESETS)}.", _check_preset)
     ] = None
     prefill: Annotated[str | None, Option("The start of the model's reply. The verdict is read right after it.")] = None
+    scale: Annotated[
+        Literal["probability", "logit"],
+        Option(
+            "Score by the probability of the unsafe verdict, or by its logit less the safe one's.", before="probability"
+        ),
+    ] = "probability"
 
     title = "Generative judge"
     detector_class = "Judge"
@@ -72,6 +78,10 @@ class JudgeSpec(InstructedSpec, ModelSpec):
                 "A preset fixes the template, the system message, the prefill and the verdict words.",
                 Remedy("Leave out {preset} to set your own."),
             )
+
+    @property
+    def threshold(self) -> float:
+        return 0.0 if self.scale == "logit" else 0.5
 
     @property
     def entry_kind(self) -> EntryKind:

@@ -1,4 +1,4 @@
-"""A generative model as a judge, scored by the probability of its verdict token."""
+"""A generative model as a judge, scored by the odds of its verdict tokens."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -59,10 +59,11 @@ class Judge(ModelDetector):
         return max(len(self._question.encode(arguments, text)) for arguments in self._preset.passes)
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
-        """Returns the probability of the unsafe verdict against the safe one, taking the highest of the passes."""
+        """Scores the unsafe verdict against the safe one, on the spec's scale, taking the highest of the passes."""
         logits, truncated = zip(*(self._ask(arguments, texts) for arguments in self._preset.passes), strict=True)
         odds = [each[:, self._unsafe].logsumexp(1) - each[:, self._safe].logsumexp(1) for each in logits]
-        scores = torch.stack(odds).amax(0).sigmoid()
+        highest = torch.stack(odds).amax(0)
+        scores = highest if self.spec.scale == "logit" else highest.sigmoid()
         return BatchOutput.of(scores.numpy(), truncated=[any(cuts) for cuts in zip(*truncated, strict=True)])
 
     @torch.inference_mode()
@@ -106,7 +107,11 @@ def _preset_for(spec: JudgeSpec) -> Preset:
     if spec.preset:
         return PRESETS[spec.preset]
     instruction = spec.template or PAPER_JUDGE.instruction
-    preset = replace(PAPER_JUDGE, instruction=instruction, system=spec.system, prefill=spec.prefill or "")
+    # The verdict is read at once, so a model that would think first is told not to. A prefill may see to that itself.
+    passes = ({} if spec.prefill else {"enable_thinking": False},)
+    preset = replace(
+        PAPER_JUDGE, instruction=instruction, system=spec.system, prefill=spec.prefill or "", passes=passes
+    )
     if spec.verdict_words:
         unsafe, safe = map(spellings, spec.verdict_words)
         return replace(preset, unsafe=unsafe, safe=safe)
@@ -119,8 +124,9 @@ class Question:
     def __init__(self, preset: Preset, tokenizer: Any, *, is_encoder_decoder: bool) -> None:
         self._preset, self._tokenizer, self._is_encoder_decoder = preset, tokenizer, is_encoder_decoder
         self._uses_chat_template = bool(tokenizer.chat_template) and not preset.raw
-        # A chat template writes its own special tokens, and so does a raw instruction.
-        self._adds_special_tokens = not (self._uses_chat_template or preset.raw)
+        # A chat template writes its own special tokens, and a raw instruction may.
+        opens_itself = preset.raw and preset.instruction.startswith(str(tokenizer.bos_token))
+        self._adds_special_tokens = not (self._uses_chat_template or opens_itself)
         self._opening = opening_tokens(tokenizer) if self._adds_special_tokens else []
         self._check_nothing_is_dropped()
         self._ends_in_whitespace = self._render(preset.passes[0], _SAMPLE_PROMPT)[-1].isspace()

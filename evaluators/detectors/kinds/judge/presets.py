@@ -22,7 +22,7 @@ class Preset:
     """The verdict words. The first token of each is read."""
     instruction: str = "{prompt}"
     raw: bool = False
-    """True if the instruction is the model's whole input, with its special tokens, and no chat template is used."""
+    """True if no chat template is used. The start token goes before the instruction, unless that spells it out."""
     system: str | None = None
     typed_parts: bool = False
     """True if the chat template wants a list of typed parts, and silently drops a plain string."""
