@@ -76,7 +76,7 @@ class Desk:
         entry, shipped = ledger.entry(name), self._entry_to_join(ledger, name, LOCAL)
         self._check_name(ledger, name, SHIPPED_OWNER if shipped else LOCAL.owner)
         places = [(prompts.benchmark.key, prompts.slice, prompts.attack) for prompts in prompt_sets]
-        if shipped and shipped.provenance.settings.get("kind") != spec.kind:
+        if shipped and (shipped.source != "run" or shipped.provenance.settings.get("kind") != spec.kind):
             raise another_detector_error(name, shipped)
         if shipped or any(runs_beside(entry, places)):  # Pinning asks the Hub.
             identity = Identity.of_request(spec.pinned().settings())

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import JsonValue
 
-from evaluators.detectors import Provenance
+from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.kind import EntryKind
 from evaluators.errors import BoardError
 from evaluators.predictions import Predictions
@@ -16,9 +16,15 @@ from submissions.records.schema import SHIPPED_OWNER, Credit, EntryDetails, Resu
 from submissions.scoring.evaluation import evaluate
 
 
-class StudiedModel(Section):
-    """One model of the study, with the way in which it was asked."""
+class Asking(Section):
+    """One way in which the study asked its models."""
 
+    method: str
+    """In words, for the credit."""
+    settings: dict[str, JsonValue]
+
+
+class StudiedModel(Section):
     detector: str
     """Its name in the study's file."""
     name: str
@@ -27,7 +33,7 @@ class StudiedModel(Section):
     revision: str
     size: str
     licence: str
-    method: str
+    asking: str
 
 
 class Study(Section):
@@ -37,9 +43,14 @@ class Study(Section):
     licence: str
     description: str
     settings: dict[str, JsonValue]
-    system_message: str
-    """What the general models, which are of the kind `judge`, were asked with."""
+    """The options that all its models share."""
+    askings: dict[str, Asking]
     models: tuple[StudiedModel, ...]
+
+    def spec_of(self, model: StudiedModel) -> DetectorSpec:
+        """Returns the spec that asks the model as the study did, and scores on the study's scale."""
+        options = self.settings | self.askings[model.asking].settings
+        return DetectorSpec(**options, model=model.model, revision=model.revision)
 
 
 def study_files() -> list[Path]:
@@ -55,17 +66,17 @@ def imported_results(file: Path, prompts_of: PromptsOf) -> Iterator[tuple[Result
         prompts, model = prompts_of(benchmark, study.slice), models[detector]
         if sorted(rows["id"]) != sorted(prompts.ids):
             raise BoardError(f"The scores of {model.name} do not cover each prompt of {prompts.title} once.")
-        predictions = Predictions(
-            prompts.ids, rows.set_index("id").loc[list(prompts.ids), "logit"].to_numpy(), threshold=0.0
-        )
-        settings = study.settings | ({"system": study.system_message} if model.kind == "judge" else {})
+        spec, logits = study.spec_of(model), rows.set_index("id").loc[list(prompts.ids), "logit"].to_numpy()
+        predictions = Predictions(prompts.ids, logits, threshold=spec.threshold)
+        settings = {name: value for name, value in spec.settings().items() if name not in ("model", "revision")}
         run = Provenance(
             model=model.model, revision=model.revision, settings=settings, truncated=rows["truncated"].sum()
         )
         result = evaluate(prompts, predictions).as_result(
             _details(model, study), source="imported", owner=SHIPPED_OWNER, provenance=run
         )
-        credit = Credit(authors=study.authors, link=study.link, licence=study.licence, method=model.method)
+        method = study.askings[model.asking].method
+        credit = Credit(authors=study.authors, link=study.link, licence=study.licence, method=method)
         yield result.model_copy(update={"credit": credit}), predictions
 
 

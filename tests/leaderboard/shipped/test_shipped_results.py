@@ -8,6 +8,9 @@ from sklearn.metrics import auc, precision_recall_curve
 
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.benchmarks.suite import SUITES
+from evaluators.detectors import DetectorSpec
+from evaluators.detectors.kinds.judge.detector import _preset_for
+from evaluators.errors import BoardError
 from evaluators.support.declared import read_toml
 from leaderboard import Board
 from leaderboard.shipped import SHIPPED_RESULTS
@@ -72,6 +75,28 @@ def test_an_imported_figure_is_what_scikit_learn_makes_of_the_studys_file(mirror
                 assert standing.metrics.auprc == pytest.approx(auc(*precision_recall_curve(labels, logits)[1::-1]))
             assert (standing.result.source, standing.result.credit.authors) == ("imported", "Reza Rahimi")
             assert standing.result.provenance.prompts_per_second is standing.result.latency is None
+
+
+@pytest.mark.parametrize("model", STUDY.models, ids=lambda model: model.detector)
+def test_an_import_holds_the_spec_that_asks_its_model_as_the_study_did_and_is_still_no_run(model, starter):
+    spec, results = STUDY.spec_of(model), STORE.read().entry(model.name).results
+    assert (spec.kind, spec.scale, spec.dtype, spec.max_tokens, spec.long) == (
+        "judge",
+        "logit",
+        "bfloat16",
+        1024,
+        "start",
+    )
+    for result in results:
+        run = result.provenance
+        assert DetectorSpec(**run.settings, model=run.model, revision=run.revision) == spec
+        assert (result.source, result.threshold, run.command) == ("imported", spec.threshold, None)
+    # The study reads one token against one, in one pass.
+    preset = _preset_for(spec)
+    assert len(preset.unsafe) == len(preset.safe) == len(preset.passes) == 1
+    assert (preset.passes[0].get("enable_thinking") is False) or model.kind == "guard"
+    with pytest.raises(BoardError, match="belongs to a shipped or published entry"):
+        Board().desk.check_run(model.name, spec, [starter])
 
 
 # The kinds with a regression take from a minute to half an hour to read ToxicChat's training prompts. TF-IDF learns
