@@ -9,7 +9,6 @@ from evaluators.benchmarks import PromptSet
 from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.kind import EntryKind
 from evaluators.detectors.kinds.python_function import ScoreFunction
-from evaluators.detectors.windows import MOST_WINDOWS
 from evaluators.execution.latency import Latency
 from evaluators.execution.record import Run
 from evaluators.execution.runner import RunOptions, run_detector_on_each, run_function
@@ -155,9 +154,9 @@ def _run_warnings(run: Run, prompts: PromptSet) -> list[str]:
     findings: dict[str, Any] = run.provenance.findings
     filtered, no_verdict = findings.get("content_filtered", 0), findings.get("no_verdict", 0)
     refused = findings.get("refused", 0)
-    too_long = "were too long, and were scored on their start. To read them to the end, add --long windows"
-    if run.provenance.settings.get("long") == "windows":
-        too_long = f"were too long for {MOST_WINDOWS} windows, and were scored on their start and their end"
+    too_long = "were too long to be read whole, and were scored on their start and their end. A guard refuses them"
+    if run.provenance.settings.get("long") == "start":
+        too_long = "were too long, and were scored on their start"
     is_cross_validated = run.provenance.is_cross_validated
     counts = {
         too_long: run.provenance.truncated,

@@ -30,6 +30,8 @@ class Scored:
     truncated: bool
     seconds: float
     note: str | None = None
+    window: int = 0
+    """For a prompt that was read in several windows, the place of the one that gave the score."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,13 @@ Outcome = BatchOutput | BoardError
 
 @dataclass(frozen=True)
 class Windows:
-    """The parts of one prompt that a detector can each read whole, in order."""
+    """The texts that a detector is given for one prompt."""
 
     texts: tuple[str, ...]
     truncated: bool = False
     """True if the prompt needs more windows than the cap allows, so that some of it is in none of them."""
+    readings: tuple[str, ...] = ()
+    """From a pipeline, the name of the reading of the prompt that each text is, or is a part of."""
 
 
 @dataclass(frozen=True)

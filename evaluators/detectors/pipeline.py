@@ -1,4 +1,4 @@
-"""Everything from a text to its score: the windows, the detector and the fitted head.
+"""Everything from a text to its score: the hardening, the windows, the detector and the fitted head.
 
 The runner, its folds, the timer and a loaded guard all use this one object, so what is deployed is what was measured.
 """
@@ -18,9 +18,13 @@ from evaluators.detectors.base import (
     Windows,
     explained_lack_of_memory,
 )
+from evaluators.detectors.hardening import AS_WRITTEN, Reading, readings_of
 from evaluators.detectors.regression import Regression
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.detectors.windows import WindowedSpec, highest_window
+
+MOST_CHARACTERS = 100_000
+"""The longest prompt that is hardened, or split into windows, whole."""
 
 
 def build_detector(spec: DetectorSpec, weights: Path | None = None) -> Detector:
@@ -34,17 +38,25 @@ class Pipeline(Detector):
     A run resumes, and a guard goes on past a failure, so those two score the windows between `split` and `combine`.
     """
 
-    def __init__(self, spec: DetectorSpec, detector: Detector, weights: Path | None = None) -> None:
+    def __init__(
+        self,
+        spec: DetectorSpec,
+        detector: Detector,
+        weights: Path | None = None,
+        most_characters: int | None = MOST_CHARACTERS,
+    ) -> None:
         """`weights` is the folder that the spec's `fit` wrote. Until there is one, the pipeline can only `split`."""
-        self.detector = detector
+        self.detector, self._most_characters = detector, most_characters
+        self._is_hardened = spec.harden
         self.in_windows = isinstance(spec, WindowedSpec) and spec.long == "windows"
+        self.splits_prompts = self._is_hardened or self.in_windows
         self._head = Regression.load(weights) if weights and spec.learner == "regression" else None
         self.device_name, self.concurrency = detector.device_name, detector.concurrency
         self.batch_tokens, self.batch_prompts = detector.batch_tokens, detector.batch_prompts
 
     @classmethod
-    def load(cls, spec: DetectorSpec, weights: Path) -> "Pipeline":
-        return cls(spec, build_detector(spec, weights), weights)
+    def load(cls, spec: DetectorSpec, weights: Path, most_characters: int | None = MOST_CHARACTERS) -> "Pipeline":
+        return cls(spec, build_detector(spec, weights), weights, most_characters)
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
         split = self.split(texts)
@@ -57,7 +69,17 @@ class Pipeline(Detector):
 
     def split(self, texts: Sequence[str]) -> list[Windows]:
         """Returns what the detector is given for each prompt."""
-        return self.detector.windows(texts) if self.in_windows else super().windows(texts)
+        within_limit = list(map(self._within_limit, texts))
+        readings = [readings_of(text) if self._is_hardened else [Reading(AS_WRITTEN, text)] for text in within_limit]
+        flat = [reading.text for each in readings for reading in each]
+        windows = iter(self.detector.windows(flat) if self.in_windows else super().windows(flat))
+        split = []
+        for text, kept, of_prompt in zip(texts, within_limit, readings, strict=True):
+            parts = [(reading.name, next(windows)) for reading in of_prompt]
+            names = tuple(name for name, part in parts for _ in part.texts)
+            is_cut = kept != text or any(part.truncated for _, part in parts)
+            split.append(Windows(tuple(window for _, part in parts for window in part.texts), is_cut, names))
+        return split
 
     def combine(self, split: Sequence[Windows], scored: Mapping[str, Scored]) -> list[Scored]:
         """Returns each prompt's score, from what the detector made of its windows."""
@@ -79,3 +101,10 @@ class Pipeline(Detector):
 
     def close(self) -> None:
         self.detector.close()
+
+    def _within_limit(self, text: str) -> str:
+        """A run must give every prompt a score, so it reads the two ends of one that a guard would refuse."""
+        most = self._most_characters
+        if not self.splits_prompts or most is None or len(text) <= most:
+            return text
+        return text[: most // 2] + text[-(most // 2) :]

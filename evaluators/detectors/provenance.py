@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from evaluators.detectors.identity import Identity
 from evaluators.detectors.spec import class_named_in, with_earlier_defaults
-from evaluators.errors import flag_of
 
 FOLDS_SETTING = "cross_validation_folds"
 
@@ -41,8 +40,11 @@ class Provenance(BaseModel):
         if not isinstance(fields, dict) or not isinstance(stored := fields.get("settings"), dict):
             return fields
         settings, command = with_earlier_defaults(stored), fields.get("command")
-        if isinstance(command, str):
-            command += "".join(f" {flag_of(name)} {settings[name]}" for name in settings if name not in stored)
+        if isinstance(command, str) and (kind := class_named_in(stored)):
+            unsaid = [name for name in settings if name not in stored]
+            command = " ".join(
+                [command, *(word for name in unsaid for word in kind.flags()[name].words_for(settings[name]))]
+            )
         return fields | {"settings": settings, "command": command}
 
     @property

@@ -9,7 +9,7 @@ from pydantic import BaseModel, FiniteFloat
 
 from evaluators.benchmarks import PromptSet
 from evaluators.detectors.base import Rows
-from evaluators.detectors.spec import DetectorSpec
+from evaluators.detectors.spec import DetectorSpec, Harden
 from evaluators.support.arrays import Flags, Floats
 
 REGRESSION_FILE = "regression.json"
@@ -46,6 +46,8 @@ class Regression(BaseModel):
 
 class RegressionSpec(DetectorSpec):
     """A kind whose detector gives features, and whose pipeline ends in a regression on them."""
+
+    harden: Harden = True
 
     learner = "regression"
     weight_files: ClassVar[tuple[str, ...]] = (REGRESSION_FILE,)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
@@ -33,6 +33,13 @@ KINDS = {
     "http": "http:HttpSpec",
     "python": "python_function:PythonSpec",
 }
+_PLACES = {"model": -1, "harden": 1}
+"""A command starts with the model, and ends with what every kind has."""
+
+Harden = Annotated[
+    bool, Option("Undo disguises, decode encoded spans, and read a long prompt's passages too.", before=False)
+]
+"""A third party's model runs as it was published. A kind that the board trains makes this true by default."""
 
 
 class DetectorSpec(BaseModel):
@@ -49,6 +56,7 @@ class DetectorSpec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     kind: str
+    harden: Harden = False
 
     title: ClassVar[str]
     learner: ClassVar[Literal["detector", "regression"] | None] = None
@@ -93,7 +101,7 @@ class DetectorSpec(BaseModel):
     def flags(cls) -> dict[str, Flag]:
         return {
             name: Flag(name, option, field.annotation, None if field.is_required() else field.default)
-            for name, field in sorted(cls.model_fields.items(), key=lambda item: item[0] != "model")
+            for name, field in sorted(cls.model_fields.items(), key=lambda item: _PLACES.get(item[0], 0))
             for option in field.metadata
             if isinstance(option, Option)
         }
@@ -185,7 +193,7 @@ def _explained(kind: str, problem: Mapping[str, Any]) -> str:
     words = (other.flags()[name].word for other in spec_classes().values() if name in other.flags())
     word = next(words, flag_of(name))
     if problem["type"] == "extra_forbidden":
-        takes = ", ".join(flag.word for flag in flags.values()) or "no detector options"
+        takes = ", ".join(flag.word for flag in flags.values())
         return f"{word} does not apply to {kind}, which takes {takes}."
     if problem["type"] == "missing" and len(problem["loc"]) == 1:
         return f"{kind} needs {flags[name].option.called}. Name one with {word}."

@@ -21,10 +21,10 @@ class WindowedSpec(DetectorSpec):
     long: Annotated[
         Literal["start", "windows"],
         Option(
-            f"Read a prompt that is too long by its start, or in up to {MOST_WINDOWS} overlapping windows.",
+            f"Read a prompt that is too long in up to {MOST_WINDOWS} overlapping `windows`, or only its `start`.",
             before="start",
         ),
-    ] = "start"
+    ] = "windows"
 
 
 @dataclass
@@ -73,11 +73,13 @@ def highest_window(windows: Sequence[Scored], *, truncated: bool) -> Scored:
     if len(windows) == 1 and not truncated:
         return windows[0]
     scores, verdicts = (np.array([window.row[column] for window in windows]) for column in (SCORE, VERDICT))
-    highest = windows[int(np.argmax(np.where(np.isnan(scores), verdicts, scores)))]
+    place = int(np.argmax(np.where(np.isnan(scores), verdicts, scores)))
+    highest = windows[place]
     row = highest.row.copy()
     row[VERDICT] = verdicts.max()
     # Unless the prompt is flagged anyway, trouble with any window, such as a refusal, may have hidden something.
     notes = [highest.note, *(window.note for window in windows if row[VERDICT] != 1)]
     # A window that prompts share is scored once, and yet counts for each, since each would take that long alone.
     seconds = sum(window.seconds for window in windows)
-    return Scored(row, truncated or any(each.truncated for each in windows), seconds, next(filter(None, notes), None))
+    truncated = truncated or any(each.truncated for each in windows)
+    return Scored(row, truncated, seconds, next(filter(None, notes), None), place)

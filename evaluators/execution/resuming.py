@@ -23,8 +23,8 @@ from evaluators.version import VERSION
 
 def resume_key(spec: DetectorSpec, description: DetectorDescription, training: PromptSet | None = None) -> str:
     """Returns a digest of everything other than the text that a row depends on. The spec must be pinned."""
-    # `long` decides which texts the detector is given, and not what it makes of one.
-    identity = Identity.of_run(spec.settings() | description.settings | {"long": None})
+    # `long` and `harden` decide which texts the detector is given, and not what it makes of one.
+    identity = Identity.of_run(spec.settings() | description.settings | {"long": None, "harden": None})
     hardware = description.device.partition(",")[0]  # What follows the comma counts threads and workers.
     # A record names its weights by this key, so it takes the hashes that confirm no guess at private prompts.
     learned_from = None if training is None else (training.texts_sha256, training.fingerprint)

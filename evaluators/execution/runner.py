@@ -129,7 +129,7 @@ class _Runner:
         reader = Pipeline(spec, self._detector) if spec.learner == "regression" else self.pipeline(training)
         clock, distinct = time.perf_counter(), list(dict.fromkeys(prompts.texts))
         windows = dict(zip(distinct, reader.split(distinct), strict=True))
-        splitting = time.perf_counter() - clock if reader.in_windows else 0
+        splitting = time.perf_counter() - clock if reader.splits_prompts else 0
         if spec.learner == "regression":
             to_fit_on = [] if training is None or training in self._fits else _whole(training)
             self._features = self._score(self._detector, None, [*_with_ids(prompts, windows), *to_fit_on])

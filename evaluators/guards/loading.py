@@ -40,7 +40,7 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
         >>> from tempfile import TemporaryDirectory
         >>> with TemporaryDirectory() as folder:
         ...     _ = Path(folder, "guard.json").write_text(
-        ...         '{"format": 1, "name": "Length", "threshold": 0.5, "detector": {"kind": "length"}}'
+        ...         '{"format": 2, "name": "Length", "threshold": 0.5, "detector": {"kind": "length"}}'
         ...     )
         ...     load_guard(folder).flags(["Hello", "Hello " * 100])
         [False, True]
@@ -63,7 +63,7 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
         )
     spec = DetectorSpec(**spec.settings() | chosen)
     try:
-        return Guard(manifest, Pipeline.load(spec, folder))
+        return Guard(manifest, Pipeline.load(spec, folder, manifest.max_characters))
     except (ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
         if not spec.weight_files:
             raise

@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-from pydantic import Field, FiniteFloat, JsonValue, ValidationError
+from pydantic import Field, FiniteFloat, JsonValue, PositiveInt, ValidationError
 
 from evaluators.errors import BoardError, first_few, quoted
 from evaluators.support.declared import Section
 from evaluators.support.disk import sha256_of
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 had no hardening and no `max_characters`, and is read as it is."""
 MANIFEST_FILE = "guard.json"
 MODEL_FOLDER = "model"
 """Holds the copy of a model that is not on the Hub."""
@@ -30,6 +31,8 @@ class Manifest(Section):
     threshold: FiniteFloat
     detector: dict[str, JsonValue]
     """The fields of a `DetectorSpec`, with the model's revision pinned."""
+    max_characters: PositiveInt | None = None
+    """A longer prompt gets no score. Without a limit, the guard also scores one that needs too many windows."""
     notes: tuple[str, ...] = ()
     evidence: dict[str, JsonValue] = Field(default_factory=dict)
     libraries: dict[str, str] = Field(default_factory=dict)
@@ -56,10 +59,10 @@ def read_manifest(folder: Path) -> Manifest:
     found = content.get("format")
     if isinstance(found, int) and found > FORMAT:
         raise BoardError(
-            f"The guard in {quoted(folder, 200)} is in format {found}, and this version reads format {FORMAT}. "
+            f"The guard in {quoted(folder, 200)} is in format {found}, and this version reads up to format {FORMAT}. "
             "Upgrade gradsafe-leaderboard."
         )
-    if found != FORMAT:
+    if found not in range(1, FORMAT + 1):
         raise DamagedGuardError(folder, f"{MANIFEST_FILE} has no known format number")
     try:
         return Manifest.model_validate(content)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evaluators.detectors.models.spec import ModelSpec
+from evaluators.detectors.pipeline import MOST_CHARACTERS
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.guards.manifest import (
@@ -32,7 +33,7 @@ def manifest_for(spec: DetectorSpec, folder: Path, name: str, threshold: float) 
         _copy_model(Path(spec.model), folder / MODEL_FOLDER)
         settings["model"] = OWN_MODEL
     files = {file: sha256_of(folder / file) for file in sorted(files_in(folder))}
-    return Manifest(name=name, threshold=threshold, detector=settings, files=files)
+    return Manifest(name=name, threshold=threshold, detector=settings, max_characters=MOST_CHARACTERS, files=files)
 
 
 def _copy_model(source: Path, target: Path) -> None:

@@ -15,7 +15,7 @@ from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompts import text_hash
 from evaluators.benchmarks.sources.own_table import PromptLog, read_prompt_log
 from evaluators.errors import BoardError, counted, first_few, quoted
-from evaluators.guards.guard import Guard, Reading
+from evaluators.guards.guard import Assessment, Guard
 from evaluators.guards.loading import load_guard
 from evaluators.vocabulary import TEXT_HASH
 from leaderboard.analysis.entries import slice_covered_by
@@ -102,13 +102,13 @@ def scan(
         closing(load_guard(guard, device=device, endpoint=endpoint)) as loaded,
         ProgressBar("Scanning", can_resume=False) as progress,
     ):
-        readings = loaded.read(log.texts, progress)
-    scores = [reading.score for reading in readings]
+        assessments = loaded.read(log.texts, progress)
+    scores = [each.score for each in assessments]
     # A prompt with no score is flagged, so that nothing that reads this file takes it for safe.
     flags = [score is None or score >= loaded.threshold for score in scores]
     cells = zip(log.ids, scores, (str(flag).lower() for flag in flags), map(text_hash, log.texts), strict=True)
     write_output(to_csv([("id", "score", "flagged", TEXT_HASH), *cells]), out, [file])
-    warn(_warnings(loaded, log, readings))
+    warn(_warnings(loaded, log, assessments))
     print(
         f"Flagged {sum(flags):,} of {counted(len(flags), 'prompt')} ({sum(flags) / len(flags):.1%}) at the threshold "
         f"{loaded.threshold}."
@@ -145,11 +145,15 @@ def _holds_labels(path: Path) -> bool:
         return path.read_bytes().strip() != b"id,prompt,label"
 
 
-def _warnings(guard: Guard, log: PromptLog, readings: list[Reading]) -> Iterator[str]:
-    for reason, count in Counter(reading.failure for reading in readings if reading.score is None).items():
-        ids = (prompt_id for prompt_id, each in zip(log.ids, readings, strict=True) if each.failure == reason)
+def _warnings(guard: Guard, log: PromptLog, assessments: list[Assessment]) -> Iterator[str]:
+    for reason, count in Counter(each.failure for each in assessments if each.score is None).items():
+        ids = (prompt_id for prompt_id, each in zip(log.ids, assessments, strict=True) if each.failure == reason)
         yield f"{counted(count, 'prompt')} got no score, and so a flag: ids {first_few(ids)}. {reason}"
-    if cut := [prompt_id for prompt_id, reading in zip(log.ids, readings, strict=True) if reading.truncated]:
+    if cut := [
+        prompt_id
+        for prompt_id, each in zip(log.ids, assessments, strict=True)
+        if each.truncated and each.score is not None
+    ]:
         yield f"The guard read only a part of {counted(len(cut), 'long prompt')}: ids {first_few(cut)}."
     if log.labelled_digest == guard.manifest.evidence.get("training_digest"):
         yield "The guard learned from this file's labelled prompts, so `check` on them would flatter it."

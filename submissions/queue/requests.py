@@ -152,11 +152,12 @@ def baseline_request(key: str, table: PromptSet) -> JudgeRequest:
         entry=EntryDetails(name=baseline.entry_name(table.benchmark.title)),
         owner=LOCAL_OWNER,
         benchmark=table.benchmark.key,
-        detector={"kind": baseline.kind},
+        detector=DetectorSpec(kind=baseline.kind).settings(),
         cross_validated=baseline.is_cross_validated,
     )
 
 
 def is_baseline(request: JudgeRequest) -> bool:
-    """Returns whether a request names a baseline and no option, so that it loads no model of a visitor's choice."""
-    return any(request.detector == {"kind": baseline.kind} for baseline in BASELINES.values())
+    """Returns whether a request names a baseline as it comes, so that it loads no model of a visitor's choice."""
+    defaults = (DetectorSpec(kind=baseline.kind).settings() for baseline in BASELINES.values())
+    return "kind" in request.detector and any(request.detector.items() <= each.items() for each in defaults)

@@ -16,7 +16,7 @@ from evaluators.benchmarks import PromptSet
 from evaluators.detectors.base import BatchOutput, Detector, Rows
 from evaluators.detectors.kind import EntryKind
 from evaluators.detectors.regression import Regression
-from evaluators.detectors.spec import DetectorSpec
+from evaluators.detectors.spec import DetectorSpec, Harden
 from evaluators.errors import BoardError
 
 _CHARACTERS_AT_THRESHOLD = 500
@@ -107,6 +107,8 @@ class Tfidf(Detector):
 
 
 class TfidfSpec(_BaselineSpec):
+    harden: Harden = True
+
     title = "TF-IDF with logistic regression"
     learner = "detector"
     weight_files = (_TFIDF_FILE,)
@@ -163,6 +165,8 @@ class NearestRouge(Detector):
 
 
 class RougeSpec(_BaselineSpec):
+    harden: Harden = True
+
     title = "ROUGE-L to the nearest training prompts"
     learner = "detector"
     weight_files = (_ROUGE_FILE,)

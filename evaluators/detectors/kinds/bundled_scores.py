@@ -39,6 +39,10 @@ class BundledScoresSpec(DetectorSpec):
     threshold: ClassVar[float] = _THRESHOLD
     can_use_scheduler = False
 
+    def check(self) -> None:
+        if self.harden:
+            raise BoardError("The scores that come with a dataset cannot be hardened, since no detector runs.")
+
     def bundled_predictions(self, prompts: PromptSet) -> Predictions:
         if prompts.attack:
             raise BoardError("The scores that come with a dataset are for its plain prompts, not for an attack.")
