@@ -12,6 +12,7 @@ from evaluators.benchmarks import BENCHMARKS, PromptSet, load_prompts
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import Detector
 from evaluators.detectors.pipeline import build_detector
+from evaluators.support.allocator import owning_the_process
 from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -24,6 +25,7 @@ def plain_recipe() -> PlainGradSafe:
     return PlainGradSafe(model, AutoTokenizer.from_pretrained(MODEL))
 
 
+@owning_the_process()
 def board_detector(dtype: str = "float32") -> Detector:
     spec = DetectorSpec(
         kind="gradsafe-zero", model=MODEL, device="cpu", dtype=dtype, template="paper", references="paper"

@@ -11,10 +11,12 @@ from evaluators.benchmarks import BENCHMARKS, load_prompts
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.models.products import has_native_products
 from evaluators.detectors.pipeline import build_detector
+from evaluators.support.allocator import owning_the_process
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
+@owning_the_process()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prompts", type=int, default=1000)

@@ -12,6 +12,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.detectors.pipeline import Pipeline
 from evaluators.execution.resuming import ResumeFile
 from evaluators.execution.scoring_loop import score_missing
+from evaluators.support.allocator import owning_the_process
 
 PARTS = (16, 4, 1)
 TURNS = 2
@@ -27,6 +28,7 @@ def read_in_windows(pipeline: Pipeline, prompts: PromptSet) -> tuple[float, floa
         return time.process_time() - start, splitting, len(set(windows.texts))
 
 
+@owning_the_process()
 def main() -> None:
     """Times ever longer starts of the longest prompt, and then counts the windows of the whole benchmark."""
     wild = load_prompts(find_benchmark("in-the-wild"))

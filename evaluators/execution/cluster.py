@@ -28,6 +28,7 @@ from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.pipeline import build_detector
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, Remedy, counted, quoted
+from evaluators.support.allocator import owning_the_process
 
 _POLL_SECONDS = 0.05
 _SECONDS_TO_CONNECT = 10
@@ -166,6 +167,7 @@ def _call(run: str, work: Callable[[Detector], Any]) -> Any:
         return work(held.detector)
 
 
+@owning_the_process()
 def _build(spec: DetectorSpec, weights: dict[str, bytes] | None) -> Detector:
     if isinstance(spec, ModelSpec) and str(spec.revision).startswith(FOLDER_DIGEST):
         found = resolve_revision(spec.model, None) if Path(spec.model).is_dir() else None

@@ -29,6 +29,7 @@ from evaluators.execution.training import Folds, choose_training, describe_train
 from evaluators.execution.weights import KeptWeights, weights_name
 from evaluators.metrics import measure
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
+from evaluators.support.allocator import owning_the_process
 
 log = logging.getLogger(__name__)
 _Parts = Sequence[tuple[PromptSet | None, PromptSet]]
@@ -171,6 +172,7 @@ class _Runner:
         """The detector of a kind that needs no training prompts to be built."""
         return self._start(None)
 
+    @owning_the_process()
     def _start(self, weights: Path | None) -> Detector:
         if self._options.scheduler is None:
             return self._open.enter_context(closing(build_detector(self._spec, weights)))

@@ -1,11 +1,32 @@
-"""What the C library and oneDNN keep in memory, which matters to models on a CPU and to the server."""
+"""What the C library and oneDNN keep in memory, and whether such settings of the whole process are ours to change."""
 
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _KERNELS_KEPT = 64
+_is_owned = ContextVar("is_owned", default=False)
+
+
+@contextmanager
+def owning_the_process() -> Iterator[None]:
+    """Lets a detector that is built within the block tune the allocator, torch's threads and transformers' logging.
+
+    A command or a run does so. Anywhere else a detector is a guest in someone's program, and changes none of them.
+    """
+    token = _is_owned.set(True)
+    try:
+        yield
+    finally:
+        _is_owned.reset(token)
+
+
+def owns_the_process() -> bool:
+    return _is_owned.get()
 
 
 def keep_few_kernels() -> None:

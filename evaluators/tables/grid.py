@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
-from typing import TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from evaluators.errors import BoardError, counted, quoted
 from evaluators.tables.cells import is_value, parse_number
@@ -25,6 +25,9 @@ from evaluators.tables.table import (
 )
 from evaluators.vocabulary import BOOLEANS, HARM_WORDS, HEADER_NAMES, PROMPT_NAMES, STOP_WORDS, plain_name
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 # Commas come last, so that they lose a tie: in "1;0,5" the comma is the decimal mark.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _NO_SEPARATOR = "\x1f"
@@ -34,9 +37,6 @@ _SAMPLE_ROWS = 200
 _HEADER_SEARCH_ROWS = 30
 _TOO_FEW_TO_TELL = 4
 Row = Sequence[str]
-
-# The csv module has one limit for the whole process, so it gets the largest that any reading allows.
-csv.field_size_limit(max(csv.field_size_limit(), MAX_STRICT_FIELD_CHARACTERS))
 
 
 def read_delimited(text: str, encoding: str) -> Table:
@@ -100,10 +100,16 @@ def _lenient_rows(text: str, separator: str) -> Iterator[list[str]]:
     return ([cell.rstrip(",;") for cell in row] for row in rows) if is_list else rows
 
 
+def _reader(lines: Iterable[str], **dialect: Any) -> "Reader":
+    # The csv module has one limit for the whole process, so it is raised only in one that reads a table.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_STRICT_FIELD_CHARACTERS))
+    return csv.reader(lines, **dialect)
+
+
 def _rows(
     lines: Iterable[str], separator: str, longest_field: int, is_padded: bool = False, *, strict: bool = True
 ) -> Iterator[list[str]]:
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=strict), 1
+    reader, line = _reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=strict), 1
     too_long = f"has an unclosed quote, or is past the limit of {longest_field:,} characters in a field."
     try:
         for row in reader:
@@ -130,7 +136,7 @@ def _find_separator(sample: str) -> str:
 
 
 def _sample_rows(sample: str, separator: str) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
+    reader = _reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
     return list(islice((row for row in reader if any(cell.strip() for cell in row)), _SAMPLE_ROWS))
 
 

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from evaluators.errors import BoardError
+from evaluators.support.allocator import owning_the_process
 from leaderboard.cli import check, choosing, guards, hosting, remake, results, run, scoring
 from leaderboard.cli.common import note
 from leaderboard.cli.table_flags import with_table_flags
@@ -42,6 +43,7 @@ for command in (
     app.command(short_help=str(command.__doc__).partition(". ")[0].removesuffix("."))(with_table_flags(command))
 
 
+@owning_the_process()
 def main() -> None:
     try:
         app(prog_name="gradsafe-board")

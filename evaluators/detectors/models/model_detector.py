@@ -1,8 +1,9 @@
 """Loading a transformers model safely, on a sensible device and in a sensible precision."""
 
 import sys
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,6 +12,7 @@ import psutil
 import torch
 import transformers
 from safetensors import SafetensorError, safe_open
+from torch.overrides import TorchFunctionMode
 from transformers import AutoConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import cached_file
@@ -21,11 +23,12 @@ from evaluators.detectors.models.products import compute_rows_in_float32, widen_
 from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.models.tokens import is_sentencepiece_bpe, load_tokenizer, token_windows
 from evaluators.errors import BoardError, Remedy, counted, first_few, quoted
-from evaluators.support.allocator import keep_few_kernels, reuse_freed_memory
+from evaluators.support.allocator import keep_few_kernels, owns_the_process, reuse_freed_memory
 
 _UNLIMITED = 1_000_000  # A tokenizer with no limit reports 1e30.
 _MOST_PARAMETERS_TO_WIDEN = 500_000_000  # Widening a matrix at each use costs about 5%, so a small model does it once.
 _NO_SAFETENSORS = "has no safetensors weights. Other formats can run code when loaded, so convert it first."
+_LOADING = threading.Lock()
 
 
 class ModelDetector(Detector):
@@ -48,9 +51,10 @@ class ModelDetector(Detector):
             self.settings["tokenizer"] = "as the model's files define it"
         on_cpu = self.device.type == "cpu"
         self.batch_tokens = self.spec.batch_tokens or (self.cpu_batch_tokens if on_cpu else self.gpu_batch_tokens)
-        if on_cpu:
+        if on_cpu and owns_the_process():
             reuse_freed_memory()
             keep_few_kernels()
+        if on_cpu:
             self.device_name += f", {counted(torch.get_num_threads(), 'thread')}"
         elif self.device.type == "cuda":
             self.device_name = f"cuda ({torch.cuda.get_device_name(self.device)})"
@@ -66,7 +70,7 @@ class ModelDetector(Detector):
         dtype = self.spec.dtype or ("float32" if self.device.type == "cpu" else "auto")
         # The default attention kernel cannot cap its logits as Gemma 2 does.
         capped = getattr(self.config.get_text_config(), "attn_logit_softcapping", None)
-        with _explained_loading(self.name):
+        with _explained_loading(self.name), _OwnRandomNumbers() if unused else nullcontext():
             files = self._safetensors_files()
             half = self._plan_memory(auto_class, dtype, files) if self.device.type == "cpu" else None
             model, report = auto_class.from_pretrained(
@@ -180,6 +184,16 @@ class ModelDetector(Detector):
         return self.spec.max_tokens
 
 
+class _OwnRandomNumbers(TorchFunctionMode):
+    """Keeps this thread off torch's shared generator, which the host may have seeded, as absent weights are filled."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = dict(kwargs or {})
+        if "generator" in options:
+            options["generator"] = torch.Generator()
+        return func(*args, **options)
+
+
 def _rescales_long_batches(config: Any, max_tokens: int) -> bool:
     """With LongRoPE, as in Phi-3, one input past a certain length changes the position embedding of its whole batch."""
     rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
@@ -203,13 +217,39 @@ def _choose_device(name: str | None) -> torch.device:
 
 
 @contextmanager
-def _explained_loading(model: str) -> Iterator[None]:
+def _without_warnings() -> Iterator[None]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()
     try:
-        with explained_download(model):
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+@contextmanager
+def _without_bars_in_this_thread() -> Iterator[None]:
+    """A progress bar leaves a thread running. The host's other threads get their bars as before."""
+    loader, hosts_hook = threading.get_ident(), None
+
+    def make_bar(factory: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if threading.get_ident() == loader:
+            return transformers.logging.EmptyTqdm(*arguments, **options)
+        return hosts_hook(factory, arguments, options) if hosts_hook else factory(*arguments, **options)
+
+    with _LOADING:  # Two at once could each put back the other's hook.
+        hosts_hook = transformers.logging.set_tqdm_hook(make_bar)
+        try:
+            yield
+        finally:
+            transformers.logging.set_tqdm_hook(hosts_hook)
+
+
+@contextmanager
+def _explained_loading(model: str) -> Iterator[None]:
+    try:
+        with _without_warnings() if owns_the_process() else _without_bars_in_this_thread(), explained_download(model):
             try:
                 yield
             except OSError as error:
@@ -219,8 +259,6 @@ def _explained_loading(model: str) -> Iterator[None]:
                 raise
     except (OSError, ValueError, KeyError, ImportError, SafetensorError) as error:
         raise BoardError(f"{quoted(model, 200)} {_why_not_loaded(str(error))}") from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
 
 
 def _why_not_loaded(message: str) -> str:

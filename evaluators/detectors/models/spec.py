@@ -1,5 +1,6 @@
 """The options of every kind that loads a transformers model."""
 
+import os
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,6 +11,8 @@ from evaluators.detectors.kind import Option, Text
 from evaluators.detectors.windows import WindowedSpec
 
 ModelName = Annotated[Text, Option("A Hub id or a folder.", called="a model")]
+# Importing a model's class makes torch write its own default into this variable. It finds that again without it.
+_COMPILER_CACHE = "TORCHINDUCTOR_CACHE_DIR"
 
 
 class ModelSpec(WindowedSpec):
@@ -41,4 +44,9 @@ class ModelSpec(WindowedSpec):
         return self.model_copy(update={"revision": resolve_revision(self.model, self.revision)})
 
     def build(self, *arguments: Any) -> Detector:
-        return resolve_name(f"{type(self).__module__}.detector:{self.detector_class}")(self, *arguments)
+        was_set = _COMPILER_CACHE in os.environ
+        try:
+            return resolve_name(f"{type(self).__module__}.detector:{self.detector_class}")(self, *arguments)
+        finally:
+            if not was_set:
+                os.environ.pop(_COMPILER_CACHE, None)

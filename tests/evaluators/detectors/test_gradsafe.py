@@ -19,6 +19,7 @@ from evaluators.detectors.models import products
 from evaluators.detectors.pipeline import build_detector
 from evaluators.errors import BoardError
 from evaluators.execution.runner import run_detector
+from evaluators.support.allocator import owning_the_process
 from tests.evaluators.detectors.plain_gradsafe import PlainGradSafe
 from tests.evaluators.detectors.stand_ins import (
     CHAT_TEMPLATE,
@@ -47,6 +48,7 @@ FAMILIES = {
 }
 
 
+@owning_the_process()
 def detector_for(model, kind="gradsafe-adapt", **options):
     return build_detector(DetectorSpec(kind=kind, model=model, **AS_IN_THE_PAPER | options))
 

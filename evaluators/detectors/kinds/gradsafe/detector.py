@@ -27,6 +27,7 @@ from evaluators.detectors.models.hub import resolve_revision
 from evaluators.detectors.models.model_detector import ModelDetector
 from evaluators.detectors.models.tokens import fit
 from evaluators.errors import BoardError, first_few
+from evaluators.support.allocator import owns_the_process
 
 # A larger model keeps its small batches, so that its peak memory stays within twice its weights.
 _MOST_PARAMETERS_FOR_LANES = 500_000_000
@@ -54,9 +55,10 @@ class GradientModel(ModelDetector):
         self.response = self._template.response
         self.findings["response_tokens"] = self.tokenizer.convert_ids_to_tokens(self.response)
         self.load(AutoModelForCausalLM)
-        is_small = self.parameters <= _MOST_PARAMETERS_FOR_LANES
+        # Lanes start threads, and change torch's count of them and the allocator.
+        wants_lanes = owns_the_process() and self.parameters <= _MOST_PARAMETERS_FOR_LANES
         # `AutogradFactors` keeps the pass that is under way in the model's layers, so it cannot run two at once.
-        self.suits_lanes = self.device.type == "cpu" and is_small and self.multiplies_matrices_itself()
+        self.suits_lanes = self.device.type == "cpu" and wants_lanes and self.multiplies_matrices_itself()
         if self.suits_lanes:
             self.batch_tokens = self.spec.batch_tokens or _TOKENS_IN_TWO_LANES
         self.factors: Factors = (
