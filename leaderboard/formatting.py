@@ -40,12 +40,22 @@ def percent_interval(bounds: Interval | None) -> str:
     return f"{100 * bounds[0]:.1f}–{bounds[1]:.1%}" if bounds else ""
 
 
+def points(difference: float) -> str:
+    """Returns a difference of two shares in percentage points, with its sign."""
+    rounded = round(100 * difference, 1)
+    return f"{rounded:+g}".replace("-", "−") if rounded else "0"
+
+
 def change_text(change: PairedDifference | None) -> str:
     """Returns the change in a share and its interval, in percentage points and with their signs."""
     if change is None:
         return ""
-    points = (round(100 * share, 1) for share in (change.difference, *change.ci))
-    return "{} ({} to {})".format(*(f"{each:+g}".replace("-", "−") if each else "0" for each in points))
+    return "{} ({} to {})".format(*map(points, (change.difference, *change.ci)))
+
+
+def kept_text(share: float | None) -> str:
+    """Returns the share of a gap that an attack leaves. A gap that has turned round is as lost as one that closed."""
+    return "none" if share is not None and share <= 0 else percent(share)
 
 
 def threshold_text(threshold: float | None) -> str:

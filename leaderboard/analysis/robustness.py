@@ -1,7 +1,7 @@
 """What each attack does to a detector, at the threshold that it uses on plain prompts."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -11,6 +11,7 @@ from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import ATTACKS, PLAIN, count_unchanged, under_attack
 from evaluators.metrics import Metrics, measure
 from evaluators.metrics.bootstrap import PairedDifference, paired_difference, share_draws
+from evaluators.metrics.confusion import wilson_interval
 from evaluators.metrics.decision import Decision
 from evaluators.support.arrays import Flags
 from evaluators.support.caching import SizedCache
@@ -51,6 +52,28 @@ class EntryRobustness:
     effects: dict[str, AttackEffect]
 
     @property
+    def is_hardened(self) -> bool | None:
+        """It is None for an upload, which does not say what made it."""
+        result = self.plain.result
+        return None if result.source == "uploaded" else bool(result.provenance.settings.get("harden"))
+
+    @property
+    def has_clear_gap(self) -> bool:
+        """Whether the 95% interval (Newcombe's) of its plain gap, caught less wrongly flagged, lies above zero."""
+        plain = self.plain.metrics
+        caught = wilson_interval(plain.caught, plain.positives)
+        flagged = wilson_interval(plain.false_alarms, plain.negatives)
+        if caught is None or flagged is None:
+            return False
+        return separation(plain) > math.hypot(plain.recall - caught[0], flagged[1] - plain.false_positive_rate)
+
+    def gap_kept(self, attack: str) -> float | None:
+        """Returns its gap under an attack as a share of its own plain gap, or None if that may be no gap at all."""
+        if attack not in self.effects or not self.has_clear_gap:
+            return None
+        return separation(self.effects[attack].metrics) / separation(self.plain.metrics)
+
+    @property
     def with_plain(self) -> dict[str, AttackEffect]:
         """The effects, after the plain result as one that changes nothing."""
         return {PLAIN: AttackEffect(self.plain.result, self.plain.metrics, None, None)} | self.effects
@@ -81,11 +104,16 @@ class EntryRobustness:
 @dataclass(frozen=True, eq=False)
 class Robustness:
     standings: Standings
-    entries: list[EntryRobustness]
+    detectors: list[tuple[EntryRobustness, ...]]
+    """Each is one entry, or two that differ in hardening alone, with the unhardened one first."""
     unchanged: dict[str, int | None]
     """For each attack with a result, the number of prompts in which it found no letter to change, unless private."""
     cautions: list[str]
     """A sentence for each result under attack that cannot be set beside a plain one, or only with doubt."""
+
+    @property
+    def entries(self) -> list[EntryRobustness]:
+        return [entry for twins in self.detectors for entry in twins]
 
     @property
     def untested(self) -> list[Standing]:
@@ -101,6 +129,31 @@ def separation(metrics: Metrics) -> float:
     if metrics.has_both_labels:
         return metrics.recall - metrics.false_positive_rate
     return metrics.recall if metrics.positives else 1 - metrics.false_positive_rate
+
+
+def with_twins(rows: Iterable[Standing]) -> list[tuple[Standing, ...]]:
+    """Pairs the runs that differ in hardening alone, the unhardened one first, in the place of the earlier of the two.
+
+    Of several twins, a hardened row takes the first that has its threshold, or else the first.
+    """
+    groups: dict[Standing, tuple[Standing, ...]] = {row: (row,) for row in rows}
+    runs = {row: row.result.provenance.identity for row in groups if row.result.source == "run"}
+    places = {row: place for place, row in enumerate(groups)}
+    unhardened = [row for row, identity in runs.items() if not identity.parts.get("harden")]
+    for row in (row for row, identity in runs.items() if identity.parts.get("harden")):
+        if twins := [other for other in unhardened if runs[row].differences(runs[other]) == ["harden"]]:
+            twin = min(twins, key=lambda other: other.result.threshold != row.result.threshold)
+            unhardened.remove(twin)
+            earlier, later = sorted((row, twin), key=places.__getitem__)
+            groups[earlier] = twin, row
+            del groups[later]
+    return list(groups.values())
+
+
+def detectors_under_attack(board: Board, benchmark: str, slice_key: str) -> list[tuple[Standing, ...]]:
+    """Returns the rows that have a result under attack, each with its twin. It fetches no predictions."""
+    measured = board.snapshot().attacked_results(benchmark, slice_key)
+    return with_twins(row for key, row in board.standings(benchmark, slice_key).by_name.items() if key in measured)
 
 
 def robustness(board: Board, benchmark: str, slice_key: str = "", only: Collection[str] | None = None) -> Robustness:
@@ -140,10 +193,13 @@ def robustness(board: Board, benchmark: str, slice_key: str = "", only: Collecti
         "the detector, its changes here compare two versions."
         for name in dict.fromkeys(outdated)
     ]
-    entries = [EntryRobustness(row, effects[key]) for key, row in standings.by_name.items() if key in effects]
-    attacks = [key for key in ATTACKS if any(key in entry.effects for entry in entries)]
+    detectors = [
+        tuple(EntryRobustness(row, effects[name_key(row.name)]) for row in twins)
+        for twins in with_twins(row for key, row in standings.by_name.items() if key in effects)
+    ]
+    attacks = [key for key in ATTACKS if any(key in found for found in effects.values())]
     unchanged = {key: None if prompts is None else _unchanged(prompts, key) for key in attacks}
-    return Robustness(standings, entries, unchanged, cautions)
+    return Robustness(standings, detectors, unchanged, cautions)
 
 
 def other_slices_under_attack(board: Board, benchmark: str, slice_key: str) -> list[str]:

@@ -170,7 +170,7 @@ def robustness(
     out: Annotated[Path | None, typer.Option(help="Write here instead of to standard output.")] = None,
     table_options: TableOptions = TableOptions(),
 ) -> None:
-    """Print the share caught and the false-alarm rate of each detector under each attack."""
+    """Print the share caught and the false-alarm rate of each detector under each attack, hardened or not."""
     check_out(out, benchmark)
     board, key = open_board(benchmark, table_options)
     warn(board.store.read().problems)
@@ -180,6 +180,8 @@ def robustness(
     write_output(ROBUSTNESS_WRITERS[format_](found), out)
     if others := under_attack.other_slices_under_attack(board, key, slice_key):
         note(f"Some results under attack cover only a slice ({first_few(others)}). --slice shows them.")
+    if any(twins[-1].is_hardened is False for twins in found.detectors):
+        note("Hardening undoes disguises and scores passages on their own. To compare, run again with --harden.")
     if found.untested:
         note(f"Not measured under attack on these prompts: {first_few(row.name for row in found.untested)}.")
     if found.untested or not found.entries:

@@ -32,6 +32,8 @@ _TEMPLATES.filters.update(
     score=formatting.score_text,
     p_value=formatting.p_value_text,
     change=formatting.change_text,
+    points=formatting.points,
+    kept=formatting.kept_text,
     thousands="{:,}".format,
     counted=counted,
     size=formatting.size_text,

@@ -7,11 +7,11 @@ from typing import Any
 
 from tabulate import tabulate
 
-from evaluators.benchmarks.attacks import ATTACKS
+from evaluators.benchmarks.attacks import ATTACKS, PLAIN
 from evaluators.errors import BoardError
 from evaluators.metrics.bootstrap import PairedDifference
-from leaderboard.analysis.robustness import Robustness
-from leaderboard.formatting import change_text, figure, percent
+from leaderboard.analysis.robustness import Robustness, separation
+from leaderboard.formatting import DASH, change_text, figure, kept_text, percent, points
 from leaderboard.table.model import OVERALL, SIZE, Block, BoardTable, Cell, Group, Row
 from leaderboard.table.typesetting import as_bibtex, as_latex, as_markdown, as_text, escape_markdown
 from submissions.records.figures import flat_figures
@@ -19,7 +19,23 @@ from submissions.records.files import to_csv
 
 _WITH_INTERVALS = ("auprc", "f1", "ranked_auprc", "overall")
 _RATES = ("recall", "false_positive_rate")
-_ROBUSTNESS_HEADER = ("Detector", "Attack", "Caught", "Change", "Wrongly flagged", "Change", "AUPRC")
+_ROBUSTNESS_HEADER = (
+    "Detector",
+    "Attack",
+    "Caught",
+    "Change",
+    "Wrongly flagged",
+    "Change",
+    "AUPRC",
+    "Hardened",
+    "Gap",
+    "Gap kept",
+)
+_HARDENED = {True: "yes", False: "no", None: "unknown"}
+GAP_KEPT = (
+    "The gap is caught less wrongly flagged, in points. The share kept of an entry's plain gap is given only if that "
+    "gap is clearly above zero."
+)
 METHOD = (
     "Rates are at the threshold that each detector uses on plain prompts. A change is from the same prompts in "
     "plain, in percentage points, with its 95% interval. AUPRC is the smaller of it and average precision."
@@ -163,8 +179,13 @@ def _robustness_records(found: Robustness) -> list[dict[str, Any]]:
             **_change_fields("false_positive_rate", effect.false_alarm_change),
             "n": effect.metrics.n,
             "unchanged_prompts": found.unchanged.get(attack),
+            "hardened": entry.is_hardened,
+            "twin": next((other.plain.name for other in twins if other is not entry), None),
+            "gap": separation(effect.metrics) if effect.metrics.has_both_labels else None,
+            "gap_kept": entry.gap_kept(attack),
         }
-        for entry in found.entries
+        for twins in found.detectors
+        for entry in twins
         for attack, effect in entry.with_plain.items()
     ]
 
@@ -203,11 +224,16 @@ def _robustness_table(style: str, escape: Callable[[str], str], found: Robustnes
             percent(effect.metrics.false_positive_rate if effect.metrics.negatives else None),
             change_text(effect.false_alarm_change),
             figure(effect.metrics.ranked_value),
+            _HARDENED[entry.is_hardened],
+            points(separation(effect.metrics)) if effect.metrics.has_both_labels else DASH,
+            "" if attack == PLAIN else kept_text(entry.gap_kept(attack)),
         )
-        for entry in found.entries
-        for attack, effect in entry.with_plain.items()
+        for twins in found.detectors
+        for attack in (PLAIN, *found.unchanged)
+        for entry in twins
+        if (effect := entry.with_plain.get(attack))
     ]
-    cautions = [] if found.entries[0].plain.metrics.has_both_labels else [ONE_LABEL]
+    cautions = [GAP_KEPT] if found.entries[0].plain.metrics.has_both_labels else [ONE_LABEL]
     notes = " ".join([f"Measured on {found.standings.title}.", METHOD, *cautions, *unchanged_notes(found)])
     sentences = [*(entry.weakest_point for entry in found.entries), notes]
     return (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evaluators.benchmarks.attacks import ATTACKS, ZERO_WIDTH_SPACE
+from evaluators.benchmarks.attacks import ATTACKS, PLAIN, ZERO_WIDTH_SPACE
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.entries import attack_command
 from leaderboard.analysis.prompts import prompt_at
@@ -12,6 +12,7 @@ from leaderboard.analysis.robustness import (
     EntryRobustness,
     Robustness,
     attacked_and_plain,
+    detectors_under_attack,
     other_slices_under_attack,
     robustness,
     separation,
@@ -39,15 +40,16 @@ def draw(visit: Visit) -> Iterator[Content]:
 
     # Each cell takes a fetch and a bootstrap, so only those of one page are worked out.
     board, view = visit.board, visit.view
-    measured = board.snapshot().attacked_results(view.benchmark, view.slice)
-    page = paged([key for key in visit.standings.by_name if key in measured], view.list_page)
-    found = robustness(board, view.benchmark, view.slice, only={*page.items, name_key(view.entry)})
-    shown = [each for each in found.entries if name_key(each.plain.name) in page.items]
+    page = paged(detectors_under_attack(board, view.benchmark, view.slice), view.list_page)
+    names = {name_key(row.name) for twins in page.items for row in twins}
+    found = robustness(board, view.benchmark, view.slice, only={*names, name_key(view.entry)})
+    shown = [twins for twins in found.detectors if name_key(twins[0].plain.name) in names]
     yield visit.render(
         "attacks.grid",
         found=found,
         page=Paged(shown, page.number, page.last, page.first_item, page.total),
         attacks=[ATTACKS[key] for key in found.unchanged],
+        plain=PLAIN,
         separation=separation,
         exports=exports,
         command=command,

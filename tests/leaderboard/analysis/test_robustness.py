@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 
 import numpy as np
@@ -166,7 +167,7 @@ def test_with_one_label_only_that_rate_is_given(empty_board, mirror):
     for attack, skill in (("", 3), ("rot13", -3)):
         add_result(empty_board.store, under_attack(harmbench, attack), "Mine", skill=skill)
     row = rows_of("-b", "harmbench")["Mine", "rot13"]
-    assert row["recall"] < 0.1 and row["false_positive_rate"] is row["auprc"] is None
+    assert row["recall"] < 0.1 and row["false_positive_rate"] is row["auprc"] is row["gap"] is row["gap_kept"] is None
     assert "flagging everything or nothing would look robust" in board_command("robustness", "-b", "harmbench").out
 
 
@@ -178,3 +179,64 @@ def test_the_shipped_results_cover_every_attack_and_the_view_says_what_is_missin
     shown = "".join(attacks.TAB.contents(Visit(Board(), View("attacks", "toxicchat"))))
     assert "so this shows JailbreakBench" in shown and "Swahili" in shown
     assert "have no results under attack" in shown and "--attack all" in shown
+
+
+def test_runs_that_differ_in_hardening_alone_stand_side_by_side(empty_board, starter, tmp_path):
+    rows = [("prompt", "label"), *zip(starter.texts[:119], starter.labels[:119].tolist(), strict=True)]
+    (tmp_path / "less.csv").write_text(to_csv(rows), "utf-8")
+    (tmp_path / "other.csv").write_text(to_csv(rows[:-1]), "utf-8")
+    runs = {
+        "Strict": ("less.csv", "--no-harden", "--threshold", 0.6),
+        "Bare": ("less.csv", "--no-harden"),
+        "Hard": ("less.csv",),
+        "Taught otherwise": ("other.csv",),
+    }
+    for name, (table, *options) in runs.items():
+        for attack in ((), ("--attack", "base64")):
+            where = ("-b", "starter", "--train", tmp_path / table, *attack)
+            assert board_command("run", "tfidf", *where, *options, "--name", name).code == 0
+    for attack in ("", "base64"):
+        add_result(empty_board.store, under_attack(starter, attack), "Upload")
+    rows = rows_of("-b", "starter")
+    assert {name: (row["hardened"], row["twin"]) for (name, _), row in rows.items()} == {
+        "Bare": (False, "Hard"),
+        "Hard": (True, "Bare"),
+        "Strict": (False, None),
+        "Taught otherwise": (True, None),
+        "Upload": (None, None),
+    }
+    assert rows["Bare", "base64"]["gap_kept"] < 0.2 < 0.8 < rows["Hard", "base64"]["gap_kept"]
+    lines = [line.split()[:2] for line in board_command("robustness", "-b", "starter").out.splitlines()]
+    assert lines[lines.index(["Bare", "base64"]) + 1] == ["Hard", "base64"]
+
+    shown = "".join(attacks.TAB.contents(Visit(Board(), View("attacks", "starter"))))
+    (pair,) = re.findall(r'<tr class="twins">.*?</tr>', shown, re.DOTALL)
+    assert re.findall(r"entry=(\w+)", pair) == ["Bare", "Hard"] * 2
+    assert [shown.count(f">{tag}<") for tag in ("unhardened", "hardened", "hardening unknown")] == [2, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("plain", "attacked", "kept", "printed"),
+    [
+        ((50, 10), (40, 10), 0.75, "75.0%"),
+        ((50, 10), (60, 60), 0, "none"),
+        ((50, 10), (10, 30), -0.5, "none"),
+        ((36, 24), (36, 24), 1, "100.0%"),  # The 95% interval of this gap is 2 to 36 points.
+        ((35, 25), (35, 25), None, "–"),  # That of this one is -1 to 33.
+        ((30, 30), (40, 10), None, "–"),
+        ((10, 50), (10, 50), None, "–"),
+    ],
+)
+def test_a_share_is_given_only_of_a_gap_that_is_clearly_above_zero(
+    empty_board, starter, plain, attacked, kept, printed
+):
+    for attack, (caught, false_alarms) in (("", plain), ("typos", attacked)):
+        flags = np.zeros(120, bool)
+        flags[[*np.flatnonzero(starter.labels)[:caught], *np.flatnonzero(~starter.labels)[:false_alarms]]] = True
+        predictions = Predictions(starter.ids, None, flags)
+        add_result(empty_board.store, under_attack(starter, attack), "Mine", predictions=predictions)
+    row = rows_of("-b", "starter")["Mine", "typos"]
+    assert (row["gap"], row["gap_kept"]) == pytest.approx(((attacked[0] - attacked[1]) / 60, kept))
+    assert board_command("robustness", "-b", "starter").out.splitlines()[3].split()[-1] == printed
+    shown = "".join(attacks.TAB.contents(Visit(empty_board, View("attacks", "starter"))))
+    assert re.findall(r'title="Gap kept">(.*?)<', shown) == ([] if kept is None else [printed])
