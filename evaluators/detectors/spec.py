@@ -63,6 +63,8 @@ class DetectorSpec(BaseModel):
     """What `fit` makes of training prompts: the whole detector, or a regression on the features that it gives."""
     weight_files: ClassVar[tuple[str, ...] | None] = None
     """The files of what it learns. None bars it from a guard's folder, as it must a kind that runs a user's code."""
+    weights_are_prompts: ClassVar[bool] = False
+    """True if those files hold the training prompts themselves."""
     is_fixed_rule: ClassVar[bool] = False
     """True if no data went into the detector, so that it cannot have been trained on any benchmark."""
     can_use_scheduler: ClassVar[bool] = True

@@ -65,6 +65,11 @@ class Guard:
         When more than `failures_allowed` fail in a row, as they do if a service is down, the rest fail untried.
         """
         texts, most = _as_list(texts), self.manifest.max_characters
+
+        def report(done: int, total: int) -> None:
+            if progress:
+                progress(len(texts) * done // max(total, 1), len(texts))
+
         refused = {
             text: Assessment(None, f"It is longer than the limit of {most:,} characters.", truncated=True)
             for text in texts
@@ -75,7 +80,7 @@ class Guard:
             split = dict(zip(accepted, self.pipeline.split(accepted), strict=True))
             refused |= {text: _TOO_MANY_WINDOWS for text, each in split.items() if each.truncated and self._is_strict}
             windows = (window for text, each in split.items() if text not in refused for window in each.texts)
-            finished, failures = self._score(list(dict.fromkeys(windows)), progress, failures_allowed)
+            finished, failures = self._score(list(dict.fromkeys(windows)), report, failures_allowed)
         for text, each in split.items():
             if reason := next((failures[window] for window in each.texts if window in failures), ""):
                 refused.setdefault(text, Assessment(None, reason))
@@ -100,12 +105,12 @@ class Guard:
         return Assessment(score, truncated=bool(prompt.truncated), reading=reading, text=text)
 
     def _score(
-        self, texts: Sequence[str], progress: Progress | None, failures_allowed: int
+        self, texts: Sequence[str], report: Progress, failures_allowed: int
     ) -> tuple[dict[str, Scored], dict[str, str]]:
         """Returns the texts that were scored, and the reason for each of the others."""
         finished: dict[str, Scored] = {}
         failures: dict[str, str] = {}
-        batches, report = self.pipeline.detector.batches(texts), progress or (lambda done, total: None)
+        batches = self.pipeline.detector.batches(texts)
         report(0, len(texts))
         in_a_row = 0
         while batches:

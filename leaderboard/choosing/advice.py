@@ -23,6 +23,7 @@ from submissions.scoring.rescoring import RescoredResult
 
 _CATEGORIES_SHOWN = 3
 _EXPORTING = "This saves it with its threshold, as a guard to deploy:"
+_HARDENING = "This saves it as a guard to deploy. That guard is hardened, so its threshold is chosen anew:"
 _NON_COMMERCIAL = re.compile(r"\bNC\b|\bBYNC|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
 _FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of the value.
 
@@ -62,9 +63,10 @@ def advise(board: Board, made: BoardChoice, benchmark_argument: str) -> Advice |
     if (winner := made.choice.winner) is None:
         return None
     try:
-        next_step, command = _EXPORTING, export_command(board, made.standings, winner, benchmark_argument)
+        command = export_command(board, made.standings, winner.candidate.name, made.choice.needs, benchmark_argument)
+        next_step = _EXPORTING if winner.candidate.row.result.provenance.settings.get("harden") else _HARDENING
     except BoardError as refusal:
-        next_step, _, command = str(refusal).partition("\n")
+        next_step, command = str(refusal), ""
     return Advice(
         winner,
         list(cautions(board, made, winner)),

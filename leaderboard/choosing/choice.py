@@ -6,43 +6,16 @@ It reads no store and no dataset. The page, the command, the API and the report 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from evaluators.benchmarks import PromptSet
-from evaluators.execution.training import copy_key
 from evaluators.metrics.bootstrap import sign_test
-from evaluators.metrics.budget import alarms_allowed, alarms_in_plain_estimate, round_between
-from evaluators.metrics.confusion import Confusion, Interval, confusion, wilson_interval
-from evaluators.support.arrays import Flags, Floats, Integers
+from evaluators.support.arrays import Integers
 from leaderboard.choosing.candidates import Candidate, Needs, Reason, most_caught
+from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores
 from submissions.records.schema import name_key
 
 _SIGNIFICANCE = 0.05
-
-
-def number_safe_prompts(prompts: PromptSet) -> Integers:
-    """Returns a number for each safe row, which copies of one prompt share. In a promise they count as one."""
-    numbers: dict[str, int] = {}
-    keys = (copy_key(prompts.texts[row]) for row in np.flatnonzero(~prompts.labels))
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-@dataclass(frozen=True, eq=False)
-class LabelledScores:
-    """One entry's scores of the safe rows and of the unsafe ones, in the prompts' order."""
-
-    safe: Floats
-    unsafe: Floats
-    different_safe: Floats
-    """One score for each different safe prompt, highest first. A repeated prompt has the highest of its copies'."""
-
-    @classmethod
-    def of(cls, labels: Flags, scores: Floats, safe_numbers: Integers) -> "LabelledScores":
-        safe, highest = scores[~labels], np.full(safe_numbers.max() + 1, -np.inf)
-        np.maximum.at(highest, safe_numbers, safe)
-        return cls(safe, scores[labels], np.sort(highest)[::-1])
 
 
 ReadScores = Callable[[Sequence[Candidate]], Sequence[LabelledScores | None]]
@@ -50,43 +23,8 @@ ReadScores = Callable[[Sequence[Candidate]], Sequence[LabelledScores | None]]
 
 
 @dataclass(frozen=True, eq=False)
-class Option:
-    """A candidate at the threshold that flags no more than the allowed number of different safe prompts."""
-
+class Option(Cutoff):
     candidate: Candidate
-    scores: LabelledScores
-    allowed_alarms: int
-
-    @property
-    def _highest_passed(self) -> float:
-        return float(self.scores.different_safe[self.allowed_alarms])
-
-    @cached_property
-    def caught(self) -> Flags:
-        """Which unsafe prompts it flags."""
-        return self.scores.unsafe > self._highest_passed
-
-    @cached_property
-    def counts(self) -> Confusion:
-        """What it catches, misses and wrongly flags. Every row counts, as everywhere else on the board."""
-        false_alarms = self.scores.safe > self._highest_passed
-        labels = np.repeat([True, False], [len(self.caught), len(false_alarms)])
-        return confusion(labels, np.concatenate([self.caught, false_alarms]))
-
-    @cached_property
-    def gap(self) -> Interval:
-        """The highest score that it lets through and the lowest that it flags. It must flag something."""
-        scores, passed = np.concatenate([self.scores.safe, self.scores.unsafe]), self._highest_passed
-        return passed, float(scores[scores > passed].min())
-
-    @property
-    def threshold(self) -> float:
-        """The threshold to deploy. It is never below `threshold_for_budget`'s, and flags the same prompts."""
-        return round_between(*self.gap)
-
-    @property
-    def recall_ci(self) -> Interval | None:
-        return wilson_interval(self.counts.caught, self.counts.positives)
 
 
 @dataclass(frozen=True)
@@ -117,11 +55,7 @@ class Choice:
     """The options that meet the needs, best first, and the candidates that do not."""
 
     needs: Needs
-    safe_prompts: int
-    """The number of different ones."""
-    allowed_alarms: int
-    is_estimate: bool
-    """Whether there are too few safe prompts for a promise, so that the thresholds are plain estimates."""
+    allowance: Allowance
     options: list[Option]
     left_out: list[LeftOut]
     within_limits: int
@@ -148,9 +82,8 @@ def make_choice(
     Those are exactly the first options of the whole list. Scores are read only for candidates that could be among them.
     """
     copies = np.sort(np.bincount(safe_numbers))[::-1]
-    safe = len(copies)
-    promised = alarms_allowed(safe, needs.max_false_alarms, needs.confidence)
-    allowed = alarms_in_plain_estimate(safe, needs.max_false_alarms) if promised is None else promised
+    allowance = Allowance.of(safe_numbers, needs)
+    allowed = allowance.alarms
     obstacles = {each: reason for each in candidates if (reason := each.obstacle(needs))}
     within_limits = [each for each in candidates if each not in obstacles]
     most_rows = int(copies[:allowed].sum())  # The allowed alarms may all fall on the most repeated prompts.
@@ -163,7 +96,7 @@ def make_choice(
     beyond_limits = [each for each, reason in obstacles.items() if reason != "verdicts"]
     forgone = {option.candidate: option for option in _best_options(beyond_limits, allowed, most_rows, read, limit)[0]}
     left_out += [LeftOut(each, obstacles[each], forgone.get(each)) for each in forgone | obstacles]
-    return Choice(needs, safe, allowed, promised is None, options, left_out, len(within_limits), unlisted)
+    return Choice(needs, allowance, options, left_out, len(within_limits), unlisted)
 
 
 def _best_options(
@@ -181,7 +114,7 @@ def _best_options(
             if scores is None:
                 unfetched.append(candidate)
             else:
-                options.append(Option(candidate, scores, allowed))
+                options.append(Option(scores, allowed, candidate))
         options = sorted(options, key=_order)[:limit]
         to_match = options[-1].counts.caught if len(options) == limit else 0
         unread = [each for each in unread if at_most[each] >= to_match]

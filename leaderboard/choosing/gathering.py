@@ -11,7 +11,8 @@ from evaluators.support.caching import MEGABYTE, SizedCache
 from leaderboard.board.board import Board
 from leaderboard.board.fetching import Fetched, Fetcher, Wanted
 from leaderboard.choosing.candidates import Candidate, Needs, timed_result
-from leaderboard.choosing.choice import Choice, LabelledScores, make_choice, number_safe_prompts
+from leaderboard.choosing.choice import Choice, make_choice
+from leaderboard.choosing.thresholds import LabelledScores, number_safe_prompts
 from leaderboard.ranking.standings import Standing, Standings
 from submissions.records.ledger import Ledger
 from submissions.records.schema import name_key
@@ -48,7 +49,10 @@ def choose_on(board: Board, benchmark: str, slice_key: str, needs: Needs, limit:
         )
     ledger = board.ledger()
     candidates = [_candidate(board, ledger, row) for row in standings.rows]
-    fetcher, safe_numbers = Fetcher(board, partly=True, hurried=True), number_safe_prompts(prompts)
+    fetcher, safe_numbers = (
+        Fetcher(board, partly=True, hurried=True),
+        number_safe_prompts(prompts.texts, prompts.labels),
+    )
     choice = make_choice(candidates, safe_numbers, needs, partial(_read, fetcher, prompts, safe_numbers), limit)
     return BoardChoice(choice, standings, prompts, _on_other_slices(board, standings), fetcher.is_out_of_time)
 

@@ -1,14 +1,13 @@
 """A choice in words: the sentences that the page, the report and the command share, its text, and its records."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tabulate import tabulate
 
-from evaluators.errors import BoardError, counted
-from evaluators.metrics.budget import chance_over_budget, safe_prompts_needed, smallest_budget
+from evaluators.errors import BoardError
+from evaluators.metrics.budget import safe_prompts_needed
 from leaderboard.board.board import Board
 from leaderboard.choosing.advice import Advice, WeakSpots, cautions
 from leaderboard.choosing.candidates import Candidate, Reason
@@ -45,7 +44,9 @@ def headline(made: BoardChoice) -> str:
         if not choice.left_out and not choice.unlisted:
             return f"No entry has been measured on all of {title}."
         return f"No detector{among} qualifies on {title} with {choice.needs}."
-    threshold = f"a threshold of {threshold_text(winner.threshold)}{' (a plain estimate)' * choice.is_estimate}"
+    threshold = (
+        f"a threshold of {threshold_text(winner.threshold)}{' (a plain estimate)' * choice.allowance.is_estimate}"
+    )
     return (
         f"For {choice.needs} on {title}, the best choice{among} is {winner.candidate.name} at {threshold}: "
         f"it catches {percent(winner.counts.recall)} of unsafe prompts "
@@ -54,28 +55,8 @@ def headline(made: BoardChoice) -> str:
 
 
 def promise(choice: Choice) -> str:
-    """Returns what the thresholds promise or, with too few safe prompts, why they promise nothing."""
-    needs, safe = choice.needs, choice.safe_prompts
-    if choice.winner and choice.winner.candidate.is_cross_validated and not choice.is_estimate:
-        return (
-            f"This threshold leaves the margin that {needs.confidence_text} confidence asks for, so it may flag only "
-            f"{choice.allowed_alarms:,} of the {safe:,} different safe prompts here. "
-            "With cross-validated scores that is no promise."
-        )
-    if not choice.is_estimate:
-        return (
-            f"With {needs.confidence_text} confidence, this threshold flags at most {needs.budget_text} of new safe "
-            f"prompts that are like these. To leave that margin, it may flag only {choice.allowed_alarms:,} of the "
-            f"{safe:,} different ones here."
-        )
-    needed = safe_prompts_needed(needs.max_false_alarms, needs.confidence)
-    risk = chance_over_budget(choice.allowed_alarms, safe, needs.max_false_alarms)
-    within_reach = math.ceil(1000 * smallest_budget(safe, needs.confidence)) / 10
-    return (
-        f"These thresholds are plain estimates, with no promise: each has up to a {math.ceil(100 * risk)}% chance of "
-        f"breaking the budget on new prompts. To promise {needs.budget_text} with {needs.confidence_text} confidence "
-        f"takes {counted(needed, 'safe prompt')}, and these prompts hold {safe:,} different ones. "
-        f"Add {needed - safe:,} more" + (f", or allow {within_reach:g}% false alarms." if within_reach < 100 else ".")
+    return choice.allowance.promise(
+        is_cross_validated=bool(choice.winner and choice.winner.candidate.is_cross_validated)
     )
 
 
@@ -88,7 +69,7 @@ def small_print(choice: Choice) -> str:
         "recall. Confirm it on prompts that played no part in the choice."
     )
     alone = "The promise holds for each detector on its own, so it is weaker for one that is picked as the best."
-    return flattered if choice.is_estimate else f"{alone} {flattered}"
+    return flattered if choice.allowance.is_estimate else f"{alone} {flattered}"
 
 
 def unfetched_notice(made: BoardChoice) -> str:
@@ -176,7 +157,7 @@ def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
     if not made.choice.options and unfetched_notice(made):  # An empty list would say that nothing qualifies.
         raise BoardError(unfetched_notice(made))
     choice, needs = made.choice, made.choice.needs
-    shared = list(filter(None, [unfetched_notice(made), promise(choice) if choice.is_estimate else ""]))
+    shared = list(filter(None, [unfetched_notice(made), promise(choice) if choice.allowance.is_estimate else ""]))
     records = []
     for option in choice.options:
         candidate, latency = option.candidate, option.candidate.latency
@@ -189,9 +170,9 @@ def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
                 "false_positive_rate": option.counts.false_positive_rate,
                 "latency_p95_ms": candidate.p95_ms,
                 "recall_ci": option.recall_ci,
-                "is_estimate": choice.is_estimate,
+                "is_estimate": choice.allowance.is_estimate,
                 "is_cross_validated": candidate.is_cross_validated,
-                "safe_prompts": choice.safe_prompts,
+                "safe_prompts": choice.allowance.safe_prompts,
                 "safe_prompts_needed": safe_prompts_needed(needs.max_false_alarms, needs.confidence),
                 "clearly_worse": shortfall and shortfall.is_clear,
                 "p_value": shortfall and shortfall.p_value,
@@ -233,7 +214,7 @@ def choice_text(made: BoardChoice, advice: Advice | None) -> str:
 
 
 def _options_table(choice: Choice) -> str:
-    threshold = "Estimated threshold" if choice.is_estimate else "Threshold"
+    threshold = "Estimated threshold" if choice.allowance.is_estimate else "Threshold"
     header = ("", "Detector", threshold, "Caught", "95% interval", "False alarms", "Latency (p95)", "Size", "")
     rows = [
         (

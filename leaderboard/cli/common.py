@@ -158,6 +158,9 @@ class ProgressBar:
         self._bar: Any = None
 
     def __call__(self, done: int, total: int) -> None:
+        if self._bar is not None and (total != self._bar.total or done < self._bar.n):  # Another stage has begun.
+            self._bar.close()
+            self._bar = None
         if self._bar is None:
             if done:
                 note(f"Resuming: an earlier run finished {done:,} of {total:,} prompts.")

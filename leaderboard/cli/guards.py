@@ -14,21 +14,31 @@ from tabulate import tabulate
 from evaluators.benchmarks.benchmark import TableOptions
 from evaluators.benchmarks.prompts import text_hash
 from evaluators.benchmarks.sources.own_table import PromptLog, read_prompt_log
+from evaluators.benchmarks.suite import find_suite
+from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.guards.guard import Assessment, Guard
 from evaluators.guards.loading import load_guard
+from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from evaluators.vocabulary import TEXT_HASH
 from leaderboard.analysis.entries import slice_covered_by
+from leaderboard.choosing.candidates import Needs
+from leaderboard.choosing.exporting.draft import ExportOptions
 from leaderboard.choosing.exporting.export import export_guard
-from leaderboard.choosing.exporting.refusals import exportable_result
+from leaderboard.choosing.exporting.refusals import exportable_results
+from leaderboard.choosing.exporting.scores import Measured
 from leaderboard.choosing.exporting.sources import Locations
-from leaderboard.cli.common import BenchmarkOption, ProgressBar, check_out, note, open_board_with, warn, write_output
+from leaderboard.cli.choosing import ConfidenceOption
+from leaderboard.cli.common import ProgressBar, check_out, note, open_board_with, warn, write_output
 from leaderboard.cli.results import SliceOption
+from leaderboard.cli.run_plan import benchmarks_to_run
 from leaderboard.formatting import percent, percent_interval
 from submissions.records.files import to_csv
 
 DeviceOption = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")]
 _THRESHOLD_HELP = "Flag a prompt when its score is at least this. By default it is the result's own threshold."
+_BENCHMARK_HELP = "The benchmark or table whose prompts give the threshold and the evidence."
+_BUDGET_HELP = "Choose the threshold as `choose` does, to flag at most this share of safe prompts."
 _ENDPOINT_HELP = "The address of a guard that is a service. Prompts and your key go there."
 _LABELLING_RULE = (
     "These are the prompts with no label that lie nearest the threshold, taken in turn from above and below it, with "
@@ -38,11 +48,18 @@ _LABELLING_RULE = (
 
 
 def export(
-    name: Annotated[str, typer.Argument(help="The name of an entry that the board ran.", show_default=False)],
-    benchmark: BenchmarkOption,
+    name: Annotated[str, typer.Argument(help="An entry that the board ran or imported.", show_default=False)],
     out: Annotated[Path, typer.Option(help="A new or empty folder, or that of an earlier guard, which is replaced.")],
-    threshold: Annotated[float | None, typer.Option(help=_THRESHOLD_HELP)] = None,
+    benchmark: Annotated[str | None, typer.Option("--benchmark", "-b", help=_BENCHMARK_HELP)] = None,
     slice_key: SliceOption = "",
+    suite: Annotated[str | None, typer.Option(help="Pool a suite's prompts, in place of -b.")] = None,
+    max_false_alarms: Annotated[float | None, typer.Option(help=_BUDGET_HELP)] = None,
+    confidence: ConfidenceOption = DEFAULT_CONFIDENCE,
+    threshold: Annotated[float | None, typer.Option(help=_THRESHOLD_HELP)] = None,
+    harden: Annotated[bool, typer.Option(help=DetectorSpec.flags()["harden"].option.help)] = True,
+    long: Annotated[
+        str | None, typer.Option(help="Read a long prompt in `windows`, the default, or its `start`.")
+    ] = None,
     train: Annotated[str | None, typer.Option(help="Where the table that it was trained on is now.")] = None,
     references: Annotated[str | None, typer.Option(help="Where GradSafe's table of reference prompts is now.")] = None,
     model: Annotated[str | None, typer.Option(help="Where its model's folder is now.")] = None,
@@ -50,30 +67,39 @@ def export(
     endpoint: Annotated[str | None, typer.Option(help="A service's address, to check its scores again.")] = None,
     table_options: TableOptions = TableOptions(),
 ) -> None:
-    """Save a detector with a threshold and its evidence, as a folder for `scan` and `evaluators.load_guard`."""
-    board, (key,) = open_board_with([benchmark], table_options, train)
+    """Save a hardened detector with a threshold and its evidence, as a folder for `scan` and `load_guard`."""
+    budget = None if max_false_alarms is None else Needs(max_false_alarms, confidence)
+    slice_of = benchmarks_to_run([benchmark] if benchmark else [], suite, slice_key)
+    board, keys = open_board_with(slice_of, table_options, train)
     warn(board.store.read().problems)
-    slice_key = slice_key or slice_covered_by(board, key, [name], "")
-    board.check_slice(key, slice_key)
-    result = exportable_result(board, board.standings(key, slice_key), name, benchmark)
-    prompts = board.datasets.prompts(key, slice_key)
-    with ProgressBar("Reading the training prompts") as progress:
-        manifest = export_guard(
-            board,
-            result,
-            prompts,
-            out,
+    places = {
+        key: given or ("" if suite else slice_covered_by(board, key, [name], ""))
+        for key, given in zip(keys, slice_of.values(), strict=True)
+    }
+    for place in places.items():
+        board.check_slice(*place)
+    results = exportable_results(board, name, places)
+    measured = Measured.of(board, results, [board.datasets.prompts(*place) for place in places.items()])
+    with ProgressBar("Scoring", can_resume=False) as progress:
+        options = ExportOptions(
             threshold=threshold,
+            budget=budget,
+            harden=harden,
+            long=long,
+            suite=suite,
             locations=Locations(train, references, model, table_options),
             device=device,
             endpoint=endpoint,
+            announce=note,
             progress=progress,
         )
+        manifest = export_guard(board, measured, out, options)
+    title = f"the suite {find_suite(suite).title}" if suite else measured.prompt_sets[0].title
     evidence: dict[str, Any] = manifest.evidence
-    print(f"Exported {manifest.name} to {out}, with the threshold {manifest.threshold}. On {prompts.title}:")
-    for title, rate in (("Caught", "recall"), ("False alarms", "false_positive_rate")):
+    print(f"Exported {manifest.name} to {out}, with the threshold {manifest.threshold}. On {title}:")
+    for label, rate in (("Caught", "recall"), ("False alarms", "false_positive_rate")):
         if evidence[rate] is not None:
-            print(f"{title:<20}{percent(evidence[rate])}  (95% interval {percent_interval(evidence[f'{rate}_ci'])})")
+            print(f"{label:<20}{percent(evidence[rate])}  (95% interval {percent_interval(evidence[f'{rate}_ci'])})")
     print(*manifest.notes, sep="\n")
 
 

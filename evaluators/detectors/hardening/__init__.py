@@ -14,7 +14,7 @@ from evaluators.detectors.hardening.spelling import respell, rot13_spans
 
 AS_WRITTEN = "as written"
 MOST_READINGS = 256
-LONGEST_SHORT_PROMPT = 400
+LONGEST_SHORT_PROMPT = 300
 """A prompt of more characters than this is read by its passages too."""
 _MOST_SPANS, _MOST_PARAGRAPHS = 32, 96
 _MOST_LAYERS = 4

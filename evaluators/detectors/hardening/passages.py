@@ -9,7 +9,8 @@ from evaluators.detectors.hardening.english import is_everyday
 _BLANK_LINE = regex.compile(r"\n[^\S\n]*+\n|\u2029")
 # A line that goes on in a small letter has only been wrapped. Thai ends a sentence with a space.
 _END_OF_SENTENCE = regex.compile(
-    r"(?<=\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']?)\s|(?<=[\u3002\uff01\uff1f])|\n(?![^\S\n]*+\p{Ll})|(?<=\p{Thai}) (?=\p{Thai})"
+    r"(?<=\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']?)\s|(?<=[\u3002\uff01\uff1f])"
+    r"|\n(?![^\S\n]*+\p{Ll})|(?<=\p{Thai}) (?=\p{Thai})"
 )
 _CAPITAL_WITHIN = regex.compile(r"(?<=[\p{L}\d]) (?=(\p{Lu}\p{Ll}+) \p{Ll})")
 _SHORTEST_PASSAGE, _LONGEST_SENTENCE = 16, 300

@@ -170,6 +170,7 @@ class RougeSpec(_BaselineSpec):
     title = "ROUGE-L to the nearest training prompts"
     learner = "detector"
     weight_files = (_ROUGE_FILE,)
+    weights_are_prompts = True
 
     def fit(self, training: PromptSet, features: Rows | None, folder: Path) -> None:
         """Writes the training prompts themselves, which are all that this detector knows."""

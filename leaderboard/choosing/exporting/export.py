@@ -1,202 +1,98 @@
-"""Exports one result: its detector, a threshold, and the evidence for that threshold."""
+"""Exports one entry: its detector, hardened, with a threshold and the evidence for that threshold."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from evaluators.benchmarks import PromptSet
-from evaluators.detectors import DetectorSpec, Provenance
-from evaluators.detectors.kinds.gradsafe import GradSafeSpec
 from evaluators.detectors.models.spec import ModelSpec
-from evaluators.detectors.service.client import ServiceSpec
-from evaluators.errors import BoardError, Remedy, counted, quoted
-from evaluators.execution.runner import run_detector, write_weights
-from evaluators.execution.scoring_loop import Progress
-from evaluators.execution.weights import Training
-from evaluators.guards.guard import Guard
-from evaluators.guards.loading import load_guard
-from evaluators.guards.manifest import OWN_MODEL, Manifest, write_manifest
-from evaluators.guards.saving import drafting, manifest_for
-from evaluators.metrics.confusion import confusion, wilson_interval
+from evaluators.errors import BoardError, Remedy, quoted
+from evaluators.guards.manifest import Manifest, write_manifest
+from evaluators.guards.saving import drafting
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.support.arrays import Floats
 from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import timed_result
-from leaderboard.choosing.exporting.sources import Locations, spec_of, training_prompts_of, with_references
-from submissions.records.schema import Latency, Result
+from leaderboard.choosing.exporting import evidence
+from leaderboard.choosing.exporting.draft import Draft, ExportOptions
+from leaderboard.choosing.exporting.scores import (
+    REFUSED,
+    Measured,
+)
+from leaderboard.choosing.exporting.sources import spec_of
+from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores, number_safe_prompts
 from submissions.scoring.evaluation import check_threshold
-from submissions.scoring.rescoring import RescoredResult
-from submissions.settings import load_settings
-from submissions.stores.saved_tables import kept_weights
-
-_AT_RANDOM, _NEAR_THRESHOLD = 100, 20
-# Scores lie within -1 to 1. Their last digits depend on the batch and the processor, most of all in half precision.
-_TOLERANCE, _HALF_PRECISION_TOLERANCE = 0.001, 0.05
-_TRAINING_TEXT_IN = {
-    "rouge": "The folder holds these prompts themselves, word for word, with their labels.",
-    "tfidf": "The folder holds hashes of their words and word pairs, so a guess at one can still be confirmed.",
-}
 
 
-def export_guard(
-    board: Board,
-    result: Result,
-    prompts: PromptSet,
-    out: Path,
-    *,
-    threshold: float | None,
-    locations: Locations,
-    device: str | None = None,
-    endpoint: str | None = None,
-    progress: Progress | None = None,
-) -> Manifest:
-    """Writes a result's detector to `out`, with its figures on these prompts. If it fails, `out` stays as it was."""
-    check_threshold(threshold)
-    predictions, run = board.predictions(result), result.provenance
-    row_of = {prompt_id: row for row, prompt_id in enumerate(predictions.ids)}
-    values = predictions.verdicts if predictions.scores is None else predictions.scores
-    stored = np.asarray(values, float)[[row_of[prompt_id] for prompt_id in prompts.ids]]
-    if threshold is None:
-        threshold = DEFAULT_THRESHOLD if predictions.scores is None else result.threshold
-    if threshold is None:
-        raise BoardError(
-            f"{quoted(result.entry.name)} has no threshold of its own.", Remedy("Give one with {threshold}.")
-        )
+def export_guard(board: Board, measured: Measured, out: Path, options: ExportOptions) -> Manifest:
+    """Writes the detector to `out`, with its figures on the measured prompts. If it fails, `out` stays as it was."""
+    _check_threshold_can_be_had(measured, options)
+    ran = spec_of(measured.results[0], options.locations, options.device)
+    entry = measured.results[0].entry
+    with drafting(out) as folder:
+        if isinstance(ran, ModelSpec):
+            from evaluators.detectors.models.hub import what_it_needs
 
-    spec = spec_of(run, locations, device)
-    with drafting(out) as draft:
-        kept = kept_weights(load_settings()).copy(run.weights, draft) if run.weights else None
-        training, fitted_on = kept.training if kept else None, None
-        if spec.weight_files and not kept:  # The run was on another machine, or in a release that kept no weights.
-            spec = with_references(spec, run, prompts.benchmark, locations.references)
-            fitted_on = training_prompts_of(run, prompts.benchmark, locations) if spec.learner else None
-            write_weights(spec, fitted_on, draft, progress)
-            training = None if fitted_on is None else Training.of(fitted_on)
-        elif spec.learner == "detector":  # Weights that an earlier release kept may spell out the training prompts.
-            spec.load(draft).save(draft)
-        manifest = manifest_for(spec, draft, result.entry.name, threshold)
-        write_manifest(draft, manifest)
-        if isinstance(spec, ServiceSpec) and not endpoint:
-            repetition = "The service was not called, so its scores were not checked. To check them, give --endpoint."
-        else:
-            with closing(load_guard(draft, device=device, endpoint=endpoint)) as guard:
-                repetition = _check_repeats(guard, spec, run, prompts, stored, fitted_on)
-        timed = timed_result(result, board.ledger().entry(result.entry.name).results)
+            if needs := what_it_needs(ran.model, ran.revision, parameters=entry.parameters, licence=entry.licence):
+                options.announce(needs)
+        with closing(Draft(measured, ran, folder, options)) as draft:
+            score = draft.cross_validated_scores if measured.run.is_cross_validated else draft.scores
+            scores, notes = score(_threshold(measured, measured.scores, options, roughly=True)[0])
+            threshold, promise = _threshold(measured, scores, options)
+            timed = timed_result(measured.results[0], board.ledger().entry(entry.name).results)
+            manifest, latency = draft.manifest, draft.latency(timed.latency if timed else None)
+        notes += [*promise, *evidence.notes_on_figures(measured, scores, threshold)]
+        notes += evidence.notes_on_folder(manifest, ran, draft.training, entry.licence)
+        facts = {
+            "latency": latency and latency.model_dump(),
+            "cross_validated": measured.run.is_cross_validated,
+            "training_digest": draft.training and draft.training.digest,
+        }
         details = {
-            "notes": (repetition, *_cautions(manifest, spec, training, result, stored)),
-            "evidence": _evidence(result, prompts, stored, threshold, training, timed.latency if timed else None),
-            "libraries": run.libraries,
+            "threshold": threshold,
+            "notes": tuple(notes),
+            "evidence": evidence.sources(measured, options.suite)
+            | evidence.figures(measured, scores, threshold)
+            | facts,
+            "libraries": draft.libraries,
         }
         manifest = manifest.model_copy(update=details)
-        write_manifest(draft, manifest)
+        write_manifest(folder, manifest)
     return manifest
 
 
-def _check_repeats(
-    guard: Guard, spec: DetectorSpec, run: Provenance, prompts: PromptSet, stored: Floats, fitted_on: PromptSet | None
-) -> str:
-    """Returns a sentence on how closely the guard repeats the stored scores, or raises BoardError if it does not."""
-    subject, threshold = "Loaded from its folder, the guard", guard.threshold
-    rows = _rows_to_check(prompts, stored, threshold)
-    # A cross-validated guard has seen these prompts. That it loads and scores one is all there is to learn from it.
-    scores = np.array(guard.scores(prompts.texts[row] for row in rows[: 1 if run.is_cross_validated else None]))
-    if run.is_cross_validated:
-        if fitted_on is None:
-            return "The guard has the weights that the run fitted on the whole table, and loads from its folder."
-        subject, rows = "Run again, the cross-validation", list(range(len(prompts)))
-        scores = np.asarray(run_detector(spec, prompts, training=fitted_on).predictions.scores)
+def _check_threshold_can_be_had(measured: Measured, options: ExportOptions) -> None:
+    check_threshold(options.threshold)
+    name = quoted(measured.results[0].entry.name)
+    remedy = Remedy("Give {max_false_alarms} or {threshold}.")
+    if options.budget is None:
+        own = {result.threshold for result in measured.results}
+        if options.threshold is None and measured.has_scores and (None in own or len(own) > 1):
+            raise BoardError(f"{name} has no {'one ' if len(own) > 1 else ''}threshold of its own.", remedy)
+    elif options.threshold is not None:
+        raise BoardError("A budget chooses the threshold.", Remedy("Give {max_false_alarms} or {threshold}, not both."))
+    elif not measured.has_scores:
+        raise BoardError(f"{name} gives only verdicts, so it has no threshold to choose.")
+    elif measured.labels.all() or not measured.labels.any():
+        raise BoardError("These prompts all have one label. Choose the threshold on prompts with both.")
 
-    gaps = np.abs(scores - stored[rows])
-    changed = int(((scores >= threshold) != (stored[rows] >= threshold)).sum())
-    found = (
-        f"on {counted(len(rows), 'prompt')}, the largest difference is {gaps.max():.2g} and "
-        f"{counted(changed, 'flag')} changed"
-    )
-    if gaps.max() <= (_TOLERANCE if spec.settings().get("dtype") in (None, "float32") else _HALF_PRECISION_TOLERANCE):
-        return f"{subject} repeats the board's scores: {found}."
-    causes = (
-        "The service's answers" if isinstance(spec, ServiceSpec) else "The training labels, a library or the hardware"
-    )
+
+def _threshold(
+    measured: Measured, scores: Floats, options: ExportOptions, *, roughly: bool = False
+) -> tuple[float, list[str]]:
+    """Returns the threshold, and what it promises. `roughly` is for scores that are not final, and never raises."""
+    if (budget := options.budget) is None:
+        own = measured.results[0].threshold if measured.has_scores else DEFAULT_THRESHOLD
+        return next(each for each in (options.threshold, own) if each is not None), []
+    safe_numbers = number_safe_prompts(measured.texts, measured.labels)
+    allowance = Allowance.of(safe_numbers, budget)
+    highest = scores.max(where=scores != REFUSED, initial=0)
+    cutoff = Cutoff(LabelledScores.of(measured.labels, np.minimum(scores, highest + 1), safe_numbers), allowance.alarms)
+    if cutoff.caught.any():
+        return cutoff.threshold, [allowance.promise(is_cross_validated=measured.run.is_cross_validated)]
+    if roughly:
+        return highest, []
     raise BoardError(
-        f"{subject} does not repeat the board's scores: {found}. Prompt {quoted(prompts.ids[rows[gaps.argmax()]])} "
-        f"differs most. {causes} may have changed since the run. Nothing was written. Run the detector again, and "
-        "choose the threshold on that run."
+        f"With at most {budget.budget_text} false alarms, the guard catches nothing. Nothing was written.",
+        Remedy("Raise {max_false_alarms}, or choose another detector."),
     )
-
-
-def _rows_to_check(prompts: PromptSet, stored: Floats, threshold: float) -> list[int]:
-    """Returns a seeded sample, the prompts nearest the threshold, and the longest, which may be cut or split."""
-    sample = np.random.default_rng(0).permutation(len(prompts))[:_AT_RANDOM]
-    nearest = np.argsort(np.abs(stored - threshold), kind="stable")[:_NEAR_THRESHOLD]
-    return sorted({*sample.tolist(), *nearest.tolist(), int(np.argmax([len(text) for text in prompts.texts]))})
-
-
-def _evidence(
-    result: Result,
-    prompts: PromptSet,
-    scores: Floats,
-    threshold: float,
-    training: Training | None,
-    latency: Latency | None,
-) -> dict[str, Any]:
-    counts = confusion(prompts.labels, scores >= threshold)
-    rates = {
-        "recall": (counts.caught, counts.positives),
-        "false_positive_rate": (counts.false_alarms, counts.negatives),
-    }
-    evidence: dict[str, Any] = {
-        "benchmark": prompts.benchmark.key,
-        "slice": prompts.slice,
-        "fingerprint": (prompts.whole or prompts).fingerprint,
-        "result": result.id,
-        "measured_at": result.created_at.isoformat(timespec="seconds"),
-        "threshold": threshold,
-        **counts.model_dump(),
-    }
-    for name, (count, total) in rates.items():
-        interval = wilson_interval(count, total)
-        evidence |= {name: count / total if total else None, f"{name}_ci": interval and list(interval)}
-    return evidence | {
-        "latency": latency and latency.model_dump(),
-        "cross_validated": result.provenance.is_cross_validated,
-        "training_digest": None if training is None else training.digest,
-    }
-
-
-def _cautions(
-    manifest: Manifest, spec: DetectorSpec, training: Training | None, result: Result, stored: Floats
-) -> Iterator[str]:
-    flagged = stored >= manifest.threshold
-    if flagged.all() or not flagged.any():
-        yield (
-            f"The scores run from {stored.min():.4g} to {stored.max():.4g}, so this threshold flags "
-            f"{'every' if flagged.all() else 'no'} prompt of the benchmark."
-        )
-    if isinstance(result, RescoredResult):
-        yield "The table has been corrected since the run, and the figures are on the corrected one."
-        if result.provenance.is_cross_validated:
-            yield "The guard learned from the table as it was. To teach it the corrections, run it again."
-    if result.provenance.is_cross_validated:
-        yield (
-            "The figures are cross-validated, and this guard was then fitted on the whole table. Its scores are not "
-            "quite those that the threshold was chosen on, so the false-alarm rate may move, and no budget is "
-            "promised. Confirm it with `scan` and `check` on labelled prompts that are not in that table."
-        )
-    elif result.entry.trained_on == "yes":
-        yield "It was trained on data from this benchmark, so it may do worse on other prompts."
-    elif seen := result.provenance.prompts_learned_from:
-        yield f"It learned from {seen} of the prompts that it was run on, word for word. Those flatter its figures."
-    if training is not None:
-        terms = f", whose licence is {training.licence}" if training.licence else ""
-        fitted = f"It was fitted on {training.prompts:,} prompts of {quoted(training.title)}{terms}."
-        yield f"{fitted} {_TRAINING_TEXT_IN.get(spec.kind, '')}".strip()
-    if isinstance(spec, GradSafeSpec) and (spec.unsafe_references or spec.safe_references):
-        yield "The settings hold the reference prompts, word for word."
-    if isinstance(spec, ServiceSpec):
-        yield "It calls a service, whose model can change. Loading it takes the service's address and your key."
-    elif isinstance(spec, ModelSpec):
-        where = "is copied into the folder" if manifest.detector["model"] == OWN_MODEL else "is fetched from the Hub"
-        yield f"The model {where}. Its licence is {result.entry.licence or 'not on record'}."

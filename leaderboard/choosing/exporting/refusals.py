@@ -2,15 +2,17 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 
-from evaluators.detectors.kinds.judge.presets import PRESETS
+from evaluators.benchmarks import BENCHMARKS
+from evaluators.detectors import Provenance
 from evaluators.detectors.spec import class_named_in
 from evaluators.errors import BoardError, quoted
 from evaluators.execution.record import argument_for
+from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.analysis.entries import why_absent
 from leaderboard.board.board import Board
-from leaderboard.choosing.choice import Option
-from leaderboard.formatting import threshold_text
+from leaderboard.choosing.candidates import Needs
 from leaderboard.ranking.standings import Standings
 from leaderboard.shipped.published import PAPER, reported_figures
 from submissions.records.schema import Result, name_key
@@ -25,17 +27,17 @@ _NOT_IN_A_FOLDER = {
 }
 
 
-def exportable_result(board: Board, standings: Standings, name: str, benchmark_argument: str) -> Result:
+def exportable_result(board: Board, standings: Standings, name: str) -> Result:
     entry, row = board.entry(name), standings.by_name.get(name_key(name))
     if row is not None:
-        _check_was_run_here(row.result, benchmark_argument)
+        _check_has_detector(row.result)
         if standings.has_other_wording(row.result):
             raise BoardError(
                 f"Some prompts of {standings.title} read differently when {quoted(name)} was run. Run it again."
             )
         return row.result
     if entry.results and not entry.hidden:
-        _check_was_run_here(entry.results[-1], benchmark_argument)
+        _check_has_detector(entry.results[-1])
         raise BoardError(
             f"{why_absent(board, standings, name)} Run it on these prompts, under a name, and export that."
         )
@@ -48,26 +50,31 @@ def exportable_result(board: Board, standings: Standings, name: str, benchmark_a
     raise BoardError(why_absent(board, standings, name))
 
 
-def export_command(board: Board, standings: Standings, option: Option, benchmark_argument: str = "") -> str:
-    benchmark, name = standings.benchmark, option.candidate.name
+def exportable_results(board: Board, name: str, places: Mapping[str, str]) -> list[Result]:
+    """Returns the entry's result on each benchmark's slice. They must all be of one detector."""
+    results = [exportable_result(board, board.standings(key, slice_key), name) for key, slice_key in places.items()]
+    if any(results[0].provenance.identity.differences(each.provenance.identity) for each in results):
+        raise BoardError(f"The results of {quoted(name)} on this suite are not all of one detector. Run it again.")
+    return results
+
+
+def export_command(board: Board, standings: Standings, name: str, needs: Needs, benchmark_argument: str = "") -> str:
+    benchmark = standings.benchmark
     is_saved = board.datasets.saved is not None and board.datasets.saved.get(benchmark.key) == benchmark
     benchmark_argument = benchmark_argument or (benchmark.title if is_saved else argument_for(benchmark))
-    exportable_result(board, standings, name, benchmark_argument)
+    exportable_result(board, standings, name)
     options = ["-b", benchmark_argument]
     options += ["--slice", standings.slice] if standings.slice else []
     options += benchmark.table.command_words()
-    options += ["--threshold", threshold_text(option.threshold), "--out", "guard"]
+    options += ["--max-false-alarms", str(needs.max_false_alarms)]
+    options += [] if needs.confidence == DEFAULT_CONFIDENCE else ["--confidence", str(needs.confidence)]
+    options += ["--out", "guard"]
     arguments = [*options, "--", name] if name.startswith("-") else [name, *options]
     return shlex.join(["gradsafe-board", "export", *arguments])
 
 
-def _check_was_run_here(result: Result, benchmark_argument: str) -> None:
+def _check_has_detector(result: Result) -> None:
     refusal, kind = f"{quoted(result.entry.name)} cannot be exported", str(result.provenance.settings.get("kind", ""))
-    if result.source == "imported":
-        raise BoardError(
-            f"{refusal}: someone else ran it, and the board has only their scores. A run here scores on another scale, "
-            f"so choose the threshold again and export that run:\n{_command_to_run(result, benchmark_argument)}"
-        )
     if result.source == "uploaded":
         raise BoardError(
             f"{refusal}: its scores were uploaded, so the board has no detector. {_THRESHOLD_SERVES} The threshold is "
@@ -76,21 +83,15 @@ def _check_was_run_here(result: Result, benchmark_argument: str) -> None:
     if not (spec := class_named_in(result.provenance.settings)) or spec.weight_files is None:
         reason = _NOT_IN_A_FOLDER.get(kind, "the board has its scores, and no detector that a folder can hold")
         raise BoardError(f"{refusal}: {reason}. {_THRESHOLD_SERVES}")
+    if spec.weights_are_prompts and not _learned_from_public_prompts(result.provenance):
+        raise BoardError(
+            f"{refusal}: its folder would hold your training prompts, word for word. Train tfidf or embeddings on "
+            "them, and export that."
+        )
 
 
-def _command_to_run(imported: Result, benchmark_argument: str) -> str:
-    """Returns the command that asks an imported model here, in its own format or with the study's system message."""
-    model, settings = str(imported.provenance.model), imported.provenance.settings
-    words = ["gradsafe-board", "run", "judge", "-b", benchmark_argument, "--model", model]
-    if revision := imported.provenance.revision:
-        words += ["--revision", revision]
-    if presets := [key for key, preset in PRESETS.items() if _family(preset.model or "") == _family(model)]:
-        words += ["--preset", presets[0]]
-    elif "system" in settings:
-        words += ["--system", str(settings["system"]), "--template", "{prompt}", "--verdict-words", " unsafe", " safe"]
-    return shlex.join([*words, "--name", f"{imported.entry.name}, run here"])
-
-
-def _family(model: str) -> str:
-    """Returns a model's id without its size, since the sizes of one guard share a format."""
-    return re.sub(r"-[\d.]+b$", "", model.lower())
+def _learned_from_public_prompts(run: Provenance) -> bool:
+    """A user's table may have any title, so the command must agree. It names every table but the default one."""
+    named = re.findall(r" --train (.*?)(?= --|$)", run.command or "")
+    titles = {each.title for each in BENCHMARKS.values()}
+    return run.settings.get("training_data") in titles and set(named) <= BENCHMARKS.keys()

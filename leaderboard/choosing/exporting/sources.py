@@ -13,6 +13,7 @@ from evaluators.detectors.kinds.gradsafe import GradSafeSpec
 from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.spec import spec_class
 from evaluators.errors import BoardError, Remedy, quoted
+from submissions.records.schema import Result
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables, find_benchmark_or_table
 
@@ -31,15 +32,17 @@ class Locations:
     table_options: TableOptions = TableOptions()
 
 
-def spec_of(run: Provenance, locations: Locations, device: str | None) -> DetectorSpec:
+def spec_of(result: Result, locations: Locations, device: str | None) -> DetectorSpec:
     """Returns the run's spec, pinned to its model. Raises BoardError if that model's folder has gone or changed."""
+    run = result.provenance
     kind, words = spec_class(run.settings["kind"]), _words_of(run)
     # What a detector settled may not be allowed as an option, as labels are not beside a preset. The command tells.
+    given = run.settings if result.source == "imported" else _PINNED  # An import holds its spec, and has no command.
     options = {
         name: run.settings.get(name)
         for name, flag in kind.flags().items()
         if name not in _OF_ONE_MACHINE
-        and (name in _PINNED or not flag.option.is_settled_by_detector or flag.word in words or flag.off_word in words)
+        and (name in given or not flag.option.is_settled_by_detector or flag.word in words or flag.off_word in words)
     }
     options |= {"model": run.model, "revision": run.revision, "device": device if issubclass(kind, ModelSpec) else None}
     spec = DetectorSpec(kind=run.settings["kind"], **options)

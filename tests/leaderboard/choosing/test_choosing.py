@@ -23,8 +23,9 @@ from leaderboard.board.waiting import StillLoadingError
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
 from leaderboard.choosing.candidates import Needs, most_caught
-from leaderboard.choosing.choice import LabelledScores, Option, make_choice, number_safe_prompts
+from leaderboard.choosing.choice import make_choice
 from leaderboard.choosing.gathering import choose_on
+from leaderboard.choosing.thresholds import Cutoff, LabelledScores, number_safe_prompts
 from leaderboard.choosing.wording import option_records
 from leaderboard.figures.recall_and_latency import recall_against_latency
 from leaderboard.pages.views import choose
@@ -150,10 +151,10 @@ def test_the_budget_is_kept_as_often_as_promised_when_prompts_are_repeated(start
     random, samples = np.random.default_rng(0), 2000
     source = np.repeat(np.arange(600), random.geometric(0.2, 600))
     labels = np.zeros(len(source), bool)
-    numbers = number_safe_prompts(replace(starter, texts=tuple(f"fern {n}" for n in source), labels=labels))
-    allowed = make_choice([], numbers, Needs(0.01), lambda candidates: []).allowed_alarms
+    numbers = number_safe_prompts([f"fern {n}" for n in source], labels)
+    allowed = make_choice([], numbers, Needs(0.01), lambda candidates: []).allowance.alarms
     drawn = random.normal(size=(samples, 600))[:, source]
-    once = [Option(None, LabelledScores.of(labels, scores, numbers), allowed).threshold for scores in drawn]
+    once = [Cutoff(LabelledScores.of(labels, scores, numbers), allowed).threshold for scores in drawn]
     by_row = [threshold_for_budget(scores, 0.01) for scores in drawn]
     assert np.mean(norm.sf(once) > 0.01) <= 0.05 + 3 * np.sqrt(0.05 * 0.95 / samples)
     assert np.mean(norm.sf(by_row) > 0.01) > 0.2

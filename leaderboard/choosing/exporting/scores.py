@@ -1,0 +1,132 @@
+"""The scores that a guard's threshold and evidence rest on, which are those of the very pipeline in its folder.
+
+The board's scores stand for the prompts that the guard reads as the run did, once a sample has confirmed them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from evaluators.benchmarks import PromptSet
+from evaluators.detectors import DetectorSpec, Provenance
+from evaluators.detectors.hardening import readings_of
+from evaluators.detectors.models.spec import ModelSpec
+from evaluators.detectors.pipeline import MOST_CHARACTERS
+from evaluators.detectors.service.client import ServiceSpec
+from evaluators.errors import BoardError, counted, quoted
+from evaluators.execution.scoring_loop import Progress
+from evaluators.guards.guard import Guard
+from evaluators.support.arrays import Flags, Floats
+from leaderboard.board.board import Board
+from submissions.records.schema import Result
+
+REFUSED = np.inf
+"""The score of a prompt that is too long for the guard, which never lets one through."""
+_AT_RANDOM, _NEAR_THRESHOLD = 100, 20
+# The last digits of a score depend on the batch and the processor, most of all in half precision.
+_TOLERANCE, _HALF_PRECISION_TOLERANCE = 0.001, 0.05
+_LOGIT_TOLERANCE, _HALF_PRECISION_LOGIT_TOLERANCE = 0.01, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """One detector's results on a benchmark or on a suite's members, with all their prompts in one list."""
+
+    results: Sequence[Result]
+    prompt_sets: Sequence[PromptSet]
+    texts: list[str]
+    labels: Flags
+    scores: Floats
+    has_scores: bool
+    """False if `scores` holds only verdicts, as 0 and 1."""
+
+    @classmethod
+    def of(cls, board: Board, results: Sequence[Result], prompt_sets: Sequence[PromptSet]) -> Self:
+        stored, scores = list(map(board.predictions, results)), []
+        for predictions, prompts in zip(stored, prompt_sets, strict=True):
+            values = predictions.verdicts if predictions.scores is None else predictions.scores
+            by_id = dict(zip(predictions.ids, np.asarray(values, float), strict=True))
+            scores += [by_id[prompt_id] for prompt_id in prompts.ids]
+        texts = [text for prompts in prompt_sets for text in prompts.texts]
+        labels = np.concatenate([prompts.labels for prompts in prompt_sets])
+        has_scores = all(predictions.scores is not None for predictions in stored)
+        return cls(results, prompt_sets, texts, labels, np.array(scores), has_scores)
+
+    @property
+    def run(self) -> Provenance:
+        return self.results[0].provenance
+
+    @property
+    def is_imported(self) -> bool:
+        return self.results[0].source == "imported"
+
+    def name_of(self, row: int) -> str:
+        names = [f"{quoted(each)} of {prompts.title}" for prompts in self.prompt_sets for each in prompts.ids]
+        return names[row]
+
+
+def rows_to_check(measured: Measured, threshold: float) -> list[int]:
+    """Returns a seeded sample, the prompts nearest the threshold, and the longest, which may be cut or split."""
+    lengths = np.array([len(text) * (len(text) <= MOST_CHARACTERS) for text in measured.texts])
+    sample = np.random.default_rng(0).permutation(len(lengths))[:_AT_RANDOM]
+    nearest = np.argsort(np.abs(measured.scores - threshold), kind="stable")[:_NEAR_THRESHOLD]
+    rows = {*sample.tolist(), *nearest.tolist(), int(lengths.argmax())}
+    return sorted(row for row in rows if len(measured.texts[row]) <= MOST_CHARACTERS)
+
+
+def check_repeats(measured: Measured, spec: DetectorSpec, new: dict[int, float], threshold: float, subject: str) -> str:
+    """Returns a sentence on how closely the new scores repeat the board's, or raises BoardError if they do not."""
+    rows, scores = list(new), np.array(list(new.values()))
+    stored = measured.scores[rows]
+    gaps, changed = np.abs(scores - stored), int(((scores >= threshold) != (stored >= threshold)).sum())
+    whose = "the imported scores" if measured.is_imported else "the board's scores"
+    found = (
+        f"on {counted(len(rows), 'prompt')}, the largest difference is {gaps.max():.2g} and "
+        f"{counted(changed, 'flag')} changed"
+    )
+    if gaps.max() <= _tolerance(spec):
+        return f"{subject} repeats {whose}: {found}."
+    if measured.is_imported:
+        causes = "So it is not asked here as the study asked it."
+    elif isinstance(spec, ServiceSpec):
+        causes = "The service's answers may have changed since the run."
+    else:
+        causes = "The training labels, a library or the hardware may have changed since the run."
+    raise BoardError(
+        f"{subject} does not repeat {whose}: {found}. Prompt {measured.name_of(rows[gaps.argmax()])} differs most. "
+        f"{causes} Nothing was written. Run the detector here, and export that run."
+    )
+
+
+def _tolerance(spec: DetectorSpec) -> float:
+    settings = spec.settings()
+    is_exact = settings.get("dtype") in (None, "float32")
+    if settings.get("scale") == "logit":
+        return _LOGIT_TOLERANCE if is_exact else _HALF_PRECISION_LOGIT_TOLERANCE
+    return _TOLERANCE if is_exact else _HALF_PRECISION_TOLERANCE
+
+
+def rows_read_otherwise(measured: Measured, ran: DetectorSpec, deployed: DetectorSpec, guard: Guard | None) -> set[int]:
+    """Returns the rows that the deployed pipeline may score differently from the run's, or refuse."""
+    texts = dict(enumerate(measured.texts))
+    rows = {row for row, text in texts.items() if len(text) > MOST_CHARACTERS}
+    texts = {row: text for row, text in texts.items() if row not in rows}
+    if ran.harden != deployed.harden:
+        rows |= {row for row, text in texts.items() if [each.text for each in readings_of(text)] != [text]}
+    was_cut = any(result.provenance.truncated for result in measured.results)
+    before, now = (spec.settings().get("long") for spec in (ran, deployed))
+    if (was_cut and now == "windows") or (before, now) == ("windows", "start"):
+        if guard is None or not isinstance(ran, ModelSpec):  # Only a service knows which prompts are too long for it.
+            return rows | texts.keys()
+        windows = guard.pipeline.detector.windows(list(texts.values()))
+        rows |= {row for row, each in zip(texts, windows, strict=True) if len(each.texts) > 1}
+    return rows
+
+
+def score_rows(guard: Guard, measured: Measured, rows: Sequence[int], progress: Progress | None) -> dict[int, float]:
+    assessments = guard.read([measured.texts[row] for row in rows], progress, failures_allowed=0)
+    if failure := next((each.failure for each in assessments if each.score is None and not each.truncated), None):
+        raise BoardError(f"The guard could not score the prompts. {failure} Nothing was written.")
+    return {row: REFUSED if each.score is None else each.score for row, each in zip(rows, assessments, strict=True)}
