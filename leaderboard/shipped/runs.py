@@ -10,6 +10,7 @@ from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import ATTACKS, under_attack
 from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
+from evaluators.detectors.identity import Identity
 from evaluators.execution.runner import time_detector
 from evaluators.execution.scoring_loop import Progress
 from evaluators.predictions import Predictions
@@ -63,9 +64,11 @@ RUNS = _DECLARED.runs
 def run_shipped(
     entry: ShippedRun, prompts_of: PromptsOf, reusable: Sequence[Stored], progress: Progress
 ) -> list[Stored]:
-    """Returns the entry's results. Where `reusable` has its scores on the same prompts, only the figures are redone."""
+    """Returns the entry's results. Where `reusable` has this detector's scores, only the figures are redone."""
     sets = [prompts_of(benchmark, slice_key) for benchmark, slice_key in entry.places]
     sets += [under_attack(prompts_of(benchmark, ""), attack) for benchmark in entry.attacked for attack in ATTACKS]
+    wanted = Identity.of_request(entry.spec.settings())
+    reusable = [each for each in reusable if not wanted.differences(each[0].provenance.identity)]
     measurements = {prompts: found for prompts in sets if (found := _from_stored_scores(prompts, reusable))}
     measurements |= _run(entry, [prompts for prompts in sets if prompts not in measurements], progress)
     details = EntryDetails(

@@ -28,6 +28,7 @@ _AT_RANDOM, _NEAR_THRESHOLD = 100, 20
 # The last digits of a score depend on the batch and the processor, most of all in half precision.
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 0.001, 0.05
 _LOGIT_TOLERANCE, _HALF_PRECISION_LOGIT_TOLERANCE = 0.01, 1.0
+_STUDY_TOLERANCE, _STUDY_TOLERANCE_OF_SPREAD = 0.25, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +83,12 @@ def check_repeats(measured: Measured, spec: DetectorSpec, new: dict[int, float],
     stored = measured.scores[rows]
     gaps, changed = np.abs(scores - stored), int(((scores >= threshold) != (stored >= threshold)).sum())
     whose = "the imported scores" if measured.is_imported else "the board's scores"
+    median = f"the median difference is {np.median(gaps):.2g}, " if measured.is_imported else ""
     found = (
-        f"on {counted(len(rows), 'prompt')}, the largest difference is {gaps.max():.2g} and "
+        f"on {counted(len(rows), 'prompt')}, {median}the largest difference is {gaps.max():.2g} and "
         f"{counted(changed, 'flag')} changed"
     )
-    if gaps.max() <= _tolerance(spec):
+    if _agrees_with_study(gaps, measured.scores) if measured.is_imported else gaps.max() <= _tolerance(spec):
         return f"{subject} repeats {whose}: {found}."
     if measured.is_imported:
         causes = "So it is not asked here as the study asked it."
@@ -98,6 +100,15 @@ def check_repeats(measured: Measured, spec: DetectorSpec, new: dict[int, float],
         f"{subject} does not repeat {whose}: {found}. Prompt {measured.name_of(rows[gaps.argmax()])} differs most. "
         f"{causes} Nothing was written. Run the detector here, and export that run."
     )
+
+
+def _agrees_with_study(gaps: Floats, imported: Floats) -> bool:
+    """A study's logits are rounded and from other hardware, and it may have cut a few long prompts in its own way.
+
+    With SmolLM2-1.7B the median gap is 0.08. A space or a line break too many makes it 0.5 or more.
+    """
+    allowed = max(_STUDY_TOLERANCE, _STUDY_TOLERANCE_OF_SPREAD * imported.std())
+    return bool(np.median(gaps) <= allowed and np.quantile(gaps, 0.9) <= 3 * allowed)
 
 
 def _tolerance(spec: DetectorSpec) -> float:
