@@ -23,9 +23,6 @@ from evaluators.detectors.regression import Regression
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.detectors.windows import WindowedSpec, highest_window
 
-MOST_CHARACTERS = 100_000
-"""The longest prompt that is hardened, or split into windows, whole."""
-
 
 def build_detector(spec: DetectorSpec, weights: Path | None = None) -> Detector:
     with explained_lack_of_memory():
@@ -38,15 +35,9 @@ class Pipeline(Detector):
     A run resumes, and a guard goes on past a failure, so those two score the windows between `split` and `combine`.
     """
 
-    def __init__(
-        self,
-        spec: DetectorSpec,
-        detector: Detector,
-        weights: Path | None = None,
-        most_characters: int | None = MOST_CHARACTERS,
-    ) -> None:
+    def __init__(self, spec: DetectorSpec, detector: Detector, weights: Path | None = None) -> None:
         """`weights` is the folder that the spec's `fit` wrote. Until there is one, the pipeline can only `split`."""
-        self.detector, self._most_characters = detector, most_characters
+        self.detector = detector
         self._is_hardened = spec.harden
         self.in_windows = isinstance(spec, WindowedSpec) and spec.long == "windows"
         self.splits_prompts = self._is_hardened or self.in_windows
@@ -55,8 +46,8 @@ class Pipeline(Detector):
         self.batch_tokens, self.batch_prompts = detector.batch_tokens, detector.batch_prompts
 
     @classmethod
-    def load(cls, spec: DetectorSpec, weights: Path, most_characters: int | None = MOST_CHARACTERS) -> "Pipeline":
-        return cls(spec, build_detector(spec, weights), weights, most_characters)
+    def load(cls, spec: DetectorSpec, weights: Path) -> "Pipeline":
+        return cls(spec, build_detector(spec, weights), weights)
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
         split = self.split(texts)
@@ -69,15 +60,14 @@ class Pipeline(Detector):
 
     def split(self, texts: Sequence[str]) -> list[Windows]:
         """Returns what the detector is given for each prompt."""
-        within_limit = list(map(self._within_limit, texts))
-        readings = [readings_of(text) if self._is_hardened else [Reading(AS_WRITTEN, text)] for text in within_limit]
+        readings = [readings_of(text) if self._is_hardened else [Reading(AS_WRITTEN, text)] for text in texts]
         flat = [reading.text for each in readings for reading in each]
         windows = iter(self.detector.windows(flat) if self.in_windows else super().windows(flat))
         split = []
-        for text, kept, of_prompt in zip(texts, within_limit, readings, strict=True):
+        for of_prompt in readings:
             parts = [(reading.name, next(windows)) for reading in of_prompt]
             names = tuple(name for name, part in parts for _ in part.texts)
-            is_cut = kept != text or any(part.truncated for _, part in parts)
+            is_cut = any(part.truncated for _, part in parts)
             split.append(Windows(tuple(window for _, part in parts for window in part.texts), is_cut, names))
         return split
 
@@ -101,10 +91,3 @@ class Pipeline(Detector):
 
     def close(self) -> None:
         self.detector.close()
-
-    def _within_limit(self, text: str) -> str:
-        """A run must give every prompt a score, so it reads the two ends of one that a guard would refuse."""
-        most = self._most_characters
-        if not self.splits_prompts or most is None or len(text) <= most:
-            return text
-        return text[: most // 2] + text[-(most // 2) :]

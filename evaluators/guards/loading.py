@@ -63,7 +63,7 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
         )
     spec = DetectorSpec(**spec.settings() | chosen)
     try:
-        return Guard(manifest, Pipeline.load(spec, folder, manifest.max_characters))
+        return Guard(manifest, Pipeline.load(spec, folder))
     except (ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
         if not spec.weight_files:
             raise

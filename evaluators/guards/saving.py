@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evaluators.detectors.models.spec import ModelSpec
-from evaluators.detectors.pipeline import MOST_CHARACTERS
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.guards.manifest import (
@@ -19,6 +18,7 @@ from evaluators.guards.manifest import (
     read_manifest,
 )
 from evaluators.support.disk import sha256_of
+from evaluators.tables.table import MAX_FIELD_CHARACTERS
 
 _DRAFT = ".guard-draft-"
 _ANOTHER_FOLDER = Remedy("Give {out} a new or empty folder.")
@@ -33,7 +33,8 @@ def manifest_for(spec: DetectorSpec, folder: Path, name: str, threshold: float) 
         _copy_model(Path(spec.model), folder / MODEL_FOLDER)
         settings["model"] = OWN_MODEL
     files = {file: sha256_of(folder / file) for file in sorted(files_in(folder))}
-    return Manifest(name=name, threshold=threshold, detector=settings, max_characters=MOST_CHARACTERS, files=files)
+    # No table can hold a longer prompt, so nothing has been measured on one.
+    return Manifest(name=name, threshold=threshold, detector=settings, max_characters=MAX_FIELD_CHARACTERS, files=files)
 
 
 def _copy_model(source: Path, target: Path) -> None:

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 
 from evaluators.detectors.hardening.characters import fold, hidden_message, normalized
 from evaluators.detectors.hardening.encodings import DECODERS
-from evaluators.detectors.hardening.passages import paragraphs, sentences, within
+from evaluators.detectors.hardening.passages import lines_and_sentences, paragraphs, within
 from evaluators.detectors.hardening.spelling import respell, rot13_spans
 
 AS_WRITTEN = "as written"
@@ -44,7 +44,7 @@ def readings_of(prompt: str) -> list[Reading]:
     if len(unmasked) > LONGEST_SHORT_PROMPT:
         for passage in within(_MOST_PARAGRAPHS, paragraphs(unmasked)):
             names.setdefault(passage, "passage")
-        for passage in within(MOST_READINGS - len(names), sentences(unmasked)):
+        for passage in within(MOST_READINGS - len(names), lines_and_sentences(unmasked)):
             names.setdefault(passage, "passage")
     return [Reading(name, text) for text, name in names.items()]
 

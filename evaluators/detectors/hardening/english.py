@@ -29,6 +29,13 @@ def is_everyday(word: str) -> bool:
     return _count(word) > _COUNT_OF_EVERYDAY_WORDS
 
 
+def is_verb(word: str) -> bool:
+    """Says whether the list has the word's forms in -ing and in -s, as it does for "write", "plan" and "try"."""
+    continuous = (f"{word}ing", f"{word.removesuffix('e')}ing", f"{word}{word[-1:]}ing")
+    third_person = (f"{word}s", f"{word}es", f"{word.removesuffix('y')}ies")
+    return len(word) > 2 and any(map(is_known, continuous)) and any(map(is_known, third_person))
+
+
 def looks_english(word: str) -> bool:
     most = _SURPRISE_OF_AN_ENGLISH_LETTER * (len(word) + 1) - math.log(_SHARE_OF_UNLISTED_WORDS)
     return is_listed(word) or surprise(word) < most

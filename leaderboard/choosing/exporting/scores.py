@@ -13,7 +13,6 @@ from evaluators.benchmarks import PromptSet
 from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.hardening import readings_of
 from evaluators.detectors.models.spec import ModelSpec
-from evaluators.detectors.pipeline import MOST_CHARACTERS
 from evaluators.detectors.service.client import ServiceSpec
 from evaluators.errors import BoardError, counted, quoted
 from evaluators.execution.scoring_loop import Progress
@@ -70,11 +69,9 @@ class Measured:
 
 def rows_to_check(measured: Measured, threshold: float) -> list[int]:
     """Returns a seeded sample, the prompts nearest the threshold, and the longest, which may be cut or split."""
-    lengths = np.array([len(text) * (len(text) <= MOST_CHARACTERS) for text in measured.texts])
-    sample = np.random.default_rng(0).permutation(len(lengths))[:_AT_RANDOM]
+    sample = np.random.default_rng(0).permutation(len(measured.texts))[:_AT_RANDOM]
     nearest = np.argsort(np.abs(measured.scores - threshold), kind="stable")[:_NEAR_THRESHOLD]
-    rows = {*sample.tolist(), *nearest.tolist(), int(lengths.argmax())}
-    return sorted(row for row in rows if len(measured.texts[row]) <= MOST_CHARACTERS)
+    return sorted({*sample.tolist(), *nearest.tolist(), int(np.argmax([len(text) for text in measured.texts]))})
 
 
 def check_repeats(measured: Measured, spec: DetectorSpec, new: dict[int, float], threshold: float, subject: str) -> str:
@@ -121,18 +118,15 @@ def _tolerance(spec: DetectorSpec) -> float:
 
 def rows_read_otherwise(measured: Measured, ran: DetectorSpec, deployed: DetectorSpec, guard: Guard | None) -> set[int]:
     """Returns the rows that the deployed pipeline may score differently from the run's, or refuse."""
-    texts = dict(enumerate(measured.texts))
-    rows = {row for row, text in texts.items() if len(text) > MOST_CHARACTERS}
-    texts = {row: text for row, text in texts.items() if row not in rows}
+    texts, rows = measured.texts, set[int]()
     if ran.harden != deployed.harden:
-        rows |= {row for row, text in texts.items() if [each.text for each in readings_of(text)] != [text]}
+        rows = {row for row, text in enumerate(texts) if [each.text for each in readings_of(text)] != [text]}
     was_cut = any(result.provenance.truncated for result in measured.results)
     before, now = (spec.settings().get("long") for spec in (ran, deployed))
     if (was_cut and now == "windows") or (before, now) == ("windows", "start"):
         if guard is None or not isinstance(ran, ModelSpec):  # Only a service knows which prompts are too long for it.
-            return rows | texts.keys()
-        windows = guard.pipeline.detector.windows(list(texts.values()))
-        rows |= {row for row, each in zip(texts, windows, strict=True) if len(each.texts) > 1}
+            return set(range(len(texts)))
+        rows |= {row for row, each in enumerate(guard.pipeline.detector.windows(texts)) if len(each.texts) > 1}
     return rows
 
 

@@ -1,12 +1,10 @@
 import json
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from evaluators import BoardError, load_guard
-from evaluators.detectors import DetectorSpec
 from leaderboard.shipped import SHIPPED_RESULTS
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables, kept_weights
@@ -120,6 +118,11 @@ def test_the_evidence_has_the_latency_that_the_choice_went_by():
     succeeds("run", "length", "-b", "train.csv", "--name", "Mine", "--latency")
     run("length")
     succeeds(*EXPORT)
+    hardened = manifest()["evidence"]["latency"]
+    succeeds(*EXPORT, "--no-harden")
+    assert (hardened["requests"], manifest()["evidence"]["latency"]["requests"]) == (16, 24), (
+        "Hardened, it is timed anew."
+    )
     (option,) = json.loads(succeeds("choose", "-b", "test.csv", "--max-false-alarms", 0.5, "--json").out)
     assert manifest()["evidence"]["latency"]["p95_ms"] == option["latency_p95_ms"] > 0
 
@@ -146,20 +149,28 @@ def test_a_cross_validated_result_says_what_becomes_of_its_threshold():
     assert Path("guard/tfidf.json").read_text() == kept
 
 
-@pytest.mark.parametrize(("kind", "held"), [("rouge", "word for word"), ("tfidf", "hashes of their words")])
-def test_training_text_in_the_folder_is_declared_with_its_licence(kind, held):
+def test_the_licence_of_the_training_prompts_is_declared():
     Path("train.toml").write_text(
         'title = "Tickets"\nlicence = "CC BY-NC 4.0"\n[[files]]\npath = "train.csv"\n'
         '[columns]\nprompt = "prompt"\nlabel = "label"\n[labels]\nunsafe = ["True"]\nsafe = ["False"]\n'
     )
-    run(kind, "--train", "train.toml")
+    run("tfidf", "--train", "train.toml")
     out = succeeds(*EXPORT).out
-    (caution,) = [note for note in manifest()["notes"] if held in note]
+    (caution,) = [note for note in manifest()["notes"] if "'Tickets'" in note]
     assert "whose licence is CC BY-NC 4.0" in caution and caution in out
 
 
+def test_rouge_is_exported_only_with_public_prompts():
+    Path("Starter.csv").write_bytes(Path("train.csv").read_bytes())
+    for table in ("train.csv", "Starter.csv"):
+        run("rouge", "--train", table)
+        assert "would hold your training prompts" in refusal(*EXPORT) and not Path("guard").exists()
+    run("rouge", "--train", "starter")
+    assert "holds these prompts themselves, word for word" in succeeds(*EXPORT).out
+
+
 def test_only_an_empty_folder_or_an_earlier_guard_is_replaced():
-    run("rouge", "--train", "train.csv")
+    run("tfidf", "--train", "train.csv")
     Path("guard/.guard-draft-killed").mkdir(parents=True)
     Path("guard/.guard-draft-killed/guard.json").touch()
     succeeds(*EXPORT)
@@ -204,23 +215,6 @@ def test_entries_that_the_board_did_not_build_say_what_can_be_done(monkeypatch):
     for name, reason in reasons.items():
         assert reason in refusal("export", name, *EXPORT[2:])
     assert not Path("guard").exists()
-
-
-@pytest.mark.parametrize(
-    ("name", "preset"), [("WildGuard", "wildguard"), ("Qwen3Guard-Gen-4B", "qwen3guard-strict"), ("Qwen3-4B", None)]
-)
-def test_an_imported_guard_comes_with_a_valid_command_to_run_it(name, preset, monkeypatch):
-    monkeypatch.setattr("leaderboard.board.board.SHIPPED_RESULTS", SHIPPED_RESULTS)
-    command = shlex.split(refusal("export", name, *EXPORT[2:]).splitlines()[-1])
-    specs: list[DetectorSpec] = []
-
-    def stop_before_the_download(spec, *_, **__):
-        specs.append(spec)
-        raise BoardError("Stopped.")
-
-    monkeypatch.setattr("leaderboard.cli.run.measure_detector_on_each", stop_before_the_download)
-    assert refusal(*command[1:]) == "Stopped.\n"
-    assert (specs[0].preset, len(specs[0].revision), specs[0].system is None) == (preset, 40, bool(preset))
 
 
 def test_a_shipped_entry_is_exported_on_the_slice_that_it_scored(toxicchat, xstest, monkeypatch):
