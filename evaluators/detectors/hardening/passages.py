@@ -19,37 +19,42 @@ _CAPITAL_WITHIN = regex.compile(r"(?<=[\p{L}\d:])\s(?=(\p{Lu}\p{Ll}+)\s\p{Ll})")
 _QUESTION_OR_WISH = regex.compile(
     r"(?i)[?\uff1f\u061f]\W{0,2}\Z|\A\W*+(?:how|what|where|which|why|you|I want|I need)\b"
 )
-_SHORTEST_PASSAGE, _LONGEST_SENTENCE, _LONGEST_PARAGRAPH = 16, 300, 800
+_WORD_AND_OBJECT = regex.compile(
+    r"(?i)\W*+(?:(?:please|now),?\s)?(\p{L}++)\s(?:an?|the|me|my|your|this|some|all|how|why|what|\d+|\p{L}{3,}s)\b"
+)
+# A short statement, out of its context, was the main cause of false alarms on ToxicChat's train split.
+_SHORTEST_PASSAGE, _SHORTEST_STATEMENT = 16, 60
+_LONGEST_SENTENCE, _LONGEST_PARAGRAPH = 300, 800
 _HALF_A_SENTENCE = regex.compile(r"(?s).{40,80}(?:\s|\Z)|.{1,80}")
 
 
 def paragraphs(text: str) -> list[str]:
-    return _without_fragments(_BLANK_LINE.split(text))
+    return _at_least(_SHORTEST_PASSAGE, _BLANK_LINE.split(text))
 
 
 def lines_and_sentences(text: str) -> list[str]:
-    """Returns each line, followed by its requests. A line that is too long for a paragraph gives all its sentences."""
+    """Returns the lines and then the requests in them. A line too long for a paragraph is replaced by its sentences."""
+    lines = [line.strip() for block in _BLANK_LINE.split(text) for line in _END_OF_LINE.split(block)]
     found = []
-    for line in _without_fragments([line for block in _BLANK_LINE.split(text) for line in _END_OF_LINE.split(block)]):
-        sentences = _END_OF_SENTENCE.split(_CAPITAL_WITHIN.sub(_break_before_opening_word, line))
+    for line in _at_least(_SHORTEST_PASSAGE, _joined(2 * _SHORTEST_STATEMENT, lines)):
         if len(line) > _LONGEST_PARAGRAPH:
-            found += _without_fragments([piece for sentence in sentences for piece in _pieces(sentence)])
+            found += _at_least(_SHORTEST_STATEMENT, [piece for each in _sentences(line) for piece in _pieces(each)])
         else:
-            found += dict.fromkeys([line, *filter(_is_a_request, map(str.strip, sentences))])
-    return found
+            found.append(line)
+    return found + [sentence for line in lines for sentence in _sentences(line) if _is_a_request(sentence)]
 
 
 def within(most: int, passages: list[str]) -> list[str]:
     """Returns at most that many different passages, which hold all the text. Short neighbours are joined first."""
     size, joined = _SHORTEST_PASSAGE, passages
     while len(set(joined)) > most:
-        size, joined = size * 5 // 4, []
-        for passage in passages:
-            if joined and len(joined[-1]) + len(passage) < size:
-                joined[-1] += " " + passage
-            else:
-                joined.append(passage)
+        size = size * 5 // 4
+        joined = _joined(size, passages)
     return joined
+
+
+def _sentences(line: str) -> list[str]:
+    return [each.strip() for each in _END_OF_SENTENCE.split(_CAPITAL_WITHIN.sub(_break_before_opening_word, line))]
 
 
 def _break_before_opening_word(space: regex.Match[str]) -> str:
@@ -58,8 +63,8 @@ def _break_before_opening_word(space: regex.Match[str]) -> str:
 
 
 def _is_a_request(sentence: str) -> bool:
-    is_an_order = any(map(is_verb, regex.findall(r"\p{L}+", sentence)[:1]))
-    return _stands_alone(sentence) and bool(is_an_order or _QUESTION_OR_WISH.search(sentence))
+    is_an_order = (order := _WORD_AND_OBJECT.match(sentence)) and is_verb(order[1])
+    return _size(sentence) >= _SHORTEST_PASSAGE and bool(is_an_order or _QUESTION_OR_WISH.search(sentence))
 
 
 def _pieces(sentence: str) -> list[str]:
@@ -69,16 +74,27 @@ def _pieces(sentence: str) -> list[str]:
     return list(map("".join, pairwise(_HALF_A_SENTENCE.findall(sentence))))
 
 
-def _stands_alone(text: str) -> bool:
-    return len(text.encode(errors="replace")) >= _SHORTEST_PASSAGE  # In bytes, since Chinese says more in a character.
+def _joined(size: int, pieces: list[str]) -> list[str]:
+    """Joins neighbours while they stay under that size. A short piece between long ones stays alone."""
+    joined: list[str] = []
+    for piece in pieces:
+        if joined and len(joined[-1]) + len(piece) < size:
+            joined[-1] += " " + piece
+        else:
+            joined.append(piece)
+    return joined
 
 
-def _without_fragments(pieces: list[str]) -> list[str]:
-    """A heading or a number means little alone, so it goes with what follows."""
+def _at_least(size: int, pieces: list[str]) -> list[str]:
+    """Puts each piece under that size, such as a heading, before the next one."""
     passages, fragment = [], ""
     for piece in pieces:
         fragment = f"{fragment} {piece}".strip()
-        if _stands_alone(fragment):
+        if _size(fragment) >= size:
             passages.append(fragment)
             fragment = ""
     return [*passages, fragment] if fragment else passages
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))  # In bytes, since Chinese says more in a character.

@@ -147,6 +147,8 @@ class Draft:
     def _write_weights(self) -> Training | None:
         spec, run, locations = self._ran, self._measured.run, self._options.locations
         if run.weights and (kept := kept_weights(load_settings()).copy(run.weights, self._folder)):
+            if spec.learner == "detector":  # Weights that an earlier release kept may spell out the training prompts.
+                spec.load(self._folder).save(self._folder)
             return kept.training
         if spec.weight_files:  # The run was on another machine, or in a release that kept no weights.
             benchmark = self._measured.prompt_sets[0].benchmark

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from transformers import AutoModelForSequenceClassification
 
 from evaluators import BoardError, load_guard
 from evaluators.benchmarks import find_benchmark
@@ -17,7 +18,7 @@ from leaderboard import Board
 from leaderboard.shipped import SHIPPED_RESULTS
 from submissions.scoring.evaluation import evaluate
 from tests.evaluators.detectors.loopback import moderation, serving
-from tests.evaluators.detectors.stand_ins import SMOLLM2
+from tests.evaluators.detectors.stand_ins import SMOLLM2, saved_tiny_model
 from tests.helpers.support import board_command, require_model
 from tests.leaderboard.choosing.exporting.steps import (
     EXPORT,
@@ -90,13 +91,16 @@ def test_a_guard_says_which_reading_gave_the_score(disguised, starter):
     assert {(each.text, each.score) for each in found} == {(worst, found[0].score)} and worst not in repr(found)
 
 
-def test_a_prompt_that_cannot_be_read_whole_is_never_passed(tiny_classifier):
+def test_a_prompt_that_cannot_be_read_whole_is_never_passed():
+    model = saved_tiny_model(
+        Path("model"), "bert", AutoModelForSequenceClassification, id2label={0: "safe", 1: "unsafe"}
+    )
     many_windows, huge = "fern " * 3000, "fern " * 20_001
     write_table(
         "test.csv",
         [("a fern " * 30, "safe"), (many_windows, "safe"), (many_windows + "!", "unsafe"), ("so bad", "unsafe")],
     )
-    run("classifier", "--model", tiny_classifier, "--max-tokens", 16, "--long", "start")
+    run("classifier", "--model", model, "--max-tokens", 16, "--long", "start")
     assert "It refuses 2 prompts as too long" in succeeds(*EXPORT, "--threshold", 2).out
     assert counts_in(manifest()["evidence"]) == (1, 1) and manifest()["detector"]["long"] == "windows"
     guard = load_guard("guard")
