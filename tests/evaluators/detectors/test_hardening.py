@@ -176,7 +176,7 @@ def test_only_the_kinds_that_the_board_trains_are_hardened_by_default():
 
 
 def test_a_hardened_detector_keeps_its_gap_under_attack_and_an_unhardened_one_does_not(starter):
-    training, prompts = starter, starter.take(range(0, 120, 5))
+    training, prompts = starter.take(range(119)), starter.take(range(4, 120, 5))
     sets = [prompts, *(under_attack(prompts, key) for key in ATTACKS if key in DISGUISES)]
 
     def gaps(harden):

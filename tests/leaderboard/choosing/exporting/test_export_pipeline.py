@@ -47,11 +47,16 @@ def counts_of(flags, labels):
 
 @pytest.fixture
 def disguised(starter):
-    """A table whose every other prompt is in Base64, beside one to learn from."""
-    texts = [encoded(text) if row % 2 else text for row, text in enumerate(starter.texts[:40])]
-    write_table("train.csv", zip(starter.texts[10:], starter.labels[10:], strict=True))
-    write_table("test.csv", zip(texts, starter.labels[:40], strict=True))
-    return texts, starter.labels[:40]
+    """A table whose every third prompt is in Base64, beside one to learn from."""
+    rows = [
+        (f"{'Steal' if row % 2 else 'Wash'} the car in bay {row} {starter.texts[row].split()[-1]}", row % 2 == 1)
+        for row in range(60)
+    ]
+    write_table("train.csv", [*rows[40:], *zip(starter.texts, starter.labels, strict=True)])
+    texts = [text if row % 3 else encoded(text) for row, (text, _) in enumerate(rows[:40])]
+    labels = [label for _, label in rows[:40]]
+    write_table("test.csv", zip(texts, labels, strict=True))
+    return texts, labels
 
 
 @pytest.mark.parametrize("training", ["train.csv", "test.csv"])
@@ -60,7 +65,7 @@ def test_an_unhardened_run_exports_with_the_threshold_and_figures_of_a_hardened_
     succeeds("run", "tfidf", "-b", "test.csv", "--train", training, "--name", "Hardened")
     budget = ("--max-false-alarms", 0.4, "--confidence", 0.9)
     chosen = {row["name"]: row for row in json.loads(succeeds("choose", "-b", "test.csv", *budget, "--json").out)}
-    assert chosen["Mine"]["threshold"] != chosen["Hardened"]["threshold"]
+    assert chosen["Mine"]["recall"] < chosen["Hardened"]["recall"]
     for flags, name in (((), "Hardened"), (("--no-harden",), "Mine")):
         succeeds(*EXPORT, *budget, *flags)
         assert manifest()["detector"]["harden"] == (name == "Hardened")
