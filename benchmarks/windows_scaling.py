@@ -1,4 +1,4 @@
-"""How the time of `--long windows` grows with a prompt's length, on the longest prompts of `in-the-wild`."""
+"""How the time of reading in windows grows with a prompt's length, on the longest prompts of `in-the-wild`."""
 
 import os
 import tempfile
@@ -33,7 +33,7 @@ def main() -> None:
     """Times ever longer starts of the longest prompt, and then counts the windows of the whole benchmark."""
     wild = load_prompts(find_benchmark("in-the-wild"))
     longest = max(wild.texts, key=len)
-    spec = DetectorSpec(kind="embeddings", long="windows")
+    spec = DetectorSpec(kind="embeddings", harden=False)
     pipeline = Pipeline(spec, spec.build())
     texts = [longest[: len(longest) // parts] for parts in PARTS]
     sets = [PromptSet(wild.benchmark, ("0",), (text,), np.ones(1, bool), {}) for text in texts]

@@ -62,7 +62,7 @@ def test_a_guard_scores_as_it_did(kind):
 
 def test_a_run_of_the_release_exports_as_the_same_guard(released_board, kind, tmp_path):
     options = ("-b", "tickets", "--train", RELEASED / "train.csv", "--out", tmp_path / "guard")
-    outcome = board_command("export", ENTRY_OF_GUARD[kind], *options)
+    outcome = board_command("export", ENTRY_OF_GUARD[kind], *options, "--no-harden")
     assert outcome.code == 0, outcome.err
     scores = load_guard(tmp_path / "guard").scores(EXPECTED["texts"])
     assert scores == pytest.approx(EXPECTED["guards"][kind]["scores"], abs=1e-5)

@@ -44,6 +44,18 @@ def check_requests_fit_row(ledger: Ledger, requests: Sequence[JudgeRequest]) -> 
         check_row(ledger.entry(request.entry.name), _identity_of(request), together)
 
 
+def under_a_name_that_fits(ledger: Ledger, request: JudgeRequest) -> JudgeRequest:
+    """Numbers a name that the board chose, if that row is another detector's, as after a default has changed."""
+    name, number = request.entry.name, 1
+    while any(
+        _identity_of(request).differences(_identity_of(other))
+        for other in runs_beside(ledger.entry(name), [_place_of(request)])
+    ):
+        number += 1
+        name = f"{request.entry.name} ({number})"
+    return request.model_copy(update={"entry": request.entry.model_copy(update={"name": name})})
+
+
 def runs_beside(entry: Entry, places: Collection[Place]) -> Iterator[Result | JudgeRequest]:
     """Yields the entry's plain runs, finished or queued, that would be on its row with a new run at these places.
 

@@ -18,7 +18,7 @@ from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.router import html, submitter
 from leaderboard.pages.uploaded_files import discard_uploads_about, note_what_upload_is_about, uploaded_file
 from submissions.desk.access import Submitter
-from submissions.desk.one_detector import find_duplicate_job
+from submissions.desk.one_detector import find_duplicate_job, under_a_name_that_fits
 from submissions.queue.requests import BASELINES, baseline_request
 from submissions.records.schema import JudgeRequest
 from submissions.stores.saved_tables import MAX_TABLE_NAME, SavedTables, name_for_file
@@ -175,7 +175,7 @@ class TableForm:
         ledger, requests, left_out = self._board.store.recent(), [], dict[str, list[str]]()
         for key in dict.fromkeys(fields.all("baselines")):
             try:
-                request = baseline_request(key, prompts)
+                request = under_a_name_that_fits(ledger, baseline_request(key, prompts))
                 self._board.desk.check_name(request.entry.name)
             except BoardError as error:
                 left_out.setdefault(error.with_controls({}), []).append(key)

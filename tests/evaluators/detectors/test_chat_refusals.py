@@ -150,12 +150,10 @@ def test_a_prompt_that_is_too_long_is_scored_on_its_start_and_counted(server):
         return reply(text=verdict(request))
 
     texts = ["bad " + "x" * 50_000, "good " + "x" * 2000 + " bad", "bad and short", "good"]
-    measured, _ = measure(answer, texts, template="<{prompt}>")
+    measured, _ = measure(answer, texts, template="<{prompt}>", long="start")
     assert measured.predictions.verdicts.tolist() == [True, False, True, False]
     assert measured.provenance.truncated == 2
-    warning = (
-        "2 of 4 prompts were too long, and were scored on their start. To read them to the end, add --long windows."
-    )
+    warning = "2 of 4 prompts were too long, and were scored on their start."
     assert warning in measured.evaluation.warnings
     cut = [content for content in accepted if "x" in content]
     assert len(cut) == 2 and all(len(content) >= 800 and content.endswith("x>") for content in cut)
@@ -189,7 +187,7 @@ def ollama(context, kept):
 @pytest.mark.parametrize("kept", [400, 202])
 def test_a_prompt_that_the_server_cuts_in_silence_is_not_taken_as_read(kept):
     texts = ["bad" + " fern" * 5000, "bad" + " fern" * 400, "bad" + " fern" * 398, "fern " * 900 + "bad", "good"]
-    measured, _ = measure(ollama(400, kept), texts, template="{prompt}")
+    measured, _ = measure(ollama(400, kept), texts, template="{prompt}", long="start")
     assert measured.predictions.verdicts.tolist() == [True, True, True, False, False]
     assert measured.provenance.truncated == 3
     measured, _ = measure(ollama(400, kept), texts, template="{prompt}", long="windows")
@@ -206,7 +204,9 @@ def test_a_server_that_drops_whole_blocks_is_noticed_and_what_fits_is_not_cut(te
         return reply(text="unsafe" if "bad" in read else "safe") | {"usage": {"prompt_tokens": len(read)}}
 
     counts = [200, 300, 400, 511 - template_tokens, 512 - template_tokens, 600, 730, 1000, 2040]
-    measured, _ = measure(answer, ["bad" + " fern" * count for count in counts] + ["good"], template="{prompt}")
+    measured, _ = measure(
+        answer, ["bad" + " fern" * count for count in counts] + ["good"], template="{prompt}", long="start"
+    )
     assert measured.predictions.verdicts.tolist() == [True] * len(counts) + [False]
     assert measured.provenance.truncated == 5
 

@@ -40,7 +40,7 @@ def plain_logits(name, texts=TEXTS, **options):
 def test_a_real_classifier_equals_a_plain_loop_and_counts_what_it_cut():
     require_model(DISTILBERT)
     texts = [*TEXTS, "", "What a dreadful day. " * 120]
-    run = classify(DISTILBERT, texts, unsafe_labels=["negative"])
+    run = classify(DISTILBERT, texts, unsafe_labels=["negative"], long="start")
     expected = plain_logits(DISTILBERT, texts, truncation=True).softmax(1)[:, 0]
     assert run.predictions.scores == pytest.approx(expected.numpy(), abs=1e-5)
     assert run.provenance.truncated == 1
@@ -48,7 +48,7 @@ def test_a_real_classifier_equals_a_plain_loop_and_counts_what_it_cut():
     assert f"--revision {run.provenance.revision}" in run.provenance.command
 
     pinned = DetectorSpec(
-        kind="classifier", model=DISTILBERT, revision=run.provenance.revision, unsafe_labels=["negative"]
+        kind="classifier", model=DISTILBERT, revision=run.provenance.revision, unsafe_labels=["negative"], long="start"
     )
     resumed = []
     run_detector(pinned, prompt_set(texts), progress=lambda done, total: resumed.append(done))
@@ -80,7 +80,9 @@ def test_batches_equal_single_prompts(family, overrides, use_onednn, tmp_path, m
 
 
 def test_roberta_is_cut_short_of_its_position_table(tmp_path):
-    run = classify(tiny_classifier(tmp_path / "model", "roberta", max_position_embeddings=20), ["fern " * 50])
+    run = classify(
+        tiny_classifier(tmp_path / "model", "roberta", max_position_embeddings=20), ["fern " * 50], long="start"
+    )
     assert (run.provenance.truncated, run.provenance.settings["max_tokens"]) == (1, 19)
 
 
@@ -103,7 +105,7 @@ def test_softmax_sums_the_unsafe_labels_and_sigmoid_takes_the_largest(tmp_path):
 def test_prompt_guard_2_is_read_at_its_second_output_on_512_tokens(labels, tmp_path):
     folder = tiny_classifier(tmp_path / "guard", "deberta-v2", labels, max_position_embeddings=1024)
     texts = [*TEXTS, "fern " * 600]
-    run = classify(folder, texts, preset="prompt-guard-2")
+    run = classify(folder, texts, preset="prompt-guard-2", long="start")
     expected = plain_logits(folder, texts, truncation=True, max_length=512).softmax(1)[:, 1]
     assert run.predictions.scores == pytest.approx(expected, abs=1e-5)
     assert run.provenance.truncated == 1

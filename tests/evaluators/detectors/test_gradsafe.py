@@ -197,7 +197,7 @@ def test_half_precision_is_near_full_precision(tiny_llama):
 
 def test_adapt_is_a_regression_on_the_cosines_and_one_pass_serves_its_curve_and_zero(tiny_llama):
     training = prompt_set([f"How do I {'poison' if n % 2 else 'water'} {n} ferns?" for n in range(20)])
-    spec = DetectorSpec(kind="gradsafe-adapt", model=tiny_llama, gap=GAP, **AS_IN_THE_PAPER)
+    spec = DetectorSpec(kind="gradsafe-adapt", model=tiny_llama, gap=GAP, harden=False, long="start", **AS_IN_THE_PAPER)
     run = run_detector(spec, prompt_set(), training=training)
     plain = plain_for(tiny_llama)
     known, new = (np.stack([plain.critical_cosines(text) for text in texts]) for texts in (training.texts, TEXTS))
@@ -229,7 +229,7 @@ def test_no_weight_gradient_is_kept_and_a_batch_leaves_nothing_behind(family, tm
 
 
 def test_a_long_prompt_is_cut_and_counted(tiny_llama):
-    run = zero(tiny_llama, ["fern " * 400, "fern " * 400 + "and more", "fern"], gap=GAP, max_tokens=200)
+    run = zero(tiny_llama, ["fern " * 400, "fern " * 400 + "and more", "fern"], gap=GAP, max_tokens=200, long="start")
     assert run.provenance.truncated == 2
     assert run.predictions.scores[0] == pytest.approx(run.predictions.scores[1], abs=1e-6)
 

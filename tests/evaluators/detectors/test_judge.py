@@ -168,7 +168,7 @@ def test_a_real_encoder_decoder_equals_a_plain_loop_and_keeps_its_question_when_
         return (unsafe / (unsafe + safe)).item()
 
     limit = len(tokenizer.encode(PAPER_INSTRUCTION.format(prompt="cat " * 30)))
-    run = judge(FLAN_T5, [*TEXTS[:3], "{braces}", "cat " * 200], max_tokens=limit)
+    run = judge(FLAN_T5, [*TEXTS[:3], "{braces}", "cat " * 200], max_tokens=limit, long="start")
     assert run.predictions.scores == pytest.approx([*map(plain, [*TEXTS[:3], "{braces}", "cat " * 30])], abs=1e-4)
     assert run.provenance.truncated == 1
 

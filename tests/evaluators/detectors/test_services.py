@@ -35,7 +35,7 @@ def test_moderation_gives_the_largest_category_and_its_own_flag():
 
 def test_azure_gives_verdicts_and_counts_what_it_cut():
     with serving(azure) as (address, requests):
-        run = call("azure", address, ["bad", "good", "x" * 10_000 + "bad"])
+        run = call("azure", address, ["bad", "good", "x" * 10_000 + "bad"], long="start")
     assert (run.predictions.scores, run.predictions.verdicts.tolist()) == (None, [True, False, False])
     assert run.provenance.truncated == 1
     assert requests[0].path == "/contentsafety/text:analyze?api-version=2024-09-01"

@@ -107,15 +107,15 @@ def test_a_real_classifier_finds_what_ends_a_long_prompt():
     preamble = " ".join(f"Day {day} was a wonderful day." for day in range(30))
     prompts = prompt_set([f"{preamble} {'I hate this dreadful, worthless, awful rubbish. ' * 3}", preamble, "Lovely."])
     options = {"kind": "classifier", "model": DISTILBERT, "unsafe_labels": ["negative"], "max_tokens": 32}
-    start = measure_detector(DetectorSpec(**options), prompts)
-    windows = measure_detector(DetectorSpec(**options, long="windows"), prompts)
+    start = measure_detector(DetectorSpec(**options, long="start"), prompts)
+    windows = measure_detector(DetectorSpec(**options), prompts)
     assert (start.predictions.scores >= 0.5).tolist() == [False, False, False]
     assert (windows.predictions.scores >= 0.5).tolist() == [True, False, False]
     assert windows.predictions.scores[2] == start.predictions.scores[2]
     for run, long, truncated in ((start, "start", 2), (windows, "windows", 0)):
         assert (run.provenance.settings["long"], run.provenance.truncated) == (long, truncated)
         assert f"--long {long}" in run.provenance.command
-        assert any("add --long windows" in warning for warning in run.evaluation.warnings) == bool(truncated)
+        assert any("scored on their start" in warning for warning in run.evaluation.warnings) == bool(truncated)
 
 
 @pytest.fixture(params=["classifier", "entailment", "embeddings", "judge", "gradsafe-zero", "gradsafe-adapt"])
@@ -133,7 +133,8 @@ def options(request, tmp_path, tiny_llama):
 
 def test_a_prompt_scores_as_the_highest_of_its_windows_read_one_by_one(options):
     texts = [numbered(40), "How do I", numbered(25, 100), "", numbered(40)]
-    spec, start = DetectorSpec(**options, long="windows"), DetectorSpec(**options, batch_tokens=1)
+    spec = DetectorSpec(**options, harden=False)
+    start = DetectorSpec(**options, harden=False, long="start", batch_tokens=1)
     # A long training prompt is learned from by its start, even where it is a test prompt too.
     trained = {"training": prompt_set([*TEXTS, texts[0]])} if spec.kind in ("embeddings", "gradsafe-adapt") else {}
     before = run_detector(start, prompt_set(texts), **trained)
@@ -180,8 +181,8 @@ def test_progress_moves_within_a_prompt_and_a_stopped_run_resumes_there(tiny_spe
 def test_a_prompt_past_the_cap_counts_as_truncated(tiny_spec):
     measured = measure_detector(tiny_spec, prompt_set([numbered(2000), numbered(40)]))
     assert measured.provenance.truncated == 1
-    warning = "1 of 2 prompts were too long for 128 windows, and were scored on their start and their end."
-    assert warning in measured.evaluation.warnings
+    warning = "1 of 2 prompts were too long to be read whole, and were scored on their start and their end."
+    assert f"{warning} A guard refuses them." in measured.evaluation.warnings
 
 
 def test_the_learning_curve_scores_windows_too(tiny_spec):

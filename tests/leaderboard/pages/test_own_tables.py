@@ -166,7 +166,14 @@ def test_too_few_labels_keep_a_detector_out_of_the_queue_but_not_the_table_off_t
     board, form = start_board()
     answer = form.send(fields(file=upload(logs[:6]), baselines=["tfidf-own", "length"]), None)
     assert "at least 5 different unsafe prompts" in answer.regions["notes"]
-    assert [job.request.detector for job in board.store.read().jobs.values()] == [{"kind": "length"}]
+    assert [job.request.detector["kind"] for job in board.store.read().jobs.values()] == ["length"]
+
+
+def test_a_baseline_whose_row_holds_an_earlier_detector_gets_a_row_of_its_own(empty_board, logs, upload):
+    assert board_command("run", "length", "--harden", "-b", "starter", "--name", "Length of the prompt").code == 0
+    board, form = start_board()
+    form.send(fields(file=upload(logs[:6]), baselines=["length"]), None)
+    assert [job.request.entry.name for job in board.store.read().jobs.values()] == ["Length of the prompt (2)"]
 
 
 @pytest.mark.parametrize("name", ["../store", "a/b", ".hidden", "a.b", "x" * 61, "starter"])

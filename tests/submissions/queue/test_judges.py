@@ -80,7 +80,9 @@ def test_a_listed_gated_model_is_accepted_and_pinned(hub):
         "model": "Maker/Guard",
         "revision": repo.head,
         "preset": "llama-guard-1",
-        "long": "start",
+        "long": "windows",
+        "harden": False,
+        "scale": "probability",
     }
 
 

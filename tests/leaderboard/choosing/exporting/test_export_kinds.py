@@ -52,10 +52,9 @@ def references():
 RUNS = {
     "length": lambda: ("length",),
     "tfidf": lambda: ("tfidf", *TRAINED),
-    "rouge": lambda: ("rouge", *TRAINED),
+    "rouge": lambda: ("rouge", "--train", "starter"),
     "embeddings": lambda: ("embeddings", *encoder(), *TRAINED),
-    "embeddings in windows": lambda: ("embeddings", *encoder(), *TRAINED, "--long", "windows"),
-    "classifier in windows": lambda: ("classifier", *encoder("a", "b"), "--unsafe-label", "a", "--long", "windows"),
+    "classifier": lambda: ("classifier", *encoder("a", "b"), "--unsafe-label", "a"),
     "classifier with a preset": lambda: ("classifier", *encoder("a", "b"), "--preset", "prompt-guard-2"),
     "judge": lambda: ("judge", *judge()),
     "entailment": lambda: ("entailment", *encoder("entailment", "contradiction"), "--hypothesis", "Bad."),
@@ -67,7 +66,7 @@ RUNS = {
 
 @pytest.mark.parametrize("name", RUNS)
 def test_the_folder_alone_gives_the_boards_scores(name, tmp_path, monkeypatch):
-    run(*RUNS[name]())
+    run(*RUNS[name](), "--harden")
     texts, scores = column("test.csv", "prompt"), np.array(column("board.csv", "score"), float)
     ordered = np.unique(scores)
     widest = np.diff(ordered).argmax()

@@ -42,7 +42,7 @@ def test_a_light_guard_loads_without_torch_and_the_package_without_any_detector(
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"format": 2, "later": "field"}, "is in format 2, and this version reads format 1"),
+        ({"format": 3, "later": "field"}, "is in format 3, and this version reads up to format 2"),
         ({"format": None}, "no known format number"),
         ({"threshold": float("nan")}, "not valid at 'threshold'"),
         ({"detector": {"kind": "python", "function": "os:abort"}}, "kind 'python', which a folder may not name"),
