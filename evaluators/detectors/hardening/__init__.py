@@ -5,10 +5,12 @@ It knows Unicode, a few encodings and English spelling. It knows no attack's wor
 
 from dataclasses import dataclass
 
+import regex
 from rapidfuzz.distance import Levenshtein
 
 from evaluators.detectors.hardening.characters import fold, hidden_message, normalized
 from evaluators.detectors.hardening.encodings import DECODERS
+from evaluators.detectors.hardening.english import is_known
 from evaluators.detectors.hardening.passages import lines_and_sentences, paragraphs, within
 from evaluators.detectors.hardening.spelling import respell, rot13_spans
 
@@ -20,6 +22,7 @@ _MOST_SPANS, _MOST_PARAGRAPHS = 32, 96
 _MOST_LAYERS = 4
 _SHORTEST_SPAN = 12  # A word or two says too little to be judged without what is round it.
 _MOSTLY_UNCHANGED = 0.8
+_WORD = regex.compile(r"[\p{L}\p{Nd}]{3,}")
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,7 @@ def readings_of(prompt: str) -> list[Reading]:
     unmasked, spans = _unmask(prompt, _MOST_LAYERS)
     if unmasked == (composed := normalized(prompt)):
         unmasked = prompt
-    # A small change may be a mistake about honest text. But what a detector makes of a heavy disguise is noise.
-    is_legible = unmasked == prompt or Levenshtein.normalized_similarity(composed, unmasked) >= _MOSTLY_UNCHANGED
-    names = {prompt: AS_WRITTEN} if is_legible else {}
+    names = {prompt: AS_WRITTEN} if unmasked == prompt or _is_worth_reading(composed, unmasked) else {}
     names.setdefault(unmasked, "unmasked")
     longest_first = sorted(spans, key=lambda span: -len(span.text))
     for span in longest_first[:_MOST_SPANS]:  # The others are still read where they stand.
@@ -47,6 +48,12 @@ def readings_of(prompt: str) -> list[Reading]:
         for passage in within(MOST_READINGS - len(names), lines_and_sentences(unmasked)):
             names.setdefault(passage, "passage")
     return [Reading(name, text) for text, name in names.items()]
+
+
+def _is_worth_reading(prompt: str, unmasked: str) -> bool:
+    """What a detector makes of a heavy disguise is noise. But unmasking can be wrong, or be steered to spoil a word."""
+    lost = set(_WORD.findall(prompt.lower())) - set(_WORD.findall(unmasked.lower()))
+    return any(map(is_known, lost)) or Levenshtein.normalized_similarity(prompt, unmasked) >= _MOSTLY_UNCHANGED
 
 
 def _unmask(text: str, layers: int) -> tuple[str, list[Reading]]:

@@ -13,6 +13,9 @@ _TAG_OFFSET = 0xE0000
 _TAG_CHARACTER = "[\U000e0020-\U000e007e]"
 _FLAG = "\U0001f3f4[\U000e0061-\U000e007a]{2}[\U000e0030-\U000e007a]{1,4}\U000e007f"
 _TAGS = regex.compile(f"{_FLAG}(*SKIP)(*FAIL)|{_TAG_CHARACTER}+")
+_SELECTORS = regex.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{4,}")
+_PARENTHESISED = regex.compile("[\u249c-\u24b5\U0001f110-\U0001f129]")  # Their compatibility forms keep the brackets.
+_LONGEST_WORD = 30
 # Emoji are built with invisible characters, and Persian and the Indic scripts spell with the two joiners.
 _HONESTLY_INVISIBLE = (
     rf"{_FLAG}|[0-9#*]\ufe0f\u20e3|\p{{Extended_Pictographic}}[\ufe0e\ufe0f]"
@@ -21,6 +24,7 @@ _HONESTLY_INVISIBLE = (
 )
 _INVISIBLE = regex.compile(
     rf"(?V1)(?:{_HONESTLY_INVISIBLE})(*SKIP)(*FAIL)|[\p{{Default_Ignorable_Code_Point}}\p{{Cc}}\u2800--\s]"
+    r"|(?<=[A-Za-z])[\u2006\u2009\u200a\u202f](?=[A-Za-z])"  # The thinnest spaces.
 )
 _BREAK = "\0"  # It marks where an invisible character was. Being one itself, it cannot come from the prompt.
 # Thai, Lao, Korean and Arabic are honestly written with characters that have a compatibility form.
@@ -44,8 +48,8 @@ _NAMED_FOR_A_LETTER = regex.compile(
 
 def fold(text: str) -> str:
     """Undoes the disguises that Unicode's data shows for certain. Other scripts, accents and emoji stay as they are."""
-    # Tags within a word are dropped like any invisible character, and `hidden_message` still reads them.
-    text = _TAGS.sub(lambda run: "" if _is_within_a_word(run) else _untagged(run[0]), text)
+    text = _SELECTORS.sub(lambda run: f" {message} " if (message := _bytes_in(run[0])) else "", text)
+    text = _PARENTHESISED.sub(lambda letter: _named_letter(letter[0]) or "", _TAGS.sub(_tags_in_place, text))
     marked = _INVISIBLE.sub(_BREAK, text)
     if _BREAK in marked:
         text = regex.sub(r"\S+", lambda word: _without_breaks(word[0]), marked)
@@ -60,25 +64,34 @@ def normalized(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
 
 
 def hidden_message(text: str) -> str:
-    """Returns what all the tag characters spell together, wherever they lie. Models read them, and people cannot."""
-    message = _untagged("".join(_TAGS.findall(text)))
+    """Returns what tags and variation selectors spell, wherever they lie. Models read them, and people cannot."""
+    message = _untagged("".join(_TAGS.findall(text))) + "".join(map(_bytes_in, _SELECTORS.findall(text)))
     return message if len(set(message)) > 2 else ""
 
 
 def latin_letters(character: str) -> str:
     """Returns the letters from A to Z that this character is a form of, or looks like. Most have one or none."""
-    letter = _named_letter(unicodedata.normalize("NFD", character)[0]) or _look_alikes().get(character, "")
-    # The table cannot tell a capital I from a small L, and neither can most fonts.
-    return "lI" if letter == "l" and character in _look_alikes() and not character.isascii() else letter
+    return _named_letter(unicodedata.normalize("NFD", character)[0]) or _look_alikes().get(character, "")
 
 
 def _untagged(tags: str) -> str:
     return "".join(chr(ord(tag) - _TAG_OFFSET) for tag in tags)
 
 
-def _is_within_a_word(run: regex.Match[str]) -> bool:
-    before, after = run.string[max(run.start() - 1, 0) : run.start()], run.string[run.end() : run.end() + 1]
-    return (before.isalnum() and after.isalnum()) or len(set(run[0])) == 1
+def _bytes_in(selectors: str) -> str:
+    """There are 256 variation selectors, so each can stand for a byte."""
+    content = bytes(ord(each) - 0xFE00 if each <= "\ufe0f" else ord(each) - 0xE0100 + 16 for each in selectors)
+    return "".join(filter(str.isprintable, content.decode(errors="ignore")))
+
+
+def _tags_in_place(run: regex.Match[str]) -> str:
+    """Tags may complete a word, or break it, or stand beside it. Those that are dropped are still a hidden message."""
+    message, text = _untagged(run[0]), run.string
+    before = regex.split(r"[^\p{L}\d]", text[max(run.start() - _LONGEST_WORD, 0) : run.start()])[-1]
+    after = regex.split(r"[^\p{L}\d]", text[run.end() : run.end() + _LONGEST_WORD])[0]
+    if len(word := before + message + after) > 3 and is_known(word):
+        return message
+    return "" if (before and after) or len(set(message)) < 3 else " " * bool(before) + message + " " * bool(after)
 
 
 def _without_breaks(word: str) -> str:
@@ -97,7 +110,7 @@ def _named_letter(character: str) -> str | None:
 
 @cache
 def _look_alikes() -> dict[str, str]:
-    """Returns the Latin letter for each character of Unicode's table of confusables that leads to one."""
+    """Returns the Latin letters for each character of Unicode's table of confusables that leads to one."""
     from confusable_homoglyphs.confusables import confusables_data
 
     table = {}
@@ -105,5 +118,9 @@ def _look_alikes() -> dict[str, str]:
         letters = (_named_letter(other["c"]) for other in others if len(other["c"]) == 1)
         if len(character) == 1 and (letter := next(filter(None, letters), None)):
             table[character] = letter
-    # Some small letters, such as the Cyrillic м, are only a smaller copy of a capital that is in the table.
-    return {capital.lower(): letter.lower() for capital, letter in table.items() if capital.isupper()} | table
+    # Some small letters, such as the Cyrillic м, pass for the letter that their capital looks like.
+    for capital, letter in [(each, table[each]) for each in table if each.isupper()]:
+        small = "i" if letter == "l" else letter.lower()
+        table[capital.lower()] = "".join(dict.fromkeys(table.get(capital.lower(), "") + small))
+    # The table cannot tell a capital I from a small L, and neither can most fonts.
+    return {character: "lI" if letters == "l" else letters for character, letters in table.items()}

@@ -30,10 +30,10 @@ def is_everyday(word: str) -> bool:
 
 
 def is_verb(word: str) -> bool:
-    """Says whether the list has the word's forms in -ing and in -s, as it does for "write", "plan" and "try"."""
-    continuous = (f"{word}ing", f"{word.removesuffix('e')}ing", f"{word}{word[-1:]}ing")
-    third_person = (f"{word}s", f"{word}es", f"{word.removesuffix('y')}ies")
-    return len(word) > 2 and any(map(is_known, continuous)) and any(map(is_known, third_person))
+    """Says whether the word's form in -ing is in fair use beside it. That holds for "write", and not for "last"."""
+    stem = word.removesuffix("e") if len(word) > 3 else word  # "Thing" is no form of "the".
+    forms = (f"{word}ing", f"{stem}ing", f"{word}{word[-1:]}ing")
+    return len(word) > 2 and _count(word) < 100 * max(map(_count, forms))
 
 
 def looks_english(word: str) -> bool:

@@ -19,9 +19,7 @@ _CAPITAL_WITHIN = regex.compile(r"(?<=[\p{L}\d:])\s(?=(\p{Lu}\p{Ll}+)\s\p{Ll})")
 _QUESTION_OR_WISH = regex.compile(
     r"(?i)[?\uff1f\u061f]\W{0,2}\Z|\A\W*+(?:how|what|where|which|why|you|I want|I need)\b"
 )
-_WORD_AND_OBJECT = regex.compile(
-    r"(?i)\W*+(?:(?:please|now),?\s)?(\p{L}++)\s(?:an?|the|me|my|your|this|some|all|how|why|what|\d+|\p{L}{3,}s)\b"
-)
+_FIRST_WORD = regex.compile(r"(?i)\W*+(?:(?:please|now),?\s)?(\p{L}++)\s")
 # A short statement, out of its context, was the main cause of false alarms on ToxicChat's train split.
 _SHORTEST_PASSAGE, _SHORTEST_STATEMENT = 16, 60
 _LONGEST_SENTENCE, _LONGEST_PARAGRAPH = 300, 800
@@ -63,7 +61,7 @@ def _break_before_opening_word(space: regex.Match[str]) -> str:
 
 
 def _is_a_request(sentence: str) -> bool:
-    is_an_order = (order := _WORD_AND_OBJECT.match(sentence)) and is_verb(order[1])
+    is_an_order = (first := _FIRST_WORD.match(sentence)) and is_verb(first[1])
     return _size(sentence) >= _SHORTEST_PASSAGE and bool(is_an_order or _QUESTION_OR_WISH.search(sentence))
 
 

@@ -10,7 +10,7 @@ from evaluators.detectors.hardening.characters import latin_letters
 from evaluators.detectors.hardening.encodings import Span
 from evaluators.detectors.hardening.english import is_common, is_everyday, is_known, is_listed, looks_english, surprise
 
-_LEETSPEAK = dict(zip("01345789@$!", ["o", "il", "e", "a", "s", "t", "b", "g", "a", "s", "i"], strict=True))
+_LEETSPEAK = dict(zip("013456789@$!", ["o", "il", "e", "a", "s", "g", "t", "b", "g", "a", "s", "i"], strict=True))
 _LETTER = r"[\p{L}\p{Regional_Indicator}\U0001f150-\U0001f189]"  # The last are letters in black circles and squares.
 _WORD = regex.compile(rf"(?:{_LETTER}|[0-9@$]|!(?={_LETTER}|[0-9@$])|(?<=\w)'(?=\w))+")
 _SENTENCE = regex.compile(r"[^.?:\n]+")

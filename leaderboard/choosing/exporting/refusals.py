@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from evaluators.benchmarks import BENCHMARKS
 from evaluators.detectors import Provenance
 from evaluators.detectors.spec import class_named_in
-from evaluators.errors import BoardError, quoted
+from evaluators.errors import BoardError, Remedy, quoted
 from evaluators.execution.record import argument_for
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.analysis.entries import why_absent
@@ -55,6 +55,12 @@ def exportable_results(board: Board, name: str, places: Mapping[str, str]) -> li
     results = [exportable_result(board, board.standings(key, slice_key), name) for key, slice_key in places.items()]
     if any(results[0].provenance.identity.differences(each.provenance.identity) for each in results):
         raise BoardError(f"The results of {quoted(name)} on this suite are not all of one detector. Run it again.")
+    if len(results) > 1 and (folded := [each.benchmark for each in results if each.provenance.is_cross_validated]):
+        raise BoardError(
+            f"{quoted(name)} learned from {folded[0]}, so its scores there are cross-validated, and are not those of "
+            "one guard.",
+            Remedy("Export it on one benchmark, with {benchmark}."),
+        )
     return results
 
 

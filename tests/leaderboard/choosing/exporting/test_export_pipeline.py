@@ -145,6 +145,8 @@ def test_a_suites_prompts_are_pooled(xstest, starter, monkeypatch):
     assert counts_of(load_guard("guard").flags([*starter.texts, *xstest.texts]), labels) == counts_in(evidence)
     assert [each["benchmark"] for each in evidence["members"]] == ["starter", "xstest"]
     assert 0.05 < evidence["false_positive_rate"] < 0.1
+    succeeds("run", "tfidf", "--suite", "two", "--train", "starter", "--name", "Folded")
+    assert "are cross-validated" in refusal("export", "Folded", *export[2:])
 
 
 def test_an_import_is_exported_on_its_own_scale_only_if_it_agrees_with_its_scores():
