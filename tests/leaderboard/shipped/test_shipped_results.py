@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from sklearn.metrics import auc, precision_recall_curve
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors import DetectorSpec
+from evaluators.detectors.identity import Identity
 from evaluators.detectors.kinds.judge.detector import _preset_for
 from evaluators.errors import BoardError
 from evaluators.support.declared import read_toml
@@ -32,7 +34,7 @@ def test_every_entry_has_one_result_wherever_it_is_declared_to():
     runs += [(entry.name, key) for entry in RUNS for key in entry.attacked for _ in ATTACKS]
     imports = [(model.name, member.benchmark) for model in STUDY.models for member in SUITES["guards"].members]
     assert found == sorted(runs + imports) and not ledger.problems
-    for suite, count in (("guards", 20), ("paper", 7), ("full", 3)):
+    for suite, count in (("guards", 24), ("paper", 9), ("full", 3)):
         rows = json.loads(board_command("table", "--suite", suite, "--format", "json").out)
         assert sum(bool(row["rank"] and len(row["members"]) == len(SUITES[suite].members)) for row in rows) == count
 
@@ -43,6 +45,7 @@ def test_the_figures_follow_from_the_scores_on_todays_data(mirror):
 
 def test_the_first_releases_figures_and_ranges_of_ranks_are_unchanged(toxicchat, xstest, tmp_path, monkeypatch):
     released = json.loads(Path(__file__).with_name("released_figures.json").read_text())
+    # Hardening and windows changed the figures on ToxicChat, so its rows there are only those of the other entries.
     # A later entry may well outrank them, so they are ranked among themselves.
     names = {row["name"] for rows in released.values() for row in rows}
     results = [result for result in STORE.read().results if result.entry.name in names]
@@ -101,8 +104,8 @@ def test_an_import_holds_the_spec_that_asks_its_model_as_the_study_did_and_is_st
 
 # The kinds with a regression take from a minute to half an hour to read ToxicChat's training prompts. TF-IDF learns
 # from the same prompts, Zero has Adapt's pass, and test_stored_data.py fits MiniLM's regression anew. The 1.7B model
-# would take minutes to find its slices, with the same code as the 135M one.
-QUICK_RUNS = [each for each in RUNS if each.spec.learner != "regression" and "1.7B" not in each.name]
+# would take minutes to find its slices, with the same code as the 135M one. A twin reads these prompts alike.
+QUICK_RUNS = [each for each in RUNS if each.spec.learner != "regression" and not re.search("1.7B|hardened", each.name)]
 
 
 @pytest.mark.parametrize("entry", QUICK_RUNS, ids=lambda entry: entry.spec.kind)
@@ -120,6 +123,15 @@ def test_the_entries_that_ran_with_the_papers_references_say_so(entry):
     assert (entry.spec.template, entry.spec.references, entry.spec.gap) == ("paper", "paper", 1)
     for result in STORE.read().entry(entry.name).results:
         assert "--template paper" in result.provenance.command and "--references paper" in result.provenance.command
+
+
+def test_each_result_is_of_the_detector_that_is_declared():
+    for entry in RUNS:
+        declared = Identity.of_request(entry.spec.settings())
+        assert not any(
+            declared.differences(each.provenance.identity) for each in STORE.read().entry(entry.name).results
+        )
+        assert entry.spec.harden or not entry.spec.learner or "unhardened" in entry.name
 
 
 def test_they_hold_ids_and_scores_and_nothing_of_the_machine():
