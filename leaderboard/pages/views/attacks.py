@@ -32,9 +32,10 @@ def draw(visit: Visit) -> Iterator[Content]:
     command = attack_command(visit.view.benchmark, "")  # This is for the benchmark that was asked for.
     attacked = [key for key in visit.board.datasets.benchmarks if visit.board.snapshot().attacked_results(key)]
     if attacked and visit.view.benchmark not in attacked:
-        title = visit.board.datasets.benchmark(attacked[0]).title
+        fullest = max(attacked, key=lambda key: len(visit.board.snapshot().attacked_results(key)))
+        title = visit.board.datasets.benchmark(fullest).title
         reason = f"No detector has been measured under attack on {visit.benchmark.title}, so this shows {title}."
-        visit = visit.swapping(reason, benchmark=attacked[0], slice="")
+        visit = visit.swapping(reason, benchmark=fullest, slice="")
     visit = visit.on_a_known_slice().with_known("attack", ATTACKS)
     yield visit.render("attacks.controls", attacked=attacked, measures=_MEASURES)
 
