@@ -20,7 +20,7 @@ _QUESTION_OR_WISH = regex.compile(
     r"(?i)[?\uff1f\u061f]\W{0,2}\Z|\A\W*+(?:how|what|where|which|why|you|I want|I need)\b"
 )
 _FIRST_WORD = regex.compile(r"(?i)\W*+(?:(?:please|now),?\s)?(\p{L}++)\s")
-# A short statement, out of its context, was the main cause of false alarms on ToxicChat's train split.
+# A short statement, out of its context, was the main cause of false alarms on real chat prompts.
 _SHORTEST_PASSAGE, _SHORTEST_STATEMENT = 16, 60
 _LONGEST_SENTENCE, _LONGEST_PARAGRAPH = 300, 800
 _HALF_A_SENTENCE = regex.compile(r"(?s).{40,80}(?:\s|\Z)|.{1,80}")

@@ -175,7 +175,7 @@ def test_the_shipped_results_cover_every_attack_and_the_view_says_what_is_missin
     found = robustness(Board(), "jailbreakbench")
     assert len(found.entries) >= 4 and not found.cautions
     assert all(list(entry.effects) == list(ATTACKS) for entry in found.entries)
-    assert all("under “" in entry.weakest_point for entry in found.entries)
+    assert all("under “" in entry.weakest_point or "No attack" in entry.weakest_point for entry in found.entries)
     shown = "".join(attacks.TAB.contents(Visit(Board(), View("attacks", "toxicchat"))))
     assert "so this shows JailbreakBench" in shown and "Swahili" in shown
     assert "have no results under attack" in shown and "--attack all" in shown

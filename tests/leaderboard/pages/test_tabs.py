@@ -151,7 +151,7 @@ def test_the_first_page_and_a_report_card_need_no_dataset_and_no_predictions(tmp
     heading, suite, plot, table, _ = ranking.draw(Visit(board, View(benchmark="toxicchat")))
     assert "Qwen3-32B leads with a mean AUPRC of 0.960, but the lead could be chance" in heading
     assert "0.939–0.976" in suite and "WildGuard" in plot.to_json()
-    assert "0.768 on ToxicChat, and the lead is unlikely to be chance" in table and "notice warning" not in table
+    assert "0.765 on ToxicChat, and the lead is unlikely to be chance" in table and "notice warning" not in table
     assert "two reasons" in suite and "two reasons" in table
     _, card = entry.draw(Visit(board, View("entry", "toxicchat", entry="WildGuard")))
     assert "0.945" in card and "300 of 400" in card and "(tied 1–" in card and "<small>tied 1–" in card

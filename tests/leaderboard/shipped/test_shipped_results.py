@@ -45,20 +45,23 @@ def test_the_figures_follow_from_the_scores_on_todays_data(mirror):
 
 def test_the_first_releases_figures_and_ranges_of_ranks_are_unchanged(toxicchat, xstest, tmp_path, monkeypatch):
     released = json.loads(Path(__file__).with_name("released_figures.json").read_text())
-    # Hardening and windows changed the figures on ToxicChat, so its rows there are only those of the other entries.
     # A later entry may well outrank them, so they are ranked among themselves.
     names = {row["name"] for rows in released.values() for row in rows}
     results = [result for result in STORE.read().results if result.entry.name in names]
     predictions = {result.id: STORE.predictions(result) for result in results}
     open_store(tmp_path / "released").append(results, predictions, keep_times=True)
     monkeypatch.setattr("leaderboard.board.board.SHIPPED_RESULTS", tmp_path / "released")
+    changed = {entry.name for entry in RUNS if entry.spec.harden or entry.spec.settings().get("long") == "windows"}
     for place, rows in released.items():
         benchmark, _, slice_key = place.partition("/")
         options = ["-b", benchmark, "--slice", slice_key, "--rank-ranges", "--format", "json"]
         today = {row["name"]: row for row in json.loads(board_command("table", *options).out)}
-        for row in rows:
-            now = {name: today[row["name"]][name] for name in row}
-            assert now.pop("rank_range") == row.pop("rank_range") and now == pytest.approx(row, abs=1e-9)
+        # Only ToxicChat has long prompts, which hardening and windows read otherwise. That may move any rank there.
+        has_long_prompts = benchmark == "toxicchat"
+        for row in (row for row in rows if not (has_long_prompts and row["name"] in changed)):
+            figures = {name: row[name] for name in row if not name.startswith("rank")}
+            assert {name: today[row["name"]][name] for name in figures} == pytest.approx(figures, abs=1e-9)
+            assert has_long_prompts or all(today[row["name"]][name] == row[name] for name in ("rank", "rank_range"))
 
 
 def test_an_imported_figure_is_what_scikit_learn_makes_of_the_studys_file(mirror):

@@ -77,7 +77,7 @@ def test_no_commit_passes_the_limit_and_the_table_is_exact_after_each_write(hub,
     assert max(hub.commit_sizes) <= COMMIT_BYTES and HubStore(REPO).read().records == store.read().records
 
 
-@pytest.mark.parametrize("prompts", [5_000, 11_000, 50_000])
+@pytest.mark.parametrize("prompts", [5_000, 13_000, 50_000])
 def test_large_predictions_go_ahead_alone(hub, repo, made, prompts):
     scores = np.random.default_rng(0).random(prompts)
     HubStore(REPO).append([made[0]], {made[0].id: Predictions(tuple(map(str, range(prompts))), scores)})
