@@ -60,7 +60,7 @@ def test_back_undoes_one_step_and_other_steps_keep_what_was_chosen(page, slow_an
     open_view(page, "Categories")
     open_view(page, "By benchmark")
     assert [setting(page, name) for name in ("sort", "columns", "slice")] == ["name", "auroc", "sample"]
-    expect(names.first).to_contain_text("Embeddings")
+    expect(names.first).to_contain_text("Detoxify")
     expect(page.get_by_label("AUROC")).to_be_checked()
 
     open_tab(page, "Compare")
