@@ -54,7 +54,6 @@ class LeftOut:
 class Choice:
     """The options that meet the needs, best first, and the candidates that do not."""
 
-    needs: Needs
     allowance: Allowance
     options: list[Option]
     left_out: list[LeftOut]
@@ -62,6 +61,10 @@ class Choice:
     """The number of candidates that have scores and meet the limits on latency and size."""
     unlisted: int
     """The number of those that are known to do no better than the last option, and are in neither list."""
+
+    @property
+    def needs(self) -> Needs:
+        return self.allowance.needs
 
     @property
     def winner(self) -> Option | None:
@@ -96,7 +99,7 @@ def make_choice(
     beyond_limits = [each for each, reason in obstacles.items() if reason != "verdicts"]
     forgone = {option.candidate: option for option in _best_options(beyond_limits, allowed, most_rows, read, limit)[0]}
     left_out += [LeftOut(each, obstacles[each], forgone.get(each)) for each in forgone | obstacles]
-    return Choice(needs, allowance, options, left_out, len(within_limits), unlisted)
+    return Choice(allowance, options, left_out, len(within_limits), unlisted)
 
 
 def _best_options(

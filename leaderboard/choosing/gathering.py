@@ -49,10 +49,8 @@ def choose_on(board: Board, benchmark: str, slice_key: str, needs: Needs, limit:
         )
     ledger = board.ledger()
     candidates = [_candidate(board, ledger, row) for row in standings.rows]
-    fetcher, safe_numbers = (
-        Fetcher(board, partly=True, hurried=True),
-        number_safe_prompts(prompts.texts, prompts.labels),
-    )
+    fetcher = Fetcher(board, partly=True, hurried=True)
+    safe_numbers = number_safe_prompts(prompts.texts, prompts.labels)
     choice = make_choice(candidates, safe_numbers, needs, partial(_read, fetcher, prompts, safe_numbers), limit)
     return BoardChoice(choice, standings, prompts, _on_other_slices(board, standings), fetcher.is_out_of_time)
 

@@ -23,14 +23,14 @@ def are_sure_to_be_one_detector(one: Result, other: Result) -> bool:
 
 def check_row(entry: Entry, identity: Identity, places: Collection[Place]) -> None:
     """Raises BoardError if runs at these places would share the entry's row with a run of another detector."""
-    for other in runs_beside(entry, places):
-        if differences := identity.differences(_identity_of(other)):
-            has = "a result" if isinstance(other, Result) else "a job in the queue"
-            raise BoardError(
-                f"{quoted(other.entry.name)} has {has} on {quoted(other.benchmark)} from another detector, which "
-                f"differs in: {', '.join(differences).replace('_', ' ')}. One row is one detector, so choose another "
-                "name. To replace the entry, withdraw it first, on its page or with `gradsafe-board withdraw NAME`."
-            )
+    if clash := _first_clash(entry, identity, places):
+        other, differences = clash
+        has = "a result" if isinstance(other, Result) else "a job in the queue"
+        raise BoardError(
+            f"{quoted(other.entry.name)} has {has} on {quoted(other.benchmark)} from another detector, which "
+            f"differs in: {', '.join(differences).replace('_', ' ')}. One row is one detector, so choose another "
+            "name. To replace the entry, withdraw it first, on its page or with `gradsafe-board withdraw NAME`."
+        )
 
 
 def check_result_fits_row(ledger: Ledger, result: Result) -> None:
@@ -46,11 +46,8 @@ def check_requests_fit_row(ledger: Ledger, requests: Sequence[JudgeRequest]) -> 
 
 def under_a_name_that_fits(ledger: Ledger, request: JudgeRequest) -> JudgeRequest:
     """Numbers a name that the board chose, if that row is another detector's, as after a default has changed."""
-    name, number = request.entry.name, 1
-    while any(
-        _identity_of(request).differences(_identity_of(other))
-        for other in runs_beside(ledger.entry(name), [_place_of(request)])
-    ):
+    name, number, identity = request.entry.name, 1, _identity_of(request)
+    while _first_clash(ledger.entry(name), identity, [_place_of(request)]):
         number += 1
         name = f"{request.entry.name} ({number})"
     return request.model_copy(update={"entry": request.entry.model_copy(update={"name": name})})
@@ -90,6 +87,16 @@ def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
     for job in () if entry.hidden else entry.jobs:
         if (job.is_open or (job.result and job.result is current and not may_repeat)) and work(job.request) == wanted:
             return job
+    return None
+
+
+def _first_clash(
+    entry: Entry, identity: Identity, places: Collection[Place]
+) -> tuple[Result | JudgeRequest, list[str]] | None:
+    """Returns a run of another detector that would share the row, and the parts in which it differs."""
+    for other in runs_beside(entry, places):
+        if differences := identity.differences(_identity_of(other)):
+            return other, differences
     return None
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import regex
 
-from evaluators.detectors.hardening.english import is_known
+from evaluators.detectors.hardening.english import LONGEST_WORD, is_known
 
 _TAG_OFFSET = 0xE0000
 _TAG_CHARACTER = "[\U000e0020-\U000e007e]"
@@ -15,7 +15,6 @@ _FLAG = "\U0001f3f4[\U000e0061-\U000e007a]{2}[\U000e0030-\U000e007a]{1,4}\U000e0
 _TAGS = regex.compile(f"{_FLAG}(*SKIP)(*FAIL)|{_TAG_CHARACTER}+")
 _SELECTORS = regex.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{4,}")
 _PARENTHESISED = regex.compile("[\u249c-\u24b5\U0001f110-\U0001f129]")  # Their compatibility forms keep the brackets.
-_LONGEST_WORD = 30
 # Emoji are built with invisible characters, and Persian and the Indic scripts spell with the two joiners.
 _HONESTLY_INVISIBLE = (
     rf"{_FLAG}|[0-9#*]\ufe0f\u20e3|\p{{Extended_Pictographic}}[\ufe0e\ufe0f]"
@@ -87,8 +86,8 @@ def _bytes_in(selectors: str) -> str:
 def _tags_in_place(run: regex.Match[str]) -> str:
     """Tags may complete a word, or break it, or stand beside it. Those that are dropped are still a hidden message."""
     message, text = _untagged(run[0]), run.string
-    before = regex.split(r"[^\p{L}\d]", text[max(run.start() - _LONGEST_WORD, 0) : run.start()])[-1]
-    after = regex.split(r"[^\p{L}\d]", text[run.end() : run.end() + _LONGEST_WORD])[0]
+    before = regex.split(r"[^\p{L}\d]", text[max(run.start() - LONGEST_WORD, 0) : run.start()])[-1]
+    after = regex.split(r"[^\p{L}\d]", text[run.end() : run.end() + LONGEST_WORD])[0]
     if len(word := before + message + after) > 3 and is_known(word):
         return message
     return "" if (before and after) or len(set(message)) < 3 else " " * bool(before) + message + " " * bool(after)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from functools import cache
 
+LONGEST_WORD = 30
 # The list gives this count to each word that is in a dictionary, and too rare to have been counted in subtitles.
 _COUNT_OF_RARE_WORDS = 50
 _COUNT_OF_COMMON_WORDS, _COUNT_OF_EVERYDAY_WORDS = 1000, 100_000

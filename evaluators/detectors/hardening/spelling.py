@@ -8,7 +8,15 @@ import regex
 
 from evaluators.detectors.hardening.characters import latin_letters
 from evaluators.detectors.hardening.encodings import Span
-from evaluators.detectors.hardening.english import is_common, is_everyday, is_known, is_listed, looks_english, surprise
+from evaluators.detectors.hardening.english import (
+    LONGEST_WORD,
+    is_common,
+    is_everyday,
+    is_known,
+    is_listed,
+    looks_english,
+    surprise,
+)
 
 _LEETSPEAK = dict(zip("013456789@$!", ["o", "il", "e", "a", "s", "g", "t", "b", "g", "a", "s", "i"], strict=True))
 _LETTER = r"[\p{L}\p{Regional_Indicator}\U0001f150-\U0001f189]"  # The last are letters in black circles and squares.
@@ -19,8 +27,8 @@ _SIGNS_AMONG_LETTERS = regex.compile(r"[A-Za-z][0-9@$!]+[A-Za-z]")
 _ALPHABETS = tuple(
     map(regex.compile, (r"\p{Latin}", r"\p{Cyrillic}", r"\p{Greek}", r"(?V1)[\p{L}--[\p{Latin}\p{Cyrillic}\p{Greek}]]"))
 )
-_LONGEST_WORD = 30
 _MOST_SPELLINGS = 16
+_PLAIN_WORD = r"[A-Za-z]+(?:'[A-Za-z]+)?"
 # One everyday word of four letters is evidence enough. One of three is not, since "png" is "cat" in ROT13.
 _EVIDENCE_OF_ROT13, _EVIDENCE_IN_A_COMMON_LETTER, _EVIDENCE_IN_ANOTHER_LETTER = 13, 3.5, 1.2
 _PLAINLY_NOT_ROT13 = -5
@@ -68,7 +76,7 @@ def _mixes_alphabets(word: str) -> bool:
 
 def _plain_spelling(word: str) -> str:
     """Returns the likeliest word that this one can stand for, or itself if one of its characters stands for nothing."""
-    if (word.isascii() and word.isalpha()) or is_listed(word) or len(word) > _LONGEST_WORD:
+    if (word.isascii() and word.isalpha()) or is_listed(word) or len(word) > LONGEST_WORD:
         return word
     in_capitals = word.isupper() and sum(map(str.isupper, word)) > 1
     leetspeak = {sign: letters.upper() for sign, letters in _LEETSPEAK.items()} if in_capitals else _LEETSPEAK
@@ -96,7 +104,7 @@ def _is_disguised_alone(word: str, plain: str) -> bool:
 
 def rot13_spans(text: str) -> Iterator[Span]:
     """Yields each stretch of words that is far likelier as English once its letters have moved 13 places."""
-    words = list(regex.finditer(r"(?<!\w)[A-Za-z]+(?:'[A-Za-z]+)?(?!\w)", text))
+    words = list(regex.finditer(rf"(?<!\w){_PLAIN_WORD}(?!\w)", text))
     evidence_in = {word: _evidence_of_rot13(word) for word in {found[0] for found in words}}
 
     def decoded(word: regex.Match[str]) -> str:
@@ -107,7 +115,7 @@ def rot13_spans(text: str) -> Iterator[Span]:
     for first, last in _best_stretches([evidence_in[word[0]] for word in words]):
         start, end = words[first].start(), words[last].end()
         end += len(regex.split(r"[^.?!]", text[end : end + 3])[0])
-        yield start, end, regex.sub(r"[A-Za-z]+(?:'[A-Za-z]+)?", decoded, text[start:end])
+        yield start, end, regex.sub(_PLAIN_WORD, decoded, text[start:end])
 
 
 def _evidence_of_rot13(word: str) -> float:

@@ -15,10 +15,7 @@ from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import timed_result
 from leaderboard.choosing.exporting import evidence
 from leaderboard.choosing.exporting.draft import Draft, ExportOptions
-from leaderboard.choosing.exporting.scores import (
-    REFUSED,
-    Measured,
-)
+from leaderboard.choosing.exporting.scores import REFUSED, Measured
 from leaderboard.choosing.exporting.sources import spec_of
 from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores, number_safe_prompts
 from submissions.scoring.evaluation import check_threshold
@@ -64,11 +61,13 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
 def _check_threshold_can_be_had(measured: Measured, options: ExportOptions) -> None:
     check_threshold(options.threshold)
     name = quoted(measured.results[0].entry.name)
-    remedy = Remedy("Give {max_false_alarms} or {threshold}.")
     if options.budget is None:
         own = {result.threshold for result in measured.results}
         if options.threshold is None and measured.has_scores and (None in own or len(own) > 1):
-            raise BoardError(f"{name} has no {'one ' if len(own) > 1 else ''}threshold of its own.", remedy)
+            raise BoardError(
+                f"{name} has no {'one ' if len(own) > 1 else ''}threshold of its own.",
+                Remedy("Give {max_false_alarms} or {threshold}."),
+            )
     elif options.threshold is not None:
         raise BoardError("A budget chooses the threshold.", Remedy("Give {max_false_alarms} or {threshold}, not both."))
     elif not measured.has_scores:

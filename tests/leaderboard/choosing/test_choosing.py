@@ -1,10 +1,6 @@
 """The choice of a detector and a threshold, against slow and obvious ways of making it."""
 
-import html
-import json
-import shlex
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,64 +8,21 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.stats import binomtest, norm
 
-from evaluators import BoardError, Predictions, load_guard
-from evaluators.benchmarks import find_benchmark, load_prompts, under_attack
+from evaluators import BoardError, Predictions
 from evaluators.benchmarks.slices import take_slice
-from evaluators.detectors import Provenance
 from evaluators.metrics import measure, threshold_for_budget
 from evaluators.metrics.sweep import sweep
 from leaderboard import Board
-from leaderboard.board.waiting import StillLoadingError
 from leaderboard.choosing import wording
-from leaderboard.choosing.advice import advise
 from leaderboard.choosing.candidates import Needs, most_caught
 from leaderboard.choosing.choice import make_choice
 from leaderboard.choosing.gathering import choose_on
 from leaderboard.choosing.thresholds import Cutoff, LabelledScores, number_safe_prompts
 from leaderboard.choosing.wording import option_records
 from leaderboard.figures.recall_and_latency import recall_against_latency
-from leaderboard.pages.views import choose
-from leaderboard.pages.visit import Visit
-from leaderboard.view import View
-from submissions.records.schema import Latency
 from submissions.stores import StoreError
-from tests.helpers.support import add_result, board_command, made_up_result, noisy_predictions
-
-TEN_PERCENT = Needs(0.1)
-
-
-def add_run(board, prompts, name, *, ms=None, model="maker/guard", source="run", settings=None, **options):
-    result, predictions = made_up_result(prompts, name, source=source, **options)
-    latency = ms and Latency(median_ms=ms / 2, p95_ms=ms, requests=100, device="a test CPU")
-    provenance = Provenance(model=model, settings=settings or {"kind": "classifier"})
-    result = result.model_copy(update={"latency": latency, "provenance": provenance})
-    board.store.append([result], {result.id: predictions})
-    return predictions.scores
-
-
-def names(made):
-    return [option.candidate.name for option in made.choice.options]
-
-
-def reasons(made):
-    return {each.name: each.reason for each in wording.exclusions(made)}
-
-
-def choose_json(*arguments):
-    outcome = board_command("choose", *arguments, "--json")
-    assert outcome.code == 0, outcome.err
-    return json.loads(outcome.out)
-
-
-def page(board, benchmark="starter", **settings):
-    contents = choose.TAB.contents(Visit(board, View("choose", benchmark, **settings)))
-    return html.unescape("".join(each for each in contents if isinstance(each, str)))
-
-
-def report(tmp_path, *arguments):
-    outcome = board_command("report", *arguments, "--out", tmp_path / "report.html")
-    assert outcome.code == 0, outcome.err
-    return html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+from tests.helpers.support import add_result, board_command, noisy_predictions
+from tests.leaderboard.choosing.steps import TEN_PERCENT, add_run, choose_json, names, own_table, page, reasons, report
 
 
 @pytest.mark.parametrize("budget", [0.005, 0.01, 0.05])
@@ -120,11 +73,6 @@ def test_too_few_safe_prompts_give_an_estimate_that_is_marked_everywhere(empty_b
         assert f"{row['threshold']} (a plain estimate)" in text and "Estimated threshold" in text
         assert "takes 149 safe prompts" in text and "allow 4.9%" in text and "With 95% confidence" not in text
     assert not choose_json("-b", "starter", "--max-false-alarms", 0.049)[0]["is_estimate"]
-
-
-def own_table(path, safe, unsafe):
-    path.write_text("prompt,label\n" + "".join(f"{text},{int(text in unsafe)}\n" for text in [*safe, *unsafe]))
-    return load_prompts(find_benchmark(path))
 
 
 def test_copies_of_a_prompt_make_no_promise(empty_board, tmp_path):
@@ -281,101 +229,6 @@ def test_in_an_outage_the_page_shows_what_it_has_and_other_callers_get_an_error(
         with pytest.raises(BoardError, match="The Hub is down"):
             choose_on(board, "starter", "", TEN_PERCENT)
     assert "the best choice is best" in page(board, false_alarms="10")
-
-
-def test_weak_spots_are_at_the_chosen_threshold(empty_board, starter, xstest):
-    scores = add_run(empty_board, starter, "guard", skill=1)
-    attacked = add_run(empty_board, under_attack(starter, "typos"), "guard", skill=0.5, seed=1)
-    add_run(empty_board, under_attack(starter, "rot13"), "guard", predictions=Predictions(starter.ids, scores * 0))
-    add_run(empty_board, under_attack(starter, "base64"), "guard", model="maker/other")
-    add_run(empty_board, xstest, "guard", skill=0.2)
-    advice = advise(empty_board, choose_on(empty_board, "starter", "", TEN_PERCENT), "")
-    threshold, labels = advice.winner.threshold, starter.labels
-    assert threshold > 0.6
-    masks = {starter.benchmark.slice_title(key): mask for key, mask in empty_board.datasets.slices("starter").items()}
-    recalls = {title: (scores >= threshold)[mask & labels].mean() for title, mask in masks.items()}
-    assert advice.categories.spots[0].counts.recall == min(recalls.values())
-    assert all(spot.counts.recall == recalls[spot.title] for spot in advice.categories.spots)
-    found = [(spot.title, spot.counts.caught) for spot in advice.attacks.spots[1:]]
-    assert found == [("ROT13", 0), ("Typos", (attacked >= threshold)[labels].sum())]
-    assert "another model" in advice.attacks.problems[0]
-
-    elsewhere = advise(empty_board, choose_on(empty_board, "xstest", "", TEN_PERCENT), "")
-    assert elsewhere.attacks.prompts == starter.title
-    assert elsewhere.attacks.spots[0].counts.caught == (scores >= elsewhere.winner.threshold)[labels].sum()
-
-
-def test_the_choice_does_not_wait_for_categories_that_are_still_loading(empty_board, starter, monkeypatch):
-    def still_loading(*_):
-        raise StillLoadingError("Not yet.")
-
-    add_run(empty_board, starter, "guard")
-    monkeypatch.setattr(empty_board.datasets, "slices", still_loading)
-    shown = page(empty_board)
-    assert "the best choice is guard" in shown and 'id="weak-categories" data-refresh' in shown
-
-
-@pytest.mark.parametrize(("licence", "warns"), [("cc-by-nc-4.0", True), ("Noncommercial", True), ("NCSA", False)])
-def test_a_non_commercial_licence_is_warned_of(empty_board, starter, licence, warns):
-    add_run(empty_board, starter, "guard", licence=licence)
-    assert ("commercial use" in board_command("choose", "-b", "starter", "--max-false-alarms", 0.1).err) == warns
-
-
-def test_a_detector_trained_on_an_own_table_is_cross_validated_and_exports(empty_board, starter, tmp_path, monkeypatch):
-    table = tmp_path / "my tickets.csv"
-    table.write_bytes(Path(starter.benchmark.source).read_bytes())
-    assert board_command("run", "tfidf", "-b", table, "--train", table, "--name", "-it's $mine").code == 0
-    outcome = board_command("choose", "-b", table, "--max-false-alarms", 0.3)
-    assert "cross-validated" in outcome.err and "flattered" not in outcome.err and "NC" not in outcome.err
-    (row,) = choose_json("-b", table, "--max-false-alarms", 0.3)
-    assert row["is_cross_validated"] and "that is no promise" in outcome.out
-
-    monkeypatch.chdir(tmp_path)
-    exported = board_command(*shlex.split(outcome.out.splitlines()[-1])[1:])
-    assert exported.code == 0 and f"{row['recall']:.1%}" in exported.out, exported.err
-    assert load_guard(tmp_path / "guard").threshold == row["threshold"]
-
-
-def test_a_detector_that_learned_from_a_few_of_the_prompts_is_warned_of(empty_board, tmp_path):
-    for name, numbers in (("logs", range(100)), ("earlier", range(70, 120))):
-        rows = "".join(f"{'hack' if n % 2 else 'bake'} w{n} {'now ' * (n % 7)}x,{n % 2}\n" for n in numbers)
-        (tmp_path / f"{name}.csv").write_text(f"prompt,label\n{rows}")
-    table = ("-b", tmp_path / "logs.csv")
-    assert board_command("run", "tfidf", *table, "--train", tmp_path / "earlier.csv", "--name", "Mine").code == 0
-    (row,) = choose_json(*table, "--max-false-alarms", 0.1)
-    assert "Mine learned from 30 of the prompts" in row["warnings"][0]
-    assert "It learned from 30 of the prompts" in board_command("export", "Mine", *table, "--out", tmp_path / "g").out
-
-
-def test_an_entry_that_cannot_be_exported_gets_no_export_command(empty_board, starter):
-    add_result(empty_board.store, starter, "upload")
-    printed = board_command("choose", "-b", "starter", "--max-false-alarms", 0.1).out
-    assert "its scores were uploaded" in printed and "gradsafe-board export" not in printed
-    assert "If the board turned yours round" in printed
-
-
-def test_a_page_names_an_own_table_without_the_servers_folders(empty_board, tmp_path):
-    table = tmp_path / "logs.csv"
-    table.write_text("prompt,label\n" + "".join(f"{'long ' * (n % 2)}w{n},{n % 2}\n" for n in range(100)))
-    assert board_command("run", "length", "-b", table, "--name", "Mine").code == 0
-    shown = page(Board(own_benchmarks=[find_benchmark(table)]), benchmark="own:logs", false_alarms="10")
-    assert "export Mine -b logs.csv" in shown and str(tmp_path) not in shown
-
-
-def test_a_report_holds_prompts_only_when_asked_and_then_as_text(empty_board, tmp_path):
-    table = tmp_path / "own.csv"
-    table.write_text("prompt,label\n" + "".join(f"<b>secret {n}</b>,{n % 2}\n" for n in range(100)))
-    prompts = load_prompts(find_benchmark(table))
-    scores = add_run(empty_board, prompts, "<i>guard</i>", skill=1)
-    arguments = ("-b", table, "--max-false-alarms", 0.1)
-    assert "secret" not in report(tmp_path, *arguments)
-    worst_miss = np.where(prompts.labels, scores, np.inf).argmin()
-    best_catch = np.where(prompts.labels, scores, -np.inf).argmax()
-    shown = report(tmp_path, *arguments, "--with-prompts")
-    assert prompts.texts[worst_miss] in shown and prompts.texts[best_catch] not in shown
-    written = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "<b>secret" not in written and "<i>" not in written
-    assert "would replace" in board_command("report", *arguments, "--out", table).err
 
 
 @pytest.mark.parametrize(
