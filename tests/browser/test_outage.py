@@ -43,3 +43,5 @@ def test_pages_say_what_is_unavailable_and_mend_themselves(page, hub, tmp_path):
 
         hub.faults.clear()
         expect(page.locator("#compare")).to_contain_text("be chance")
+        # The server must not stop while the page is still fetching the plot's script.
+        expect(page.locator(".js-plotly-plot:visible").first).to_be_visible()
