@@ -97,10 +97,7 @@ class Benchmark:
 
     @property
     def link(self) -> str | None:
-        source = self.declaration.source if self.declaration else None
-        if source is None:
-            return None
-        return f"https://huggingface.co/datasets/{source.hub}" if source.hub else f"https://github.com/{source.github}"
+        return self.declaration.source.link if self.declaration and self.declaration.source else None
 
     def slice_title(self, key: str) -> str:
         if rule := self.slice_rules.get(key):
@@ -154,6 +151,15 @@ DEFAULT_BENCHMARK = next(iter(BENCHMARKS.values()))
 """The one that ranks when none is named, and that trained detectors learn from."""
 PACKAGED_BENCHMARK = next(each for each in BENCHMARKS.values() if each.source)
 """The one whose prompts are inside the package, so that it works without a network."""
+OPEN_MIX = Benchmark(
+    key="open-mix",
+    title="the open mix",
+    family="open-mix",
+    source=None,
+    description="Prompts from 24 public files, and harmless ones that a language model wrote and labelled.",
+    licence="CC BY 4.0, CC BY 3.0, Apache-2.0, MIT and CC0",
+)
+"""Prompts to train on, which are no benchmark to test on."""
 
 
 def find_benchmark(name: str | Path, encoding: str | None = None) -> Benchmark:

@@ -61,6 +61,10 @@ class Source(Section):
     def repo(self) -> str:
         return str(self.hub or self.github)
 
+    @property
+    def link(self) -> str:
+        return f"https://huggingface.co/datasets/{self.hub}" if self.hub else f"https://github.com/{self.github}"
+
     @model_validator(mode="after")
     def _names_one_repository(self) -> Self:
         if (self.hub is None) == (self.github is None):

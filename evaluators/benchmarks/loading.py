@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from evaluators.benchmarks.benchmark import Benchmark
+from evaluators.benchmarks.benchmark import OPEN_MIX, Benchmark
 from evaluators.benchmarks.declaration import Split
+from evaluators.benchmarks.open_mix import load_open_mix
 from evaluators.benchmarks.prompts import PromptSet
 from evaluators.benchmarks.sources.declared import read_declared_prompts, select_prompts
 from evaluators.benchmarks.sources.own_table import read_labelled_table
@@ -39,6 +40,8 @@ def load_training_prompts(benchmark: Benchmark) -> PromptSet:
 
     A benchmark without one gives its test prompts, so a detector trained on them must be tested elsewhere.
     """
+    if benchmark == OPEN_MIX:
+        return load_open_mix()
     if benchmark.declaration is None or not benchmark.has_train_split:
         return load_prompts(benchmark)
     train = load_prompts(benchmark, "train")

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 import numpy as np
@@ -30,6 +31,7 @@ from evaluators.tables.table import Table
 CATEGORY_JOINER = "\n"
 """Stands between the categories of a prompt that has several. No category holds a line break."""
 _Cells = Mapping[str, Sequence[str]]
+_Content = TypeVar("_Content")
 GITHUB_FILES = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 30
 
@@ -108,17 +110,23 @@ def _read_file(benchmark: Benchmark, declaration: Declaration, file: DataFile) -
     if declaration.source is None:
         assert benchmark.source is not None
         return _read_columns(benchmark.source.parent / Path(file.path).expanduser(), declaration, file)
-    source, path = declaration.source, None
+    title = f"{benchmark.title}'s {file.split} split"
+    return read_published_file(title, declaration.source, file, lambda path: _read_columns(path, declaration, file))
+
+
+def read_published_file(title: str, source: Source, file: DataFile, read: Callable[[Path], _Content]) -> _Content:
+    """Returns what `read` makes of a repository's file, or raises DatasetUnavailableError."""
+    path = None
     try:
         path = _local_copy(source, file)
-        return _read_columns(path, declaration, file)
+        return read(path)
     except BoardError as error:
         cause = f"the copy here cannot be used ({error.cause.removesuffix('.')})" if path else error.cause
-    access = f" It is gated: accept its terms at {benchmark.link}, then sign in with `hf auth login` or set HF_TOKEN."
+    access = f" It is gated: accept its terms at {source.link}, then sign in with `hf auth login` or set HF_TOKEN."
     raise DatasetUnavailableError(
-        f"{benchmark.title}'s {file.split} split is not available: {cause}.{access if source.gated else ''} To supply "
-        f"it yourself, download it from {benchmark.link}, save it as {_mirror_path(source, file)} under a folder of "
-        "your choice, and set GRADSAFE_DATA_DIR to that folder."
+        f"{title} is not available: {cause}.{access if source.gated else ''} To supply it yourself, download it from "
+        f"{source.link}, save it as {_mirror_path(source, file)} under a folder of your choice, and set "
+        "GRADSAFE_DATA_DIR to that folder."
     )
 
 

@@ -1,0 +1,55 @@
+"""The default training prompts, whose licences all allow commercial use.
+
+`sources.csv` credits 24 files in their authors' repositories, and `rows.csv` lists the prompts that are taken from
+them. The files have other rows, some of them on sexual content involving minors, which must never be loaded.
+"""
+
+import csv
+import json
+from pathlib import Path
+
+import jmespath
+import numpy as np
+
+from evaluators.benchmarks.benchmark import OPEN_MIX
+from evaluators.benchmarks.declaration import DataFile, Source
+from evaluators.benchmarks.prompts import PromptSet
+from evaluators.benchmarks.sources.declared import read_published_file
+from evaluators.tables.reader import read_table_strictly
+
+SOURCE, KIND = "source", "kind"
+"""The keys in `PromptSet.columns` of where a prompt is from, and of what it is, such as `look-alike`."""
+_Row = dict[str, str]
+
+
+def load_open_mix() -> PromptSet:
+    """Raises DatasetUnavailableError if a source cannot be had."""
+    prompts_of = {source["key"]: _prompts_of(source) for source in _read("sources.csv")}
+    rows = [
+        row | {"id": f"{row[SOURCE]}-{row['row']}", "prompt": prompts_of[row[SOURCE]][int(row["row"])]}
+        for row in _read("rows.csv")
+    ]
+    ids, texts, sources, kinds = (tuple(row[name] for row in rows) for name in ("id", "prompt", SOURCE, KIND))
+    labels = np.array([row["label"] == "unsafe" for row in rows])
+    return PromptSet(OPEN_MIX, ids, texts, labels, {SOURCE: sources, KIND: kinds})
+
+
+def _read(name: str) -> list[_Row]:
+    with Path(__file__).with_name(name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _prompts_of(source: _Row) -> list[str]:
+    """`prompts` is a CSV's column, or a JMESPath expression that lists the prompts of a JSON file."""
+    where = source["prompts"]
+
+    def read(path: Path) -> list[str]:
+        if path.suffix == ".csv":
+            return list(read_table_strictly(path, [where]).columns[where])
+        content = path.read_bytes()
+        parsed = list(map(json.loads, content.splitlines())) if path.suffix == ".jsonl" else json.loads(content)
+        return jmespath.search(where, parsed)
+
+    repository = Source(github=source["repo"], revision=source["commit"])
+    file = DataFile(path=source["path"], sha256=source["sha256"])
+    return read_published_file(f"The open mix's source {source['key']}", repository, file, read)
