@@ -21,6 +21,7 @@ KINDS = {
     "judge": "judge:JudgeSpec",
     "entailment": "encoders:EntailmentSpec",
     "embeddings": "encoders:EmbeddingsSpec",
+    "probe": "probe:ProbeSpec",
     "gradsafe-zero": "gradsafe:GradSafeZeroSpec",
     "gradsafe-adapt": "gradsafe:GradSafeAdaptSpec",
     "tfidf": "baselines:TfidfSpec",

@@ -76,6 +76,7 @@ class ModelDetector(Detector):
             model, report = auto_class.from_pretrained(
                 self.name,
                 revision=self.revision,
+                config=self.config,
                 dtype=half or dtype,
                 use_safetensors=True,
                 trust_remote_code=False,

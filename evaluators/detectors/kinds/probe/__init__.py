@@ -1,0 +1,23 @@
+"""The kind that fits a regression on a causal model's hidden states."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from evaluators.detectors.kind import EntryKind, Option
+from evaluators.detectors.models.spec import ModelName, ModelSpec
+from evaluators.detectors.regression import RegressionSpec
+
+Pooling = Literal["mean", "last", "both"]
+
+
+class ProbeSpec(RegressionSpec, ModelSpec):
+    model: ModelName = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    depth: Annotated[float, Field(gt=0, le=1), Option("The share of the model's blocks that is loaded and run.")] = 0.6
+    pooling: Annotated[
+        Pooling, Option("Take the `mean` state of the prompt's tokens, the template's `last` token's, or `both`.")
+    ] = "both"
+
+    title = "Probe on hidden states"
+    entry_kind: ClassVar[EntryKind] = "guard"
+    detector_class = "Probe"
