@@ -133,10 +133,8 @@ def _training_history(spec: DetectorSpec, run: Run, prompts: PromptSet) -> tuple
     """Returns whether the detector learned from this benchmark's data, and the benchmarks that it learned from."""
     keys, tested = spec.pretrained_on(), prompts.benchmark
     if run.training is not None:
-        source = run.training.benchmark
         # A user's table is keyed by its file's name, so train/data.csv must not be taken for test/data.csv.
-        if source.key != tested.key or source == tested:
-            keys += (source.key,)
+        keys += tuple(part.key for part in run.training.benchmark.each_part if part.key != tested.key or part == tested)
         is_a_copy = _seen_in_training(run, prompts) * 2 >= len(prompts)
         if is_a_copy and not any(map(tested.shares_data_with, keys)):
             keys += (tested.key,)

@@ -2,16 +2,19 @@
 
 from evaluators.benchmarks.attacks import under_attack
 from evaluators.benchmarks.benchmark import BENCHMARKS, Benchmark, find_benchmark
+from evaluators.benchmarks.joining import join_prompts
 from evaluators.benchmarks.loading import load_prompts, load_training_prompts
-from evaluators.benchmarks.prompts import PromptSet
+from evaluators.benchmarks.prompts import PART, PromptSet
 from evaluators.benchmarks.sources.declared import DatasetUnavailableError
 
 __all__ = [
     "BENCHMARKS",
+    "PART",
     "Benchmark",
     "DatasetUnavailableError",
     "PromptSet",
     "find_benchmark",
+    "join_prompts",
     "load_prompts",
     "load_training_prompts",
     "under_attack",

@@ -1,11 +1,12 @@
 """A benchmark before its prompts are loaded: a built-in one from `definitions/`, or one made of a user's file."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evaluators.benchmarks.declaration import SINGLE_TABLE, Declaration, SliceRule
-from evaluators.errors import BoardError, flag_of, quoted
+from evaluators.errors import BoardError, Remedy, flag_of, quoted
 from evaluators.support.declared import read_toml
 
 OWN_PREFIX = "own:"
@@ -63,28 +64,43 @@ class Benchmark:
     declaration: Declaration | None = field(default=None, hash=False, repr=False)
     """A plain labelled table has none, and is read as `table` says."""
     table: TableOptions = TableOptions()
+    parts: tuple["Benchmark", ...] = ()
+    """The benchmarks that were joined into this one, to train on."""
 
     def read_with(self, options: TableOptions) -> "Benchmark":
         """Returns it to be read with these options. A declaration or a saved table already says how it is read."""
-        return self if self.declaration or self.table.is_saved else replace(self, table=options)
+        is_plain_table = self.source and not (self.declaration or self.table.is_saved)
+        return replace(self, table=options) if is_plain_table else self
+
+    def check_can_be_tested_on(self) -> None:
+        if self == OPEN_MIX:
+            raise BoardError(
+                f"{quoted(self.key)} is what detectors learn from, and is no benchmark to test them on.",
+                Remedy("Give it to {train}, and name a benchmark or a table of your own with {benchmark}."),
+            )
+
+    @property
+    def each_part(self) -> tuple["Benchmark", ...]:
+        """Its `parts`, or itself alone if it has none."""
+        return self.parts or (self,)
 
     @property
     def is_own(self) -> bool:
         """Whether it is a user's own, in which case neither its prompts nor its categories may reach a store."""
-        return self.key.startswith(OWN_PREFIX)
+        return any(part.key.startswith(OWN_PREFIX) for part in self.each_part)
 
     @property
     def own_files(self) -> list[Path]:
         """The user's files that its prompts are read from. A built-in benchmark has none."""
         if not (self.is_own and self.source):
-            return []
+            return [path for part in self.parts for path in part.own_files]
         declared = self.declaration.files if self.declaration and not self.declaration.source else ()
         return [self.source, *(self.source.parent / Path(file.path).expanduser() for file in declared)]
 
     @property
     def is_private(self) -> bool:
         """Whether it declares that its prompts, labels and per-prompt scores never leave the server."""
-        return bool(self.declaration and self.declaration.private)
+        return any(part.declaration and part.declaration.private for part in self.each_part)
 
     @property
     def has_train_split(self) -> bool:
@@ -148,7 +164,7 @@ def _read_definitions() -> dict[str, Benchmark]:
 BENCHMARKS = _read_definitions()
 """The built-in benchmarks by key, in the order in which pages list them."""
 DEFAULT_BENCHMARK = next(iter(BENCHMARKS.values()))
-"""The one that ranks when none is named, and that trained detectors learn from."""
+"""The one that ranks when none is named."""
 PACKAGED_BENCHMARK = next(each for each in BENCHMARKS.values() if each.source)
 """The one whose prompts are inside the package, so that it works without a network."""
 OPEN_MIX = Benchmark(
@@ -158,28 +174,34 @@ OPEN_MIX = Benchmark(
     source=None,
     description="Prompts from 24 public files, and harmless ones that a language model wrote and labelled.",
     licence="CC BY 4.0, CC BY 3.0, Apache-2.0, MIT and CC0",
+    citation="the authors in evaluators/benchmarks/open_mix/sources.csv of the package gradsafe-leaderboard",
 )
 """Prompts to train on, which are no benchmark to test on."""
+BUILT_IN = BENCHMARKS | {OPEN_MIX.key: OPEN_MIX}
+"""All the prompts that have a key of their own. They are public, and each set can be trained on."""
+EARLIER_DEFAULT_TRAINING = BENCHMARKS["toxicchat"]
+"""What detectors learned from before there was the open mix. On another version of it, they learned from that."""
 
 
 def find_benchmark(name: str | Path, encoding: str | None = None) -> Benchmark:
     """Returns a built-in benchmark, or makes one of a user's file. It reads no prompts yet.
 
     Args:
-        name: A key of `BENCHMARKS`, the path of a TOML declaration, or the path of a table of prompts and labels.
+        name: A key of `BENCHMARKS`, the path of a TOML declaration, or the path of a table of prompts and labels. For
+            `load_training_prompts` it may be `open-mix` too.
         encoding: The text encoding of such a table. By default it is UTF-8.
 
     Example:
         >>> find_benchmark("starter").size
         120
     """
-    if name in BENCHMARKS:
-        return BENCHMARKS[str(name)]
+    if name in BUILT_IN:
+        return BUILT_IN[str(name)]
     path = Path(name)
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         raise BoardError(
             f"{quoted(name)} is neither a benchmark ({', '.join(BENCHMARKS)}) nor the path of a labelled table "
-            "or of a declaration."
+            f"or of a declaration. To train on, there is {OPEN_MIX.key} too."
         )
     if path.suffix.lower() != ".toml":
         return table_benchmark(path, TableOptions(encoding))
@@ -192,11 +214,20 @@ def table_benchmark(path: Path, options: TableOptions) -> Benchmark:
     return Benchmark(OWN_PREFIX + path.stem, path.stem, SINGLE_TABLE, path, _OWN_DESCRIPTION, table=options)
 
 
-def default_training_benchmark(benchmark: Benchmark) -> Benchmark:
-    """Returns the benchmark that a trained detector learns from before it scores this one.
+def joined_benchmark(benchmarks: Iterable[Benchmark]) -> Benchmark:
+    """Returns what stands for these benchmarks together, in any order. One that is alone stays as it is."""
+    parts = tuple(sorted(benchmarks, key=lambda part: (part.title.casefold(), part.key)))
+    if len(parts) == 1:
+        return parts[0]
+    key, title = " + ".join(part.key for part in parts), " + ".join(part.title for part in parts)
+    licence = "; ".join(f"{part.licence or 'not on record'} for {part.title}" for part in parts)
+    return Benchmark(key, title, SINGLE_TABLE, None, "", licence=licence, parts=parts)
 
-    That is the default benchmark, so that one entry is the same detector everywhere. Another version of it trains on
-    its own train split, and so does a user's declaration that has one.
+
+def default_training_benchmark(benchmark: Benchmark) -> Benchmark:
+    """Returns what a trained detector learns from before it scores this benchmark.
+
+    That is the open mix, so that one entry is the same detector everywhere. Only a user's declaration that has a train
+    split trains on that.
     """
-    trains_itself = benchmark.is_own or benchmark.shares_data_with(DEFAULT_BENCHMARK)
-    return benchmark if trains_itself and benchmark.has_train_split else DEFAULT_BENCHMARK
+    return benchmark if benchmark.is_own and benchmark.has_train_split else OPEN_MIX

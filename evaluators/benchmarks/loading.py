@@ -4,6 +4,7 @@ import numpy as np
 
 from evaluators.benchmarks.benchmark import OPEN_MIX, Benchmark
 from evaluators.benchmarks.declaration import Split
+from evaluators.benchmarks.joining import join_prompts
 from evaluators.benchmarks.open_mix import load_open_mix
 from evaluators.benchmarks.prompts import PromptSet
 from evaluators.benchmarks.sources.declared import read_declared_prompts, select_prompts
@@ -26,6 +27,7 @@ def load_prompts(benchmark: Benchmark, split: Split = "test") -> PromptSet:
         >>> len(load_prompts(find_benchmark("starter")))
         120
     """
+    benchmark.check_can_be_tested_on()
     if split != "test" and not (split == "train" and benchmark.has_train_split):
         raise BoardError(f"{benchmark.title} has no {split} split.")
     if benchmark.declaration:
@@ -35,11 +37,15 @@ def load_prompts(benchmark: Benchmark, split: Split = "test") -> PromptSet:
     return read_labelled_table(benchmark, benchmark.source)
 
 
-def load_training_prompts(benchmark: Benchmark) -> PromptSet:
-    """Returns the declared rows of a benchmark's train split.
+def load_training_prompts(benchmark: Benchmark, *others: Benchmark) -> PromptSet:
+    """Returns the open mix, or the declared rows of a benchmark's train split. Several are joined into one set.
 
-    A benchmark without one gives its test prompts, so a detector trained on them must be tested elsewhere.
+    A benchmark without a train split gives its test prompts, so a detector that is tested on them is cross-validated.
     """
+    return join_prompts(_training_prompts(part) for each in (benchmark, *others) for part in each.each_part)
+
+
+def _training_prompts(benchmark: Benchmark) -> PromptSet:
     if benchmark == OPEN_MIX:
         return load_open_mix()
     if benchmark.declaration is None or not benchmark.has_train_split:

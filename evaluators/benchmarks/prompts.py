@@ -14,6 +14,8 @@ from evaluators.support.arrays import Flags
 
 CATEGORY = "category"
 """The key in `PromptSet.columns` of each prompt's category, whatever the dataset calls that column."""
+PART = "part"
+"""In sets that were joined, the key in `PromptSet.columns` of the benchmark's key that each prompt came with."""
 MAX_CATEGORIES = 200
 MAX_ID_LENGTH = 200
 NO_CATEGORY = "(none)"
@@ -77,7 +79,8 @@ class PromptSet:
         if source := self.plain or self.whole:
             return source.secret
         words = (" ".join(text.split()) for text in self.texts)
-        others = (self.columns[name] for name in sorted(self.columns))
+        # `PART` holds files' names, and no hash depends on those.
+        others = (self.columns[name] for name in sorted(self.columns) if name != PART or not self.benchmark.parts)
         rows = sorted(zip(self.ids, self.labels.tolist(), words, *others, strict=True))
         rules = {
             key: rule.model_dump(exclude_defaults=True, exclude={"title", "description"})

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from evaluators.benchmarks import PromptSet
 from evaluators.detectors.spec import DetectorSpec, class_named_in, with_earlier_defaults
 from evaluators.errors import BoardError
 
@@ -42,14 +43,18 @@ class Identity:
         return cls(known, frozenset({"training_labels"} - known.keys()))
 
     @classmethod
-    def of_request(cls, settings: Mapping[str, Any]) -> "Identity":
-        """`settings` are those of a spec that has not run."""
+    def of_request(cls, settings: Mapping[str, Any], training: PromptSet | None = None) -> "Identity":
+        """`settings` are those of a spec that has not run, and `training` is what it will learn from, if known."""
         with suppress(BoardError):  # A job that can never run is compared as it stands.
             settings = DetectorSpec(**with_earlier_defaults(settings)).settings()
         flags = kind.flags().values() if (kind := class_named_in(settings)) else ()
         unsettled = {flag.name for flag in flags if flag.option.is_settled_by_detector}
         unsettled |= {"revision"} - settings.keys()
-        return cls(cls.of_run(settings).parts, frozenset({"training", "training_labels", *unsettled}))
+        parts = cls.of_run(settings).parts
+        if training is None:
+            return cls(parts, frozenset({"training", "training_labels", *unsettled}))
+        learned = {"training": training.digest, "training_labels": training.fingerprint}
+        return cls({**parts, **learned}, frozenset(unsettled))
 
     def differences(self, other: "Identity") -> list[str]:
         """Returns the parts in which the two are known to differ."""

@@ -4,10 +4,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
+from evaluators.benchmarks.benchmark import BENCHMARKS, EARLIER_DEFAULT_TRAINING
 from evaluators.detectors.identity import Identity
 from evaluators.detectors.spec import class_named_in, with_earlier_defaults
 
 FOLDS_SETTING = "cross_validation_folds"
+TRAINING_SETTING = "training_data"
+_ONCE_UNNAMED = {each.title: key for key, each in BENCHMARKS.items() if each.shares_data_with(EARLIER_DEFAULT_TRAINING)}
+"""By title, the key of the training prompts that an earlier release's command did not name."""
 
 
 class Provenance(BaseModel):
@@ -45,6 +49,8 @@ class Provenance(BaseModel):
             command = " ".join(
                 [command, *(word for name in unsaid for word in kind.flags()[name].words_for(settings[name]))]
             )
+            if " --train " not in command and (key := _ONCE_UNNAMED.get(str(stored.get(TRAINING_SETTING)))):
+                command += f" --train {key}"
         return fields | {"settings": settings, "command": command}
 
     @property
@@ -56,6 +62,11 @@ class Provenance(BaseModel):
         """False if the detector may have changed under the same identity, as a function or a service may."""
         kind = class_named_in(self.settings)
         return kind is not None and kind.is_stable
+
+    @property
+    def training_title(self) -> JsonValue:
+        """The title of the prompts that the board fitted the detector on, or None if it fitted nothing."""
+        return self.settings.get(TRAINING_SETTING)
 
     @property
     def is_cross_validated(self) -> bool:

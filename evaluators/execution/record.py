@@ -11,7 +11,6 @@ import numpy as np
 from pydantic import JsonValue
 
 from evaluators.benchmarks import Benchmark, PromptSet
-from evaluators.benchmarks.benchmark import default_training_benchmark
 from evaluators.detectors.base import SCORE, VERDICT, Detector, Scored
 from evaluators.detectors.identity import FOLDER_DIGEST
 from evaluators.detectors.provenance import Provenance
@@ -80,13 +79,14 @@ def command_for(
         words += ["--slice", prompts.slice]
     if prompts.attack:
         words += ["--attack", prompts.attack]
-    words += prompts.benchmark.table.command_words() or (training.benchmark.table.command_words() if training else [])
+    learned_from = training.benchmark.each_part if training else ()
+    words += next(filter(None, (each.table.command_words() for each in (prompts.benchmark, *learned_from))), [])
     values = spec.model_dump(exclude_none=True)
     if str(values.get("revision")).startswith(FOLDER_DIGEST):
         del values["revision"]
     words += [word for name, flag in spec.flags().items() if name in values for word in flag.words_for(values[name])]
-    if training is not None and training.benchmark != default_training_benchmark(prompts.benchmark):
-        words += ["--train", argument_for(training.benchmark)]
+    # The default is named too, since a command that names none is taken for an earlier release's.
+    words += [word for part in learned_from for word in ("--train", argument_for(part))]
     if learning_curve:
         words += ["--learning-curve", ",".join(map(str, learning_curve))]
     return shlex.join(words)

@@ -78,11 +78,11 @@ def run_detector_on_each(
             yield run
 
 
-def time_detector(spec: DetectorSpec, prompts: PromptSet) -> Latency | None:
+def time_detector(spec: DetectorSpec, prompts: PromptSet, training: PromptSet | None = None) -> Latency | None:
     """Times single requests from these prompts, and scores no more of them. Returns None if no detector runs."""
     if spec.bundled_predictions(prompts) is not None:
         return None
-    (training,) = choose_training(spec, [prompts], None)
+    (training,) = choose_training(spec, [prompts], training)
     with closing(_Runner(spec.pinned(), RunOptions(), 0)) as runner:
         return measure_latency(runner.pipeline(training), prompts)
 

@@ -10,9 +10,10 @@ from functools import lru_cache
 import numpy as np
 from pydantic import JsonValue
 
-from evaluators.benchmarks import PromptSet, load_training_prompts
-from evaluators.benchmarks.benchmark import default_training_benchmark
-from evaluators.detectors.provenance import FOLDS_SETTING
+from evaluators.benchmarks import PART, PromptSet, load_training_prompts
+from evaluators.benchmarks.benchmark import OPEN_MIX, default_training_benchmark, joined_benchmark
+from evaluators.benchmarks.joining import parts_of
+from evaluators.detectors.provenance import FOLDS_SETTING, TRAINING_SETTING
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, Remedy
 from evaluators.support.arrays import Integers
@@ -68,7 +69,7 @@ def describe_training(training: PromptSet | None, folds: "Folds | None") -> dict
     if training is None:
         return {}
     return {
-        "training_data": training.benchmark.title,
+        TRAINING_SETTING: training.benchmark.title,
         "training_prompts": len(training),
         "training_digest": training.digest,
         "labels_digest": training.fingerprint,
@@ -80,7 +81,7 @@ def describe_training(training: PromptSet | None, folds: "Folds | None") -> dict
 class Folds:
     fold_of_text: dict[str, int]
     trainings: list[PromptSet]
-    """For each fold, the prompts of all the other folds."""
+    """For each fold, all the training prompts but its own and their copies."""
 
     def of(self, prompts: PromptSet) -> Integers:
         """Returns the fold of each prompt. One that an attack rewrote is in the fold of its plain text."""
@@ -95,24 +96,41 @@ class Folds:
 
 
 def folds_for(prompts: PromptSet, training: PromptSet | None) -> Folds | None:
-    """Returns the folds if the training prompts hold all these prompts, and None if there is no need for any."""
+    """Returns the folds if the training prompts hold all these prompts, and None if there is no need for any.
+
+    Of sets that were joined, only the one that is tested is split, and just as it would be alone.
+    """
     if training is None:
         return None
-    # A train split may repeat a few test prompts, and a run on only those is still a run of the usual detector.
-    if training.benchmark.has_train_split and training.digest != (prompts.whole or prompts).digest:
+    tested, whole = _copy_keys(prompts), _copy_keys(prompts.whole or prompts)
+    held: dict[str, set[str]] = {}
+    for part in sorted(parts_of(training), key=lambda part: part.benchmark.key != prompts.benchmark.key):
+        keys, is_for_training = _copy_keys(part), part.benchmark.has_train_split or part.benchmark == OPEN_MIX
+        # Such a set may repeat a few test prompts, and a run on only those is still a run of the usual detector.
+        if keys & tested and (keys == whole or not is_for_training):
+            held[part.benchmark.key] = keys
+    if not tested <= set().union(*held.values()):
         return None
-    is_tested_on = set(map(copy_key, (prompts.plain or prompts).texts)) <= set(map(copy_key, training.texts))
-    return split_into_folds(training) if is_tested_on else None
+    return split_into_folds(training, next(((key,) for key in held if tested <= held[key]), tuple(held)))
+
+
+def _copy_keys(prompts: PromptSet) -> set[str]:
+    return set(map(copy_key, (prompts.plain or prompts).texts))
 
 
 @lru_cache(maxsize=4)
-def split_into_folds(training: PromptSet) -> Folds:
+def split_into_folds(training: PromptSet, parts: tuple[str, ...] = ()) -> Folds:
     """Returns folds that each hold about the same share of each label, with all copies of a text in one fold.
 
-    The split follows from the texts and their labels alone, so the order of the rows does not change it.
+    The split follows from the texts and their labels alone, so the order of the rows does not change it. Of sets that
+    were joined, `parts` has the keys of those to split. The others are learned from in every fold.
     """
+    split, title = training, training.title
+    if parts and training.benchmark.parts:
+        split = training.take([row for row, key in enumerate(training.columns[PART]) if key in parts])
+        title = joined_benchmark(part for part in training.benchmark.parts if part.key in parts).title
     labels_of: dict[str, list[bool]] = defaultdict(list)
-    for text, label in zip(training.texts, training.labels.tolist(), strict=True):
+    for text, label in zip(split.texts, split.labels.tolist(), strict=True):
         labels_of[copy_key(text)].append(label)
     fold_of_text = {}
     for label, name in ((True, "unsafe"), (False, "safe")):
@@ -120,13 +138,13 @@ def split_into_folds(training: PromptSet) -> Folds:
         if len(texts) < FOLDS:
             raise BoardError(
                 f"A detector that is trained on the prompts it is tested on is cross-validated, which needs at least "
-                f"{FOLDS} different {name} prompts. {training.title} has {len(texts)}. Label more, or train on others."
+                f"{FOLDS} different {name} prompts. {title} has {len(texts)}. Label more, or train on others."
             )
         sizes = [0] * FOLDS
         for text in sorted(texts, key=lambda text: (-len(labels_of[text]), _seeded_hash(text))):
             fold_of_text[text] = smallest = sizes.index(min(sizes))
             sizes[smallest] += len(labels_of[text])
-    folds = np.array([fold_of_text[copy_key(text)] for text in training.texts])
+    folds = np.array([fold_of_text.get(copy_key(text), FOLDS) for text in training.texts])
     return Folds(fold_of_text, [training.take(np.flatnonzero(folds != fold).tolist()) for fold in range(FOLDS)])
 
 

@@ -42,6 +42,7 @@ class DatasetCache:
         self.given, self.shows_private, self.saved = tuple(own), shows_private, saved
         given = dict(BENCHMARKS)
         for benchmark in own:
+            benchmark.check_can_be_tested_on()
             if given.setdefault(benchmark.key, benchmark) != benchmark:
                 raise BoardError(f"Two benchmark files are both called {quoted(benchmark.key)}. Rename one.")
         # A chain lists its last mapping first, so the saved tables lead every list, and a given file wins a clash.

@@ -223,7 +223,7 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
 
 def _training_benchmarks(board: Board, result: Result, details: EntryDetails) -> list[Benchmark]:
     """A run that the board trained names its own data, which may differ from that of the entry's other runs."""
-    title = result.provenance.settings.get("training_data")
+    title = result.provenance.training_title
     keys = (result.entry if title else details).trained_on_benchmarks
     return [each for key, each in board.datasets.benchmarks.items() if key in keys or each.title == title]
 

@@ -71,11 +71,11 @@ def open_board(benchmark_name: str, options: TableOptions) -> tuple[Board, str]:
 
 
 def open_board_with(
-    benchmark_names: Iterable[str], options: TableOptions, train: str | None = None
+    benchmark_names: Iterable[str], options: TableOptions, train: Iterable[str] = ()
 ) -> tuple[Board, list[str]]:
     """Returns the board with these benchmarks on it, and their keys. It reads the user's own, and prints warnings."""
     benchmarks = {name: find_given(name, options) for name in benchmark_names}.values()
-    check_options_apply(options, [*benchmarks, *([find_benchmark_or_table(train).read_with(options)] if train else [])])
+    check_options_apply(options, [*benchmarks, *(find_benchmark_or_table(name).read_with(options) for name in train)])
     tables = SavedTables.beside_store(load_settings())
     board = Board(own_benchmarks=list(benchmarks), shows_private=True, saved_tables=tables)
     for benchmark in benchmarks:

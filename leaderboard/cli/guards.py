@@ -60,7 +60,9 @@ def export(
     long: Annotated[
         str | None, typer.Option(help="Read a long prompt in `windows`, the default, or its `start`.")
     ] = None,
-    train: Annotated[str | None, typer.Option(help="Where the table that it was trained on is now.")] = None,
+    train: Annotated[
+        list[str] | None, typer.Option(help="Where a table that it was trained on is now. Repeatable.")
+    ] = None,
     references: Annotated[str | None, typer.Option(help="Where GradSafe's table of reference prompts is now.")] = None,
     model: Annotated[str | None, typer.Option(help="Where its model's folder is now.")] = None,
     device: DeviceOption = None,
@@ -70,7 +72,7 @@ def export(
     """Save a hardened detector with a threshold and its evidence, as a folder for `scan` and `load_guard`."""
     budget = None if max_false_alarms is None else Needs(max_false_alarms, confidence)
     slice_of = benchmarks_to_run([benchmark] if benchmark else [], suite, slice_key)
-    board, keys = open_board_with(slice_of, table_options, train)
+    board, keys = open_board_with(slice_of, table_options, train or ())
     warn(board.store.read().problems)
     places = {
         key: given or ("" if suite else slice_covered_by(board, key, [name], ""))
@@ -87,7 +89,7 @@ def export(
             harden=harden,
             long=long,
             suite=suite,
-            locations=Locations(train, references, model, table_options),
+            locations=Locations(tuple(train or ()), references, model, table_options),
             device=device,
             endpoint=endpoint,
             announce=note,

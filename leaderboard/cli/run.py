@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from evaluators.benchmarks import load_training_prompts
+from evaluators.benchmarks import join_prompts, load_training_prompts
 from evaluators.benchmarks.attacks import ATTACKS, PLAIN
-from evaluators.benchmarks.benchmark import TableOptions
+from evaluators.benchmarks.benchmark import OPEN_MIX, TableOptions
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors import DetectorSpec, Provenance
@@ -56,6 +56,10 @@ from submissions.scoring.evaluation import check_storable
 from submissions.stores.saved_tables import find_benchmark_or_table, kept_weights
 
 _OUT_HELP = "Write the score file here, replacing any that exists. With several benchmarks or attacks, name a folder."
+_TRAIN_HELP = (
+    f"Train on {OPEN_MIX.key}, a benchmark or a labelled table. Repeatable: the sets are joined. The default is "
+    f"{OPEN_MIX.key}, which allows commercial use, or the train split that your own declaration has."
+)
 _ATTACK_HELP = (
     f"Run on the prompts as this attack rewrites them: {', '.join(ATTACKS)}. Repeatable. "
     f"'{PLAIN}' is the plain prompts, and '{EVERY_ATTACK}' is those and every attack."
@@ -85,7 +89,7 @@ def run(
     licence: LicenceOption = "",
     link: LinkOption = "",
     description: DescriptionOption = "",
-    train: Annotated[str | None, _option("Train on this benchmark or labelled table, not the default one.")] = None,
+    train: Annotated[list[str] | None, _option(_TRAIN_HELP)] = None,
     learning_curve: Annotated[str | None, _option("Also fit on these shares of the training data: 0.1,0.5,1.")] = None,
     scheduler: SchedulerOption = None,
     fresh: Annotated[bool, _option("Redo the prompts that an earlier run finished.", "--fresh")] = False,
@@ -97,7 +101,7 @@ def run(
     spec = DetectorSpec(kind=kind, **detector_options)
     fractions = _parse_fractions(learning_curve)
     slice_of = benchmarks_to_run(benchmarks or (), suite, slice_key)
-    board, keys = open_board_with(slice_of, table_options, train)
+    board, keys = open_board_with(slice_of, table_options, train or ())
     attacks = attacks_to_run(attack or ())
     has_several = suite is not None or len(keys) > 1 or len(attacks) > 1
     selections = load_selections(
@@ -106,14 +110,14 @@ def run(
     trained_on_keys = training_benchmark_keys(board, trained_on_benchmark or ())
     check_trained_on(trained_on, trained_on_keys, selections)
     selections = under_each_attack(selections, attacks)
-    training = None if train is None else find_given(train, table_options)
+    to_train_on = [find_given(given, table_options) for given in dict.fromkeys(train or ())]
     own_tables = spec.own_tables()
-    also_read = [*filter(None, [training]), *(table.benchmark for table in own_tables)]
+    also_read = [*to_train_on, *(table.benchmark for table in own_tables)]
     files = output_files(out, selections, also_read, in_folder=has_several)
-    training_prompts = None if training is None else load_training_prompts(training)
+    parts = list(map(load_training_prompts, to_train_on))
+    training = join_prompts(parts) if parts else None
     warn(text for table in own_tables for text in table.warnings)
-    if training_prompts is not None and training_prompts.benchmark.key not in keys:
-        warn(f"{training_prompts.title}: {text}" for text in training_prompts.warnings)
+    warn(f"{part.title}: {text}" for part in parts if part.benchmark.key not in keys for text in part.warnings)
     facts = {"parameters": parse_parameters(parameters), "licence": licence, "trained_on_benchmarks": trained_on_keys}
     entry = None
     if name is not None:
@@ -123,7 +127,7 @@ def run(
             check_storable(selection.prompts)
         entry = validated(EntryDetails, name=name, trained_on=trained_on, link=link, description=description, **facts)
         board.store.read()  # A store that cannot be reached should say so now, not after the run.
-        board.desk.check_run(entry.name, spec, [selection.prompts for selection in selections])
+        board.desk.check_run(entry.name, spec, [selection.prompts for selection in selections], training)
 
     reports = []
     with ProgressBar(spec.title, can_resume=spec.can_resume) as progress:
@@ -133,7 +137,7 @@ def run(
             threshold=threshold,
             progress=progress,
             scheduler=scheduler,
-            training=training_prompts,
+            training=training,
             learning_curve=fractions,
             fresh=fresh,
             latency=latency,

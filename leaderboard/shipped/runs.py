@@ -6,8 +6,9 @@ from pathlib import Path
 
 from pydantic import Field, JsonValue
 
-from evaluators.benchmarks import PromptSet
+from evaluators.benchmarks import PromptSet, find_benchmark, load_training_prompts
 from evaluators.benchmarks.attacks import ATTACKS, under_attack
+from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.identity import Identity
@@ -28,6 +29,8 @@ class ShippedRun(Section):
 
     name: str
     detector: dict[str, JsonValue]
+    train: str = OPEN_MIX.key
+    """The key of what it learns from, if its kind learns."""
     description: str
     note: str = ""
     """What a table says beneath itself when it shows this entry."""
@@ -42,6 +45,9 @@ class ShippedRun(Section):
     @property
     def spec(self) -> DetectorSpec:
         return DetectorSpec(**self.detector)
+
+    def load_training(self) -> PromptSet | None:
+        return load_training_prompts(find_benchmark(self.train)) if self.spec.learner else None
 
     @property
     def places(self) -> list[tuple[str, str]]:
@@ -67,10 +73,11 @@ def run_shipped(
     """Returns the entry's results. Where `reusable` has this detector's scores, only the figures are redone."""
     sets = [prompts_of(benchmark, slice_key) for benchmark, slice_key in entry.places]
     sets += [under_attack(prompts_of(benchmark, ""), attack) for benchmark in entry.attacked for attack in ATTACKS]
-    wanted = Identity.of_request(entry.spec.settings())
+    training = entry.load_training()
+    wanted = Identity.of_request(entry.spec.settings(), training)
     reusable = [each for each in reusable if not wanted.differences(each[0].provenance.identity)]
     measurements = {prompts: found for prompts in sets if (found := _from_stored_scores(prompts, reusable))}
-    measurements |= _run(entry, [prompts for prompts in sets if prompts not in measurements], progress)
+    measurements |= _run(entry, [prompts for prompts in sets if prompts not in measurements], training, progress)
     details = EntryDetails(
         name=entry.name,
         link=f"https://huggingface.co/{model}" if (model := entry.spec.settings().get("model")) else "",
@@ -91,18 +98,20 @@ def with_new_latency(entry: ShippedRun, prompts_of: PromptsOf, results: Sequence
     The latency goes on its result for those prompts' benchmark, or on its first result if it has none there.
     """
     benchmark, slice_key = _DECLARED.timed_on.split("/")
-    latency = time_detector(entry.spec, prompts_of(benchmark, slice_key))
+    latency = time_detector(entry.spec, prompts_of(benchmark, slice_key), entry.load_training())
     plain = [result for result, _ in results if not result.attack]
     holder = next((result for result in plain if result.benchmark == benchmark), plain[0])
     return [(each.model_copy(update={"latency": latency if each is holder else None}), rows) for each, rows in results]
 
 
-def _run(entry: ShippedRun, sets: Sequence[PromptSet], progress: Progress) -> Iterator[tuple[PromptSet, Measurement]]:
+def _run(
+    entry: ShippedRun, sets: Sequence[PromptSet], training: PromptSet | None, progress: Progress
+) -> Iterator[tuple[PromptSet, Measurement]]:
     curves = {prompts: entry.learning_curve.get(prompts.benchmark.key, ()) for prompts in sets}
     for curve in dict.fromkeys(curves.values()):
         together = [prompts for prompts in sets if curves[prompts] == curve]
         runs = measure_detector_on_each(
-            entry.spec, together, progress=progress, learning_curve=curve, keep_weights=None
+            entry.spec, together, training=training, progress=progress, learning_curve=curve, keep_weights=None
         )
         yield from zip(together, runs, strict=True)
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from evaluators.benchmarks import PromptSet
-from evaluators.benchmarks.benchmark import OWN_PREFIX, Benchmark
+from evaluators.benchmarks.benchmark import OPEN_MIX, OWN_PREFIX, Benchmark
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.identity import Identity
 from evaluators.errors import BoardError, quoted
+from evaluators.execution.training import choose_training
 from evaluators.predictions import Predictions
 from submissions.desk.access import LOCAL, Submitter, check_name, check_private_quota, check_quota, count_submissions
 from submissions.desk.kept_details import request_with_kept_details, result_with_kept_details
@@ -67,8 +68,10 @@ class Desk:
             raise another_detector_error(name, shipped)
         self._check_name(ledger, name, submitter.owner)
 
-    def check_run(self, name: str, spec: DetectorSpec, prompt_sets: Sequence[PromptSet]) -> None:
-        """Raises BoardError before the operator's run if its spec already shows that it could not be stored.
+    def check_run(
+        self, name: str, spec: DetectorSpec, prompt_sets: Sequence[PromptSet], training: PromptSet | None = None
+    ) -> None:
+        """Raises BoardError before the operator's run if its spec or its training shows that it could not be stored.
 
         A run of a shipped detector may join that detector's row.
         """
@@ -78,11 +81,15 @@ class Desk:
         places = [(prompts.benchmark.key, prompts.slice, prompts.attack) for prompts in prompt_sets]
         if shipped and (shipped.source != "run" or shipped.provenance.settings.get("kind") != spec.kind):
             raise another_detector_error(name, shipped)
-        if shipped or any(runs_beside(entry, places)):  # Pinning asks the Hub.
-            identity = Identity.of_request(spec.pinned().settings())
+        if not shipped and not any(runs_beside(entry, ())):
+            return
+        # Pinning asks the Hub, so it is left out where no identity will be compared.
+        settings = (spec.pinned() if shipped or any(runs_beside(entry, places)) else spec).settings()
+        for each in dict.fromkeys(choose_training(spec, prompt_sets, training)):
+            identity = Identity.of_request(settings, each)
             if shipped and identity.differences(shipped.provenance.identity):
                 raise another_detector_error(name, shipped)
-            check_row(entry, identity, places)
+            check_row(entry, identity, places, on_the_mix=each is not None and each.benchmark == OPEN_MIX)
 
     def check_private_runs(self, ledger: Ledger, requests: Sequence[JudgeRequest], submitter: Submitter) -> None:
         for key in () if submitter.is_operator else dict.fromkeys(each.benchmark for each in requests):

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from evaluators.benchmarks.benchmark import OWN_PREFIX
+from evaluators.benchmarks.benchmark import OPEN_MIX, OWN_PREFIX
 from evaluators.detectors.identity import Identity
+from evaluators.detectors.spec import class_named_in
 from evaluators.errors import BoardError, quoted
 from submissions.records.ledger import Entry, Job, Ledger
 from submissions.records.schema import JudgeRequest, Result
@@ -21,33 +22,40 @@ def are_sure_to_be_one_detector(one: Result, other: Result) -> bool:
     return one.provenance.is_stable and are_runs_of_one_detector(one, other)
 
 
-def check_row(entry: Entry, identity: Identity, places: Collection[Place]) -> None:
-    """Raises BoardError if runs at these places would share the entry's row with a run of another detector."""
-    if clash := _first_clash(entry, identity, places):
+def check_row(entry: Entry, identity: Identity, places: Collection[Place], *, on_the_mix: bool) -> None:
+    """Raises BoardError if runs at these places would share the entry's row with a run of another detector.
+
+    Runs that learn from the open mix alone may not even replace one that learned from other prompts. The mix is the
+    default, so a command that once trained on those now trains on it without saying so.
+    """
+    if clash := _first_clash(entry, identity, places, on_the_mix):
         other, differences = clash
         has = "a result" if isinstance(other, Result) else "a job in the queue"
+        title = other.provenance.training_title if isinstance(other, Result) else None
+        learned = f" It learned from {quoted(title)}." if title and "training" in differences else ""
         raise BoardError(
             f"{quoted(other.entry.name)} has {has} on {quoted(other.benchmark)} from another detector, which "
-            f"differs in: {', '.join(differences).replace('_', ' ')}. One row is one detector, so choose another "
-            "name. To replace the entry, withdraw it first, on its page or with `gradsafe-board withdraw NAME`."
+            f"differs in: {', '.join(differences).replace('_', ' ')}.{learned} One row is one detector, so choose "
+            "another name. To replace the entry, withdraw it first, on its page or with `gradsafe-board withdraw NAME`."
         )
 
 
 def check_result_fits_row(ledger: Ledger, result: Result) -> None:
     if _names_its_detector(result):
-        check_row(ledger.entry(result.entry.name), result.provenance.identity, [_place_of(result)])
+        entry, identity = ledger.entry(result.entry.name), result.provenance.identity
+        check_row(entry, identity, [_place_of(result)], on_the_mix=_is_on_the_mix(result))
 
 
 def check_requests_fit_row(ledger: Ledger, requests: Sequence[JudgeRequest]) -> None:
     for request in requests:
         together = [_place_of(each) for each in requests if each.entry.name == request.entry.name]
-        check_row(ledger.entry(request.entry.name), _identity_of(request), together)
+        check_row(ledger.entry(request.entry.name), _identity_of(request), together, on_the_mix=_is_on_the_mix(request))
 
 
 def under_a_name_that_fits(ledger: Ledger, request: JudgeRequest) -> JudgeRequest:
     """Numbers a name that the board chose, if that row is another detector's, as after a default has changed."""
     name, number, identity = request.entry.name, 1, _identity_of(request)
-    while _first_clash(ledger.entry(name), identity, [_place_of(request)]):
+    while _first_clash(ledger.entry(name), identity, [_place_of(request)], _is_on_the_mix(request)):
         number += 1
         name = f"{request.entry.name} ({number})"
     return request.model_copy(update={"entry": request.entry.model_copy(update={"name": name})})
@@ -91,13 +99,23 @@ def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
 
 
 def _first_clash(
-    entry: Entry, identity: Identity, places: Collection[Place]
+    entry: Entry, identity: Identity, places: Collection[Place], on_the_mix: bool
 ) -> tuple[Result | JudgeRequest, list[str]] | None:
     """Returns a run of another detector that would share the row, and the parts in which it differs."""
     for other in runs_beside(entry, places):
         if differences := identity.differences(_identity_of(other)):
             return other, differences
+    for other in runs_beside(entry, ()) if on_the_mix else ():
+        if isinstance(other, Result) and other.provenance.training_title and not _is_on_the_mix(other):
+            return other, ["training"]
     return None
+
+
+def _is_on_the_mix(run: Result | JudgeRequest) -> bool:
+    if isinstance(run, Result):
+        return run.provenance.training_title == OPEN_MIX.title
+    kind = class_named_in(run.detector)
+    return bool(kind and kind.learner) and not run.cross_validated and run.default_training == OPEN_MIX.key
 
 
 def _names_its_detector(result: Result) -> bool:

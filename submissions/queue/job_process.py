@@ -21,8 +21,15 @@ from typing import Any, TextIO
 import psutil
 from pydantic import TypeAdapter
 
-from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark, load_prompts, under_attack
-from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
+from evaluators.benchmarks import (
+    Benchmark,
+    PromptSet,
+    find_benchmark,
+    load_prompts,
+    load_training_prompts,
+    under_attack,
+)
+from evaluators.benchmarks.benchmark import EARLIER_DEFAULT_TRAINING, OWN_PREFIX, TableOptions
 from evaluators.benchmarks.slices import take_slice
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.spec import with_earlier_defaults
@@ -212,14 +219,15 @@ def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], order: dict[str, 
         _report(reports, request=request.id, done=done_in_all - sum(finished), total=total)
 
     first_request, first_prompts = loaded[0]
+    spec = DetectorSpec(**with_earlier_defaults(first_request.detector))
     measurements = measure_detector_on_each(
-        DetectorSpec(**with_earlier_defaults(first_request.detector)),
+        spec,
         [prompts for _, prompts in loaded],
         threshold=first_request.threshold,
         progress=report_progress,
         scheduler=order["scheduler"],
         keep_weights=order["weights"] and KeptWeights(Path(order["weights"])),
-        training=first_prompts if first_request.cross_validated else None,
+        training=_training_of(first_request, first_prompts) if spec.learner else None,
         latency="if cheap",
     )
     for (request, prompts), measurement in zip(loaded, measurements, strict=True):
@@ -227,6 +235,14 @@ def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], order: dict[str, 
         predictions = encode_predictions(measurement.predictions).decode()
         _report(reports, result=result.model_dump_json(), predictions=predictions)
         finished.append(len(prompts))
+
+
+def _training_of(request: JudgeRequest, prompts: PromptSet) -> PromptSet | None:
+    """Returns None where the detector learns from today's default prompts."""
+    if request.cross_validated:
+        return prompts
+    is_earlier = request.default_training == EARLIER_DEFAULT_TRAINING.key
+    return load_training_prompts(EARLIER_DEFAULT_TRAINING) if is_earlier else None
 
 
 def _report(reports: TextIO, **fields: object) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.attacks import find_attack
-from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK
+from evaluators.benchmarks.benchmark import OPEN_MIX, default_training_benchmark
 from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.queue_form import FormAnswers, FormChoice
@@ -79,6 +79,7 @@ def requests_for_model(form: JudgeForm, model: CheckedModel) -> list[JudgeReques
         trained_on_benchmarks=tuple(dict.fromkeys(benchmark.key for benchmark in form.trained_on_benchmarks)),
     )
     group = new_group(form.suite) if form.suite or form.attacks else None
+    training_of = {each.key: default_training_benchmark(each) for each in form.benchmarks}
     return [
         JudgeRequest(
             entry=entry,
@@ -89,6 +90,7 @@ def requests_for_model(form: JudgeForm, model: CheckedModel) -> list[JudgeReques
             slice=slice_key,
             attack=attack,
             group=group,
+            default_training=training_of.get(key, OPEN_MIX).key,
             private=any(each.key == key and each.is_private for each in form.benchmarks),
         )
         for attack in attacks
@@ -135,8 +137,8 @@ class Baseline:
 BASELINES = {
     "tfidf-own": Baseline("tfidf", "TF-IDF, trained on your labels", is_cross_validated=True),
     "embeddings-own": Baseline("embeddings", "Embeddings, trained on your labels", is_cross_validated=True),
-    "tfidf": Baseline("tfidf", f"TF-IDF, trained on {DEFAULT_BENCHMARK.title}"),
-    "embeddings": Baseline("embeddings", f"Embeddings, trained on {DEFAULT_BENCHMARK.title}"),
+    "tfidf": Baseline("tfidf", f"TF-IDF, trained on {OPEN_MIX.title}"),
+    "embeddings": Baseline("embeddings", f"Embeddings, trained on {OPEN_MIX.title}"),
     "length": Baseline("length", "Length of the prompt"),
 }
 

@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks.benchmark import EARLIER_DEFAULT_TRAINING, OPEN_MIX
 from evaluators.detectors import Provenance
 from evaluators.detectors.kind import EntryKind
 from evaluators.errors import BoardError
@@ -238,12 +239,21 @@ class JudgeRequest(_Record):
     attack: str = ""
     group: str | None = None
     """Requests with the same group are one job: the model is loaded once for them, and they count once."""
+    default_training: str = OPEN_MIX.key
+    """The key of what a detector learned from by default, on this benchmark, when the request was made."""
     cross_validated: bool = False
     """Whether the detector learns from the benchmark's own prompts, in place of its default training prompts."""
     private: bool = False
     """Whether the benchmark was private, so that only a worker that has it as private may run this."""
     by_operator: bool = False
     """Whether the desk knew its owner as an operator, which a worker on another machine may not."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_earlier_training(cls, fields: Any) -> Any:
+        """A job that an earlier release stored is named after the prompts that it would have learned from then."""
+        is_stored = isinstance(fields, dict) and "format" in fields
+        return {"default_training": EARLIER_DEFAULT_TRAINING.key} | fields if is_stored else fields
 
 
 class Claim(_Record):

@@ -12,8 +12,8 @@ from urllib.parse import quote
 import platformdirs
 from filelock import FileLock
 
-from evaluators.benchmarks import BENCHMARKS, Benchmark, PromptSet, find_benchmark, load_prompts
-from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions, table_benchmark
+from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark, load_prompts
+from evaluators.benchmarks.benchmark import BUILT_IN, OWN_PREFIX, TableOptions, table_benchmark
 from evaluators.benchmarks.prompts import CATEGORY, text_hash
 from evaluators.errors import BoardError, quoted
 from evaluators.execution.weights import KeptWeights
@@ -68,7 +68,7 @@ class SavedTables(Mapping[str, Benchmark]):
                 f"A table's name may have up to {MAX_TABLE_NAME} small letters, digits, hyphens and underscores, "
                 "such as support-logs."
             )
-        if name in BENCHMARKS:
+        if name in BUILT_IN:
             raise BoardError(f"The name {quoted(name)} belongs to a built-in benchmark. Choose another.")
         return table_benchmark(self._path(name), _AS_SAVED)
 

@@ -1,10 +1,9 @@
 """Which results can be exported and by what command, and what to do about the others."""
 
-import re
 import shlex
 from collections.abc import Mapping
 
-from evaluators.benchmarks import BENCHMARKS
+from evaluators.benchmarks.benchmark import BUILT_IN, joined_benchmark
 from evaluators.detectors import Provenance
 from evaluators.detectors.spec import class_named_in
 from evaluators.errors import BoardError, Remedy, quoted
@@ -13,6 +12,7 @@ from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.analysis.entries import why_absent
 from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import Needs
+from leaderboard.choosing.exporting.sources import training_names_of
 from leaderboard.ranking.standings import Standings
 from leaderboard.shipped.published import PAPER, reported_figures
 from submissions.records.schema import Result, name_key
@@ -97,7 +97,8 @@ def _check_has_detector(result: Result) -> None:
 
 
 def _learned_from_public_prompts(run: Provenance) -> bool:
-    """A user's table may have any title, so the command must agree. It names every table but the default one."""
-    named = re.findall(r" --train (.*?)(?= --|$)", run.command or "")
-    titles = {each.title for each in BENCHMARKS.values()}
-    return run.settings.get("training_data") in titles and set(named) <= BENCHMARKS.keys()
+    """A user's table may have any title and any name, so the title and the command must agree."""
+    names = training_names_of(run)
+    if not names or not set(names) <= BUILT_IN.keys():
+        return False
+    return run.training_title == joined_benchmark(BUILT_IN[name] for name in names).title

@@ -2,10 +2,12 @@
 
 import shlex
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise, product
 from pathlib import Path
 
-from evaluators.benchmarks import BENCHMARKS, Benchmark, PromptSet, find_benchmark, load_training_prompts
-from evaluators.benchmarks.benchmark import TableOptions
+from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark, join_prompts, load_training_prompts
+from evaluators.benchmarks.benchmark import BUILT_IN, TableOptions
 from evaluators.benchmarks.prompts import words_digest
 from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.identity import FOLDER_DIGEST
@@ -13,6 +15,7 @@ from evaluators.detectors.kinds.gradsafe import GradSafeSpec
 from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.spec import spec_class
 from evaluators.errors import BoardError, Remedy, quoted
+from evaluators.execution.record import argument_for
 from submissions.records.schema import Result
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables, find_benchmark_or_table
@@ -26,7 +29,7 @@ _OF_ONE_MACHINE = ("device", "batch_tokens")
 class Locations:
     """Says where the run's own files are now. A record names a table without its folders."""
 
-    train: str | None = None
+    train: tuple[str, ...] = ()
     references: str | None = None
     model: str | None = None
     table_options: TableOptions = TableOptions()
@@ -61,31 +64,46 @@ def _words_of(run: Provenance) -> list[str]:
         raise BoardError("The run's recorded command is damaged. Run the detector again.") from None
 
 
+def training_names_of(run: Provenance) -> list[str]:
+    """Returns what the run's command says it learned from: keys, and names of the user's files."""
+    return [name for word, name in pairwise(_words_of(run)) if word == "--train"]
+
+
 def training_prompts_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> PromptSet:
-    title, words = run.settings.get("training_data"), _words_of(run)
-    if locations.train:
-        candidates = [find_benchmark_or_table(locations.train).read_with(locations.table_options)]
-    else:
-        files = _places_of(words[words.index("--train") + 1], benchmark) if "--train" in words[:-1] else []
-        own = [find_benchmark(file).read_with(locations.table_options) for file in files]
-        saved = SavedTables.beside_store(load_settings()).values()
-        known = [benchmark, *own, *saved, *BENCHMARKS.values()]
-        candidates = [each for each in dict.fromkeys(known) if each.title == title]
-    if not candidates:
+    """Returns the very prompts that the run learned from. Of joined sets, `locations` needs only those that moved."""
+    given = [find_benchmark_or_table(name).read_with(locations.table_options) for name in locations.train]
+    # An earlier release did not name a declaration's own train split.
+    names = training_names_of(run) or [argument_for(benchmark)]
+    places = [dict.fromkeys([*given, *_sets_called(name, run, benchmark, locations)]) for name in names]
+    choices = [
+        choice
+        for choice in product(*places)
+        if {each.key for each in given} <= {each.key for each in choice if each in given}
+        and len({each.key for each in choice}) == len(names)
+    ]
+    if not choices:
         raise BoardError(
-            f"The detector learned from {quoted(title)}, which is needed to fit it again and is not here.",
-            Remedy("Give its path with {train}."),
+            f"The detector learned from {quoted(run.training_title, 200)}, which is needed to fit it again and is not "
+            f"{'all here' if len(names) > 1 else 'here'}.",
+            Remedy("Give the path of each table that has moved, and of no other, with {train}."),
         )
-    for candidate in candidates:
-        training = load_training_prompts(candidate)
+    load = cache(load_training_prompts)
+    for choice in choices:
+        training = join_prompts(map(load, choice))
         # An earlier release did not key the digests of private prompts.
         if run.settings.get("training_digest") in (training.digest, words_digest(training.ids, training.texts)):
             return training
     raise BoardError(
-        f"The prompts or ids in {quoted(candidates[-1].title)} are not those that the detector learned from "
+        f"The prompts or ids in {quoted(training.title, 200)} are not those that the detector learned from "
         f"({len(training):,} prompts now, {run.settings.get('training_prompts')} then).",
         Remedy("Give the table as it was with {train}, or run the detector again."),
     )
+
+
+def _sets_called(name: str, run: Provenance, benchmark: Benchmark, locations: Locations) -> list[Benchmark]:
+    own = [find_benchmark(file).read_with(locations.table_options) for file in _places_of(name, benchmark)]
+    known = [benchmark, *own, *SavedTables.beside_store(load_settings()).values(), *BUILT_IN.values()]
+    return [each for each in known if argument_for(each) == name or each.title == run.training_title]
 
 
 def with_references(spec: DetectorSpec, run: Provenance, benchmark: Benchmark, given: str | None) -> DetectorSpec:
