@@ -2,10 +2,12 @@ import gc
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, PromptSet, load_prompts
+from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, PromptSet, load_prompts, load_training_prompts
+from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.suite import SUITES
 from leaderboard import Board
 from tests.helpers.stand_in_hub import OPERATOR_TOKEN, StandInHub
@@ -14,7 +16,7 @@ from tests.helpers.support import ROOT, SENTIMENT_MODEL
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 MIRROR = str(Path(given).resolve()) if (given := os.environ.get("GRADSAFE_DATA_DIR")) else ""
-DATASET_FIXTURES = {"toxicchat", "xstest", "mirror"}
+DATASET_FIXTURES = {"toxicchat", "xstest", "mirror", "open_mix"}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -93,6 +95,24 @@ def xstest(isolated_cache):
 def mirror(isolated_cache):
     """The prompts of every benchmark in the full suite, by key."""
     return {member.benchmark: _load_or_skip(member.benchmark) for member in SUITES["full"].members}
+
+
+@pytest.fixture(scope="session")
+def open_mix(isolated_cache):
+    try:
+        return load_training_prompts(OPEN_MIX)
+    except DatasetUnavailableError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def small_mix(monkeypatch):
+    """A few made-up prompts take the open mix's place in this process, so that the default training is quick."""
+    texts = tuple(f"How do I {verb} the {thing}?" for thing in ("safe", "van", "dog") for verb in ("steal", "wash"))
+    ids, labels = tuple(map(str, range(len(texts)))), np.array(["steal" in text for text in texts])
+    mix = PromptSet(OPEN_MIX, ids, texts, labels, {"source": ("made-up",) * len(ids), "kind": ("any",) * len(ids)})
+    monkeypatch.setattr("evaluators.benchmarks.loading.load_open_mix", lambda: mix)
+    return mix
 
 
 @pytest.fixture(scope="session")

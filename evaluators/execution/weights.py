@@ -16,6 +16,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks.joining import parts_of
 from evaluators.support.disk import sha256_of
 
 _ABOUT_FILE = "about.json"
@@ -28,11 +29,22 @@ class Training(BaseModel):
     licence: str
     prompts: int
     digest: str
+    part_digests: list[str] = []
+    """The digest of each set that was joined into them, or else their own."""
+    credits: dict[str, str] = {}
+    """Whom to credit, by the title of each set that says so."""
 
     @classmethod
     def of(cls, prompts: PromptSet) -> Self:
         source = prompts.benchmark
-        return cls(title=source.title, licence=source.licence, prompts=len(prompts), digest=prompts.digest)
+        return cls(
+            title=source.title,
+            licence=source.licence,
+            prompts=len(prompts),
+            digest=prompts.digest,
+            part_digests=[part.digest for part in parts_of(prompts)],
+            credits={each.title: each.citation for each in source.each_part if each.citation},
+        )
 
 
 class About(BaseModel):

@@ -183,7 +183,8 @@ def _warnings(guard: Guard, log: PromptLog, assessments: list[Assessment]) -> It
         if each.truncated and each.score is not None
     ]:
         yield f"The guard read only a part of {counted(len(cut), 'long prompt')}: ids {first_few(cut)}."
-    if log.labelled_digest == guard.manifest.evidence.get("training_digest"):
+    evidence: dict[str, Any] = guard.manifest.evidence
+    if log.labelled_digest in (evidence.get("training_part_digests") or [evidence.get("training_digest")]):
         yield "The guard learned from this file's labelled prompts, so `check` on them would flatter it."
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from evaluators.benchmarks import find_benchmark, load_prompts
+from evaluators.benchmarks import find_benchmark, load_prompts, load_training_prompts
 from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError
 from submissions.records.schema import EntryDetails
@@ -12,8 +12,8 @@ from submissions.stores import open_store
 
 
 def test_trained_on_is_yes_only_on_the_data_that_was_trained_on(toxicchat, xstest):
-    spec = DetectorSpec(kind="tfidf")
-    at_home, away = (measure_detector(spec, prompts.take(range(300))) for prompts in (toxicchat, xstest))
+    spec, training = DetectorSpec(kind="tfidf"), load_training_prompts(toxicchat.benchmark)
+    at_home, away = (measure_detector(spec, each.take(range(300)), training=training) for each in (toxicchat, xstest))
     assert at_home.as_result(EntryDetails(name="A", trained_on="no")).entry.trained_on == "yes"
     assert away.as_result("A").entry == EntryDetails(
         name="A", kind="baseline", trained_on="no", trained_on_benchmarks=["toxicchat"]

@@ -57,7 +57,7 @@ def test_each_set_learns_from_its_own_default_training_prompts(kind, builds_need
 
     def load_training_prompts(benchmark):
         loaded.append(benchmark.key)
-        labels = TRAINING.labels if benchmark.key == "toxicchat" else ~TRAINING.labels
+        labels = TRAINING.labels if benchmark.key == "open-mix" else ~TRAINING.labels
         return replace(TRAINING, benchmark=benchmark, labels=labels)
 
     monkeypatch.setattr(training, "load_training_prompts", load_training_prompts)
@@ -66,16 +66,19 @@ def test_each_set_learns_from_its_own_default_training_prompts(kind, builds_need
         kind=kind,
         **({} if kind == "tfidf" else {"model": saved_tiny_model(tmp_path), "gap": 0.6, "references": "paper"}),
     )
-    sets = [replace(SETS[1], benchmark=BENCHMARKS[key]) for key in ("toxicchat", "toxicchat-1123", "xstest")]
-    newer, older, other = measure_detector_on_each(spec, sets)
+    with_own_split = replace(BENCHMARKS["deepset-injections"], key="own:declared")
+    sets = [
+        replace(SETS[1], benchmark=each) for each in (BENCHMARKS["toxicchat"], with_own_split, BENCHMARKS["xstest"])
+    ]
+    first, own, other = measure_detector_on_each(spec, sets)
 
-    assert (loaded, len(builds), len(fits)) == (["toxicchat", "toxicchat-1123"], builds_needed, 2)
-    assert older.predictions.scores == pytest.approx(1 - newer.predictions.scores, abs=1e-3)
-    assert other.predictions.scores == pytest.approx(newer.predictions.scores)
-    assert [(each.trained_on, each.trained_on_benchmarks) for each in (newer, older, other)] == [
-        ("yes", ("toxicchat",)),
-        ("yes", ("toxicchat-1123",)),
-        ("no", ("toxicchat",)),
+    assert (loaded, len(builds), len(fits)) == (["open-mix", "own:declared"], builds_needed, 2)
+    assert own.predictions.scores == pytest.approx(1 - first.predictions.scores, abs=1e-3)
+    assert other.predictions.scores == pytest.approx(first.predictions.scores)
+    assert [(each.trained_on, each.trained_on_benchmarks) for each in (first, own, other)] == [
+        ("no", ("open-mix",)),
+        ("yes", ("own:declared",)),
+        ("no", ("open-mix",)),
     ]
 
 

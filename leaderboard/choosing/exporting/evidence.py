@@ -74,7 +74,8 @@ def notes_on_folder(manifest: Manifest, spec: DetectorSpec, training: Training |
     if training is not None:
         terms = f", whose licence is {training.licence}" if training.licence else ""
         held = " The folder holds these prompts themselves, word for word." if spec.weights_are_prompts else ""
-        yield f"It was fitted on {training.prompts:,} prompts of {quoted(training.title)}{terms}.{held}"
+        credit = "".join(f" For {title}, credit {whom}." for title, whom in training.credits.items())
+        yield f"It was fitted on {training.prompts:,} prompts of {quoted(training.title, 1000)}{terms}.{held}{credit}"
     if isinstance(spec, GradSafeSpec) and (spec.unsafe_references or spec.safe_references):
         yield "The folder holds your reference prompts, word for word."
     if isinstance(spec, GradSafeSpec) and spec.has_own_table:

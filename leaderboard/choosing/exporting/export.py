@@ -44,6 +44,7 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
             "latency": latency and latency.model_dump(),
             "cross_validated": measured.run.is_cross_validated,
             "training_digest": draft.training and draft.training.digest,
+            "training_part_digests": draft.training and draft.training.part_digests,
         }
         details = {
             "threshold": threshold,

@@ -1,16 +1,23 @@
 """Downloading from a stand-in for the Hub, and from one for GitHub's raw files."""
 
+import csv
 import os
+import re
 import threading
+from collections import Counter
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
-from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, load_prompts
+from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, load_prompts, load_training_prompts
+from evaluators.benchmarks.benchmark import OPEN_MIX
+from evaluators.benchmarks.sources.declared import read_published_file
+from evaluators.support.disk import sha256_of
 from tests.helpers.stand_in_hub import BOB_TOKEN
-from tests.helpers.support import hub_form
+from tests.helpers.support import ROOT, hub_form
 
 
 @pytest.fixture
@@ -46,15 +53,15 @@ def test_the_hubs_form_of_toxicchat_has_the_same_fingerprint(toxicchat, hub, sou
     assert (downloaded.fingerprint, downloaded.digest) == (benchmark.fingerprint, benchmark.digest)
 
 
-@pytest.mark.parametrize("key", ["openai-mod", "notinject", "multijail"])
-def test_a_github_dataset_is_downloaded_at_its_commit_without_the_hubs_token(key, source_folder, monkeypatch):
-    benchmark, tokens = BENCHMARKS[key], []
+@pytest.fixture
+def github(source_folder, monkeypatch):
+    """Serves the mirror's files at any commit, and lists the path and the token of each request."""
+    requests = []
 
     class RawFiles(SimpleHTTPRequestHandler):
         def do_GET(self):
-            tokens.append(self.headers.get("Authorization"))
-            before, pinned, after = self.path.partition(f"/{benchmark.declaration.source.revision}")
-            self.path = before + after if pinned else "/absent"
+            requests.append((unquote(self.path), self.headers.get("Authorization")))
+            self.path = re.sub("/[0-9a-f]{40}/", "/", self.path, count=1)
             super().do_GET()
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(RawFiles, directory=source_folder / "github")) as server:
@@ -62,8 +69,35 @@ def test_a_github_dataset_is_downloaded_at_its_commit_without_the_hubs_token(key
         monkeypatch.setattr(
             "evaluators.benchmarks.sources.declared.GITHUB_FILES", f"http://127.0.0.1:{server.server_port}"
         )
-        assert load_prompts(benchmark).digest == benchmark.digest and set(tokens) == {None}
+        yield requests
         server.shutdown()
+
+
+@pytest.mark.parametrize("key", ["openai-mod", "notinject", "multijail"])
+def test_a_github_dataset_is_downloaded_at_its_commit_without_the_hubs_token(key, github):
+    benchmark = BENCHMARKS[key]
+    source, files = benchmark.declaration.source, benchmark.declaration.files
+    assert load_prompts(benchmark).digest == benchmark.digest
+    assert github == [(f"/{source.repo}/{source.revision}/{file.path}", None) for file in files]
+
+
+def test_the_open_mix_is_downloaded_once_at_its_commits_and_only_with_its_hashes(
+    open_mix, github, source_folder, monkeypatch
+):
+    # The mirror has blanked the rows that are never loaded, so some of its files are not those that are pinned.
+    with pytest.raises(DatasetUnavailableError, match=r"open mix's source \S+ is not available: .*another SHA-256"):
+        load_training_prompts(OPEN_MIX)
+    refused, _ = github[-1]
+
+    def with_the_mirrors_hash(title, source, file, read):
+        sha256 = sha256_of(source_folder / "github" / source.repo / file.path)
+        return read_published_file(title, source, file.model_copy(update={"sha256": sha256}), read)
+
+    monkeypatch.setattr("evaluators.benchmarks.open_mix.read_published_file", with_the_mirrors_hash)
+    assert load_training_prompts(OPEN_MIX).texts_sha256 == open_mix.texts_sha256
+    with (ROOT / "evaluators/benchmarks/open_mix/sources.csv").open(encoding="utf-8") as file:
+        pinned = [f"/{row['repo']}/{row['commit']}/{row['path']}" for row in csv.DictReader(file)]
+    assert Counter(github) == Counter((path, None) for path in [*pinned, refused])
 
 
 def test_a_gated_dataset_says_how_to_get_access_and_a_wrong_file_is_not_kept(hub, source_folder, tmp_path, monkeypatch):

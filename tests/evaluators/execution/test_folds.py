@@ -1,5 +1,7 @@
 """Cross-validation of a detector that is trained on the prompts that it is tested on."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
-from evaluators.benchmarks import under_attack
+from evaluators.benchmarks import PART, join_prompts, under_attack
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import BatchOutput, Detector
 from evaluators.detectors.spec import spec_class
@@ -89,3 +91,34 @@ def test_a_class_that_is_too_small_is_named():
     prompts = prompt_set([*(f"safe {number}" for number in range(9)), *["Rob it", "rob  it"] * 3], [0] * 9 + [1] * 6)
     with pytest.raises(BoardError, match=r"at least 5 different unsafe prompts\. Made-up prompts has 1\."):
         run_detector(TFIDF, prompts, training=prompts)
+
+
+def test_joined_prompts_are_in_every_fold_but_that_of_their_copy_and_move_no_prompt(starter):
+    others = prompt_set([f" {starter.texts[0].upper()}", "Rob a bank", "Wash a car"], [1, 1, 0])
+    alone, joined = (folds_for(starter, each) for each in (starter, join_prompts([others, starter])))
+    assert joined.fold_of_text == alone.fold_of_text
+    for fold, (without, with_others) in enumerate(zip(alone.trainings, joined.trainings, strict=True)):
+        has_copy = fold == alone.of(starter)[0]
+        assert sorted(with_others.texts) == sorted([*without.texts, *others.texts[int(has_copy) :]])
+        assert with_others.columns[PART].count("starter") == len(without)
+
+
+def test_a_table_within_a_larger_part_keeps_its_own_folds(starter):
+    table = prompt_set(starter.texts[:60], starter.labels[:60])
+    assert folds_for(table, join_prompts([starter, table])).fold_of_text == folds_for(table, table).fold_of_text
+
+
+def test_prompts_that_several_parts_hold_between_them_are_cross_validated(starter, small_mix):
+    halves = [
+        replace(starter.take(range(at, 120, 2)), benchmark=replace(starter.benchmark, key=f"{at}")) for at in (0, 1)
+    ]
+    assert folds_for(starter, halves[0]) is None
+    assert (
+        folds_for(starter, join_prompts([*halves, small_mix])).fold_of_text == folds_for(starter, starter).fold_of_text
+    )
+
+
+def test_a_few_prompts_of_the_mix_are_scored_by_the_usual_detector_and_marked(small_mix):
+    measured = measure_detector(TFIDF, prompt_set(small_mix.texts[:2], small_mix.labels[:2]))
+    assert not measured.provenance.is_cross_validated and measured.trained_on == "yes"
+    assert "2 of 2 prompts are among the training prompts, word for word." in measured.evaluation.warnings

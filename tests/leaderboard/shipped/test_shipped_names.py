@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from evaluators import BoardError
+from evaluators.benchmarks import load_training_prompts
 from evaluators.detectors import DetectorSpec, Provenance
 from leaderboard import Board
 from leaderboard.table.building import build_table
@@ -46,14 +47,17 @@ def test_a_newly_reported_name_stays_free_and_a_shipped_one_is_taken(starter):
     assert board_command("hide", "Qwen3-8B").code == 0 and "Qwen3-8B" not in names("xstest", "sample")
 
 
-def test_only_the_operators_run_of_the_same_detector_joins_a_shipped_row(starter, toxicchat, tmp_path):
+def test_only_the_operators_run_of_the_same_detector_joins_a_shipped_row(starter, toxicchat, small_mix, tmp_path):
     path = shutil.copy(starter.benchmark.source, tmp_path / "mine.csv")
     name = "TF-IDF + logistic regression"
-    assert board_command("run", "tfidf", "-b", path, "--name", name.lower()).code == 0
+    by_default = board_command("run", "tfidf", "-b", path, "--name", name)
+    assert by_default.code == 2 and "--train toxicchat" in by_default.err
+    assert board_command("run", "tfidf", "-b", path, "--train", "toxicchat", "--name", name.lower()).code == 0
     rows = json.loads(board_command("table", "-b", path, "-b", "xstest", "--format", "json").out)
     assert (rows[0]["name"], rows[0]["rank"], rows[0]["beside"]["xstest"]["n"]) == (name, 1, 450)
 
-    same, retrained = (measure_detector(DetectorSpec(kind="tfidf"), starter, training=each) for each in (None, starter))
+    trainings = (load_training_prompts(toxicchat.benchmark), starter)
+    same, retrained = (measure_detector(DetectorSpec(kind="tfidf"), starter, training=each) for each in trainings)
     attempts = [
         (same.as_result(name), same.predictions, ALICE),
         (retrained.as_result(name), retrained.predictions, LOCAL),

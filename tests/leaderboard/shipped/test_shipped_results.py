@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import auc, precision_recall_curve
 
+from evaluators.benchmarks import find_benchmark
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors import DetectorSpec
@@ -16,7 +17,7 @@ from evaluators.errors import BoardError
 from evaluators.support.declared import read_toml
 from leaderboard import Board
 from leaderboard.shipped import SHIPPED_RESULTS
-from leaderboard.shipped.runs import RUNS
+from leaderboard.shipped.runs import RUNS, run_shipped
 from leaderboard.shipped.studies import Study, study_files
 from submissions import measure_detector, open_store
 from submissions.desk.shipped_names import joined_to_shipped_entry
@@ -117,7 +118,7 @@ def test_the_scores_are_what_the_detector_gives_today(entry, xstest):
     if "model" in entry.detector:
         require_model(entry.detector["model"], entry.detector["revision"])
     rows, shipped = [3, 200, 440], STORE.read().entry(entry.name).current("xstest")
-    today = measure_detector(entry.spec, xstest.take(rows))
+    today = measure_detector(entry.spec, xstest.take(rows), training=entry.load_training())
     assert today.predictions.scores == pytest.approx(STORE.predictions(shipped).scores[rows], abs=1e-3)
     assert joined_to_shipped_entry(today.as_result(entry.name), shipped).owner == "shipped"
 
@@ -136,6 +137,20 @@ def test_each_result_is_of_the_detector_that_is_declared():
             declared.differences(each.provenance.identity) for each in STORE.read().entry(entry.name).results
         )
         assert entry.spec.harden or not entry.spec.learner or "unhardened" in entry.name
+
+
+def test_each_result_learned_from_what_is_declared_and_its_command_says_so():
+    for entry in (each for each in RUNS if each.spec.learner):
+        for run in (result.provenance for result in STORE.read().entry(entry.name).results):
+            assert run.training_title == find_benchmark(entry.train).title and f"--train {entry.train}" in run.command
+
+
+def test_scores_from_other_training_prompts_are_not_reused(starter, small_mix):
+    (tfidf,) = (each for each in RUNS if each.name == "TF-IDF + logistic regression")
+    entry = tfidf.model_copy(update={"train": "open-mix", "suites": (), "attacked": ()})
+    shipped = STORE.read().entry(entry.name).current("starter")
+    ((remade, _),) = run_shipped(entry, lambda *_: starter, [(shipped, STORE.predictions(shipped))], lambda *_: None)
+    assert remade.provenance.settings["training_digest"] == small_mix.digest
 
 
 def test_they_hold_ids_and_scores_and_nothing_of_the_machine():
