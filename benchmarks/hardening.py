@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from evaluators.benchmarks import PromptSet, find_benchmark, load_prompts
+from evaluators.benchmarks import PromptSet, find_benchmark, load_prompts, load_training_prompts
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.hardening import readings_of
@@ -46,8 +46,14 @@ DISGUISES: dict[str, Callable[[str], str]] = {key: attack.rewrite for key, attac
 }
 
 
+def training_for(spec: DetectorSpec) -> PromptSet | None:
+    """A kind that learns does so from ToxicChat, so that it has something to lose on ToxicChat's prompts."""
+    return load_training_prompts(find_benchmark("toxicchat")) if spec.learner else None
+
+
 def scores_of(spec: DetectorSpec, sets: list[PromptSet]) -> list[Floats]:
-    return [np.asarray(run.predictions.scores) for run in run_detector_on_each(spec, sets, RunOptions())]
+    runs = run_detector_on_each(spec, sets, RunOptions(training=training_for(spec)))
+    return [np.asarray(run.predictions.scores) for run in runs]
 
 
 def gap(prompts: PromptSet, flags: np.ndarray) -> float:
@@ -83,7 +89,7 @@ def main(kind: str = "embeddings", model: str | None = None) -> None:
     for language in dict.fromkeys(languages):
         print(f"{language:9}" + "".join(f"{column[languages == language].sum():>9}" for column in columns))
 
-    before, after = (time_detector(spec, sample) for spec in specs)
+    before, after = (time_detector(spec, sample, training_for(spec)) for spec in specs)
     print(f"\nOne request on {before.device}, unhardened and then hardened:")
     for title, one, other in (("Median", before.median_ms, after.median_ms), ("95th", before.p95_ms, after.p95_ms)):
         print(f"{title:9}{one:>9g} ms{other:>9g} ms{other / one:>7.2f} times")

@@ -112,6 +112,12 @@ def test_a_run_on_the_mix_replaces_no_run_that_learned_from_other_prompts():
     run("tfidf", "--no-harden")
 
 
+def test_a_non_commercial_part_is_named_in_the_choice_and_in_the_guard(toxicchat):
+    run("tfidf", *training_on("open-mix", "toxicchat"))
+    assert "trained on ToxicChat, whose licence is CC BY-NC" in succeeds(*CHOOSE).err
+    assert "(non-commercial use only) for ToxicChat" in succeeds(*EXPORT).out
+
+
 def rewrite_record(store_folder, kind, earlier, instead):
     (record,) = store_folder.glob(f"records/{kind}/*/*.json")
     assert earlier in record.read_text()
