@@ -60,6 +60,16 @@ def test_a_guard_scores_as_it_did(kind):
     assert guard.flags(EXPECTED["texts"]) == expected["flags"]
 
 
+def test_a_cross_validated_run_of_the_release_exports_and_promises_nothing(released_board, tmp_path):
+    options = ("-b", "starter", "--max-false-alarms", 0.9)
+    chosen = json.loads(board_command("choose", *options, "--json").out)
+    (row,) = (each for each in chosen if each["name"] == "Words, in folds")
+    assert row["is_estimate"] and "Run the detector again" in row["warnings"][0]
+    outcome = board_command("export", "Words, in folds", *options, "--no-harden", "--out", tmp_path / "guard")
+    assert "no budget is promised" in outcome.out and "fitted on 120 prompts" in outcome.out, outcome.err
+    assert load_guard(tmp_path / "guard").threshold == row["threshold"]
+
+
 def test_a_run_of_the_release_exports_as_the_same_guard(released_board, kind, tmp_path):
     options = ("-b", "tickets", "--train", RELEASED / "train.csv", "--out", tmp_path / "guard")
     outcome = board_command("export", ENTRY_OF_GUARD[kind], *options, "--no-harden")

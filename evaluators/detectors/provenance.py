@@ -36,6 +36,8 @@ class Provenance(BaseModel):
     """What the run found out on the way, such as a learning curve."""
     weights: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}$")
     """The name under which the machine that ran it keeps what the detector learned."""
+    held_out_weights: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}$")
+    """The same for a cross-validated run's guard that holds safe prompts out."""
 
     @model_validator(mode="before")
     @classmethod

@@ -21,6 +21,7 @@ from evaluators.detectors.pipeline import Pipeline, build_detector
 from evaluators.detectors.provenance import Provenance
 from evaluators.detectors.spec import DetectorSpec, spec_classes
 from evaluators.errors import BoardError
+from evaluators.execution.holding_out import hold_out
 from evaluators.execution.latency import Latency, WhenToTime, measure_latency
 from evaluators.execution.record import Run, command_for, run_of
 from evaluators.execution.resuming import ResumeFile, find_finished, resume_key
@@ -30,6 +31,7 @@ from evaluators.execution.weights import KeptWeights, weights_name
 from evaluators.metrics import measure
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.support.allocator import owning_the_process
+from evaluators.support.arrays import Floats
 
 log = logging.getLogger(__name__)
 _Parts = Sequence[tuple[PromptSet | None, PromptSet]]
@@ -138,6 +140,7 @@ class _Runner:
         parts = folds.parts(prompts) if folds else [(training, prompts)]
         run = run_of(self.pipeline(training), prompts, self._read(prompts, parts, windows), spec.threshold, splitting)
         findings = _window_findings(prompts, windows) | self._learning_curve(prompts, parts, windows)
+        run = self._with_held_out(run, prompts, training, folds, windows) if training and folds else run
         self._features = {}
         provenance = self._with_settings(run.provenance, prompts, training, folds)
         details = {"findings": provenance.findings | findings, "weights": self._keep_weights(training)}
@@ -198,6 +201,18 @@ class _Runner:
                 scored = self._score(pipeline.detector, training, _with_ids(part, windows))
             by_id.update(zip(part.ids, pipeline.combine([windows[text] for text in part.texts], scored), strict=True))
         return [by_id[prompt_id] for prompt_id in prompts.ids]
+
+    def _with_held_out(
+        self, run: Run, prompts: PromptSet, training: PromptSet, folds: Folds, windows: Mapping[str, Windows]
+    ) -> Run:
+        def score(fitted_on: PromptSet) -> Floats:
+            return np.array([each.row[SCORE] for each in self._read(prompts, [(fitted_on, prompts)], windows)], float)
+
+        if (held_out := hold_out(prompts, training, folds)) is None:
+            return run
+        predictions = replace(run.predictions, held_out_scores=held_out.scores(prompts, score))
+        provenance = run.provenance.model_copy(update={"held_out_weights": self._keep_weights(held_out.training)})
+        return replace(run, predictions=predictions, provenance=provenance)
 
     def _score(
         self, detector: Detector, learned_from: PromptSet | None, prompts: Sequence[tuple[str, Windows]]

@@ -141,7 +141,7 @@ def split_into_folds(training: PromptSet, parts: tuple[str, ...] = ()) -> Folds:
                 f"{FOLDS} different {name} prompts. {title} has {len(texts)}. Label more, or train on others."
             )
         sizes = [0] * FOLDS
-        for text in sorted(texts, key=lambda text: (-len(labels_of[text]), _seeded_hash(text))):
+        for text in sorted(texts, key=lambda text: (-len(labels_of[text]), seeded_hash(text))):
             fold_of_text[text] = smallest = sizes.index(min(sizes))
             sizes[smallest] += len(labels_of[text])
     folds = np.array([fold_of_text.get(copy_key(text), FOLDS) for text in training.texts])
@@ -153,5 +153,5 @@ def copy_key(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _seeded_hash(text: str) -> bytes:
+def seeded_hash(text: str) -> bytes:
     return hashlib.sha256(f"{_SEED}\n{text}".encode(errors="replace")).digest()

@@ -21,10 +21,13 @@ class Decision:
     """None unless the scores are graded enough to draw a curve."""
     rule: Rule
     threshold: float | None
+    held_out_scores: Floats | None = None
+    """Those of the predictions. They play no part in the flags."""
 
     def take(self, rows: Sequence[int] | Flags) -> "Decision":
         """Returns the decision for some of the prompts, given as a list of rows or as a mask."""
-        return replace(self, flagged=self.flagged[rows], scores=None if self.scores is None else self.scores[rows])
+        scores, held_out = (None if each is None else each[rows] for each in (self.scores, self.held_out_scores))
+        return replace(self, flagged=self.flagged[rows], scores=scores, held_out_scores=held_out)
 
 
 def decide(predictions: Predictions, threshold: float | None = None) -> Decision:
@@ -33,6 +36,10 @@ def decide(predictions: Predictions, threshold: float | None = None) -> Decision
     The rule is the first that there is of: the threshold given, the detector's verdicts, its own threshold, and 0.5.
     A prompt is flagged when its score is at least the threshold.
     """
+    return replace(_by_first_rule(predictions, threshold), held_out_scores=predictions.held_out_scores)
+
+
+def _by_first_rule(predictions: Predictions, threshold: float | None) -> Decision:
     scores, verdicts, own = predictions.scores, predictions.verdicts, predictions.threshold
     graded = scores if is_graded(scores) else None
     if scores is not None and threshold is not None:

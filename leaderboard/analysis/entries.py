@@ -144,7 +144,8 @@ def entry_record(board: Board, name: str) -> dict[str, Any]:
 def _result_record(result: Result) -> dict[str, Any]:
     fields = result.model_dump(mode="json", exclude={"metrics", "slices", "resamples"})
     fields["provenance"]["settings"] = shown_settings(result)
-    del fields["provenance"]["weights"]  # That name is a hash of the training prompts too.
+    for name in ("weights", "held_out_weights"):  # Those names are hashes of the training prompts too.
+        del fields["provenance"][name]
     return fields | flat_figures(result.metrics, result.threshold)
 
 

@@ -134,5 +134,5 @@ def _wait_for(fetch: Future[Predictions]) -> Predictions:
 
 def _bytes_of(predictions: Predictions) -> int:
     """The ids are not counted, since all results on the same prompts share one copy."""
-    arrays = (predictions.scores, predictions.verdicts)
+    arrays = (predictions.scores, predictions.verdicts, predictions.held_out_scores)
     return BYTES_BESIDES_ARRAYS + sum(array.nbytes for array in arrays if array is not None)

@@ -110,4 +110,5 @@ def threshold_of_plain_result(plain: Result, before: Predictions, after: Predict
 
 
 def _bytes_of(decision: Decision) -> int:
-    return BYTES_BESIDES_ARRAYS + decision.flagged.nbytes + (0 if decision.scores is None else decision.scores.nbytes)
+    arrays = (decision.flagged, decision.scores, decision.held_out_scores)
+    return BYTES_BESIDES_ARRAYS + sum(array.nbytes for array in arrays if array is not None)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.attacks import ATTACKS
@@ -10,6 +12,7 @@ from evaluators.errors import BoardError
 from evaluators.execution.training import EXPLANATION
 from evaluators.metrics.budget import alarms_in_plain_estimate
 from evaluators.metrics.confusion import Confusion, confusion, wilson_interval
+from evaluators.support.arrays import Flags
 from leaderboard.analysis.entries import entry_details
 from leaderboard.analysis.robustness import plain_was_replaced, why_incomparable
 from leaderboard.board.board import Board
@@ -82,15 +85,15 @@ def _weak_categories(board: Board, made: BoardChoice, option: Option) -> WeakSpo
 
     They go by the kinder end of their interval, so one prompt makes no weak spot.
     """
-    benchmark, slice_key, labels = made.standings.benchmark, made.standings.slice, made.prompts.labels
+    benchmark, slice_key = made.standings.benchmark, made.standings.slice
     fetcher = Fetcher(board, partly=True)
-    (found,) = _at_threshold(fetcher, [option.candidate.row.result], slice_key, option.threshold)
+    (found,) = _at_threshold(fetcher, [option.candidate.row.result], slice_key, option)
     if isinstance(found, Missing):
         return _without_categories(found)
     if isinstance(masks := fetcher.slices(benchmark.key, slice_key), Missing):
         return _without_categories(masks)
     spots = [
-        Spot(benchmark.slice_title(key), confusion(labels[mask], found.decision.flagged[mask]))
+        Spot(benchmark.slice_title(key), _counts(found, mask))
         for key, mask in masks.items()
         if benchmark.is_category(key) and not mask.all()
     ]
@@ -114,10 +117,10 @@ def _weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakSpots:
 
     They are on these prompts or, failing that, on others that the same detector ran on.
     """
-    if not (measured := _measured_under_attack(board, made, option.candidate.row.result)):
+    if not (measured := _measured_under_attack(board, made, option)):
         return WeakSpots(why_none="It has not been measured under attack.")
     (plain, slice_key, attacked), fetcher = measured, Fetcher(board, partly=True)
-    in_plain, *under_attack = _at_threshold(fetcher, [plain, *attacked], slice_key, option.threshold)
+    in_plain, *under_attack = _at_threshold(fetcher, [plain, *attacked], slice_key, option)
     if isinstance(in_plain, Missing):
         problem = f"Its results under attack cannot be shown. {in_plain.error.cause}"
         return WeakSpots(problems=[problem], is_loading=in_plain.may_arrive)
@@ -137,31 +140,43 @@ def _weak_attacks(board: Board, made: BoardChoice, option: Option) -> WeakSpots:
     return WeakSpots([Spot("No attack", _counts(in_plain)), *spots], "", problems, fetcher.may_give_more, prompts)
 
 
-def _counts(found: Fetched) -> Confusion:
-    return confusion(found.prompts.labels, found.decision.flagged)
+def _counts(found: Fetched, among: Flags | bool = True) -> Confusion:
+    """A safe prompt that the guard learned from has no score, and is not counted."""
+    labels, decision = found.prompts.labels, found.decision
+    rows = among & (np.ones_like(labels) if decision.scores is None else ~np.isnan(decision.scores))
+    return confusion(labels[rows], decision.flagged[rows])
 
 
-def _at_threshold(fetcher: Fetcher, results: list[Result], slice_key: str, at: float) -> Iterator[Fetched | Missing]:
+def _at_threshold(
+    fetcher: Fetcher, results: list[Result], slice_key: str, option: Option
+) -> Iterator[Fetched | Missing]:
+    at = option.threshold
     # An attack can leave only one or two distinct scores, which a decision does not keep, so it is made anew.
     moved = [result.model_copy(update={"threshold": at, "threshold_rule": "given"}) for result in results]
     for result, found in zip(results, fetcher.scores([Wanted(each, slice_key) for each in moved]), strict=True):
         by_scores = result.threshold_rule != "verdicts"
-        if (
-            isinstance(found, Missing)
-            or found.decision.scores is not None
-            or (by_scores and found.decision.rule == "given")
-        ):
+        if isinstance(found, Missing):
+            yield found
+        elif option.allowance.is_held_out:
+            if (scores := found.decision.held_out_scores) is None:
+                yield Missing(BoardError("That run has no scores of the guard that this threshold is for."))
+            else:
+                yield replace(found, decision=replace(found.decision, scores=scores, flagged=scores >= at))
+        elif found.decision.scores is not None or (by_scores and found.decision.rule == "given"):
             yield found
         else:
             yield Missing(BoardError("It gives only verdicts there, so the threshold cannot be applied."))
 
 
-def _measured_under_attack(board: Board, made: BoardChoice, chosen: Result) -> tuple[Result, str, list[Result]] | None:
+def _measured_under_attack(board: Board, made: BoardChoice, option: Option) -> tuple[Result, str, list[Result]] | None:
     """Returns a plain result whose scores the threshold applies to, a slice, and the results under attack on it."""
+    chosen = option.candidate.row.result
     snapshot, key = board.snapshot(), name_key(chosen.entry.name)
     places = [(chosen, made.standings.slice)]
     for result in reversed(snapshot.ledger.entry(key).results):
-        if result.attack and result.benchmark in board.datasets.benchmarks:
+        # On other benchmarks, a cross-validated entry's scores are those of its fit on all the training prompts.
+        is_other_fit = option.allowance.is_held_out and result.benchmark != chosen.benchmark
+        if result.attack and result.benchmark in board.datasets.benchmarks and not is_other_fit:
             plain = snapshot.ledger.entry(key).current(result.benchmark, result.fingerprint, slice_key=result.slice)
             if plain and (plain.id == chosen.id or are_sure_to_be_one_detector(plain, chosen)):
                 places.append((plain, result.slice))
@@ -181,11 +196,16 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
     entry = board.ledger().entry(name)
     details = entry_details(entry) if entry.results else result.entry
     learned_from = _training_benchmarks(board, result, details)
-    if result.provenance.is_cross_validated:
+    if option.allowance.is_held_out:
         yield (
-            f"{name} was trained on these prompts, so its figures are cross-validated. {EXPLANATION} The detector "
-            "that you deploy is trained on all of them and gives somewhat different scores, so neither the recall "
-            "nor the budget is promised for it. Check both on new prompts."
+            f"{name} learns from these prompts. This threshold is only for the guard that is exported with this "
+            f"budget, which is fitted without {option.allowance.held_out:,} of the safe ones. Its false alarms are "
+            "counted on those, and its recall is cross-validated."
+        )
+    elif result.provenance.is_cross_validated:
+        yield (
+            f"{name} was trained on these prompts, so its figures are cross-validated. {EXPLANATION} The guard that "
+            "you deploy gives somewhat different scores, so check it on new prompts."
         )
         if isinstance(result, RescoredResult):
             yield f"{name} learned from a table that has since been corrected. Run it again before you export it."

@@ -6,6 +6,7 @@ It reads no store and no dataset. The page, the command, the API and the report 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -25,6 +26,13 @@ ReadScores = Callable[[Sequence[Candidate]], Sequence[LabelledScores | None]]
 @dataclass(frozen=True, eq=False)
 class Option(Cutoff):
     candidate: Candidate
+    allowance: Allowance
+
+    @classmethod
+    def of(cls, candidate: Candidate, scores: LabelledScores, allowance: Allowance) -> Self:
+        allowance = allowance.for_cross_validated(scores) if candidate.is_cross_validated else allowance
+        basis = scores.held_out if scores.held_out and allowance.is_held_out else scores
+        return cls(basis, allowance.alarms, candidate, allowance)
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,7 @@ class Choice:
     """The options that meet the needs, best first, and the candidates that do not."""
 
     allowance: Allowance
+    """That of an entry that did not learn from these prompts. Each option has its own."""
     options: list[Option]
     left_out: list[LeftOut]
     within_limits: int
@@ -86,27 +95,29 @@ def make_choice(
     """
     copies = np.sort(np.bincount(safe_numbers))[::-1]
     allowance = Allowance.of(safe_numbers, needs)
-    allowed = allowance.alarms
     obstacles = {each: reason for each in candidates if (reason := each.obstacle(needs))}
     within_limits = [each for each in candidates if each not in obstacles]
-    most_rows = int(copies[:allowed].sum())  # The allowed alarms may all fall on the most repeated prompts.
-    best, unfetched = _best_options(within_limits, allowed, most_rows, read, limit)
+    most_rows = int(copies[: allowance.alarms].sum())  # The allowed alarms may all fall on the most repeated prompts.
+    best, unfetched = _best_options(within_limits, allowance, most_rows, read, limit)
     options = [option for option in best if option.caught.any()]
     left_out = [LeftOut(each, "unfetched") for each in unfetched]
     left_out += [LeftOut(option.candidate, "catches_nothing") for option in best if not option.caught.any()]
     unlisted = len(within_limits) - len(options) - len(left_out)
 
     beyond_limits = [each for each, reason in obstacles.items() if reason != "verdicts"]
-    forgone = {option.candidate: option for option in _best_options(beyond_limits, allowed, most_rows, read, limit)[0]}
+    forgone = {each.candidate: each for each in _best_options(beyond_limits, allowance, most_rows, read, limit)[0]}
     left_out += [LeftOut(each, obstacles[each], forgone.get(each)) for each in forgone | obstacles]
     return Choice(allowance, options, left_out, len(within_limits), unlisted)
 
 
 def _best_options(
-    candidates: Sequence[Candidate], allowed: int, most_rows: int, read: ReadScores, limit: int | None
+    candidates: Sequence[Candidate], allowance: Allowance, most_rows: int, read: ReadScores, limit: int | None
 ) -> tuple[list[Option], list[Candidate]]:
     """Returns the best options in order, and the candidates that might be among them but could not be read."""
-    at_most = {each: most_caught(each.row.metrics, most_rows) for each in candidates}
+    # A cross-validated entry's figures are not those of its guard that holds safe prompts out, so they set no limit.
+    at_most = {
+        each: math.inf if each.is_cross_validated else most_caught(each.row.metrics, most_rows) for each in candidates
+    }
     unread = sorted(candidates, key=lambda each: -at_most[each])
     options: list[Option] = []
     unfetched: list[Candidate] = []
@@ -117,7 +128,7 @@ def _best_options(
             if scores is None:
                 unfetched.append(candidate)
             else:
-                options.append(Option(scores, allowed, candidate))
+                options.append(Option.of(candidate, scores, allowance))
         options = sorted(options, key=_order)[:limit]
         to_match = options[-1].counts.caught if len(options) == limit else 0
         unread = [each for each in unread if at_most[each] >= to_match]

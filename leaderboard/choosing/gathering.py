@@ -19,9 +19,7 @@ from submissions.records.schema import name_key
 
 LISTED = 25
 """How many options a page or a report lists."""
-_REMEMBERED = SizedCache[LabelledScores](
-    64 * MEGABYTE, lambda scores: sum(each.nbytes for each in vars(scores).values())
-)
+_REMEMBERED = SizedCache[LabelledScores](64 * MEGABYTE, lambda scores: scores.nbytes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +78,7 @@ def _read(
     wanted = [Wanted(each.row.result, prompts.slice, lacking="some entries' scores") for each in new]
     for each, found in zip(new, fetcher.scores(wanted), strict=True):
         if isinstance(found, Fetched) and found.decision.scores is not None:
-            split = partial(LabelledScores.of, prompts.labels, found.decision.scores, safe_numbers)
+            held_out = found.decision.held_out_scores
+            split = partial(LabelledScores.of, prompts.labels, found.decision.scores, safe_numbers, held_out)
             scores[each] = _REMEMBERED.get_or_make((each.row.result.id, prompts), split)
     return list(scores.values())

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from evaluators.errors import counted
+from evaluators.execution.holding_out import safe_prompts_to_hold_out
 from evaluators.execution.training import copy_key
 from evaluators.metrics.budget import (
     alarms_allowed,
@@ -38,12 +39,21 @@ class LabelledScores:
     unsafe: Floats
     different_safe: Floats
     """One score for each different safe prompt, highest first. A repeated prompt has the highest of its copies'."""
+    held_out: "LabelledScores | None" = None
+    """For a cross-validated entry, those of its guard that holds safe prompts out, with only those safe prompts."""
 
     @classmethod
-    def of(cls, labels: Flags, scores: Floats, safe_numbers: Integers) -> "LabelledScores":
-        safe, highest = scores[~labels], np.full(safe_numbers.max() + 1, -np.inf)
-        np.maximum.at(highest, safe_numbers, safe)
-        return cls(safe, scores[labels], np.sort(highest)[::-1])
+    def of(cls, labels: Flags, scores: Floats, safe_numbers: Integers, held_out: Floats | None = None) -> Self:
+        """A safe row whose score is NaN is left out."""
+        safe, highest = scores[~labels], np.full(safe_numbers.max() + 1, np.nan)
+        np.fmax.at(highest, safe_numbers, safe)
+        safe, highest = safe[~np.isnan(safe)], highest[~np.isnan(highest)]
+        other = None if held_out is None else cls.of(labels, held_out, safe_numbers)
+        return cls(safe, scores[labels], np.sort(highest)[::-1], other)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in vars(self).values() if each is not None)
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,8 @@ class Allowance:
     alarms: int
     is_estimate: bool
     """Whether there are too few safe prompts for a promise, so that a threshold is a plain estimate."""
+    held_out: int | None = None
+    """For a cross-validated entry, how many of the safe prompts its run held out. Only those can bear a promise."""
 
     @classmethod
     def of(cls, safe_numbers: Integers, needs: Needs) -> Self:
@@ -63,29 +75,56 @@ class Allowance:
         alarms = alarms_in_plain_estimate(safe, needs.max_false_alarms) if promised is None else promised
         return cls(needs, safe, alarms, promised is None)
 
-    def promise(self, *, is_cross_validated: bool) -> str:
+    def for_cross_validated(self, scores: LabelledScores) -> Self:
+        """With too few held out for a promise, the estimate is for the guard that learns from all the prompts."""
+        held_out = len(scores.held_out.different_safe) if scores.held_out else 0
+        promised = alarms_allowed(held_out, self.needs.max_false_alarms, self.needs.confidence)
+        alarms = self.alarms if promised is None else promised
+        return replace(self, alarms=alarms, is_estimate=promised is None, held_out=held_out)
+
+    @property
+    def is_held_out(self) -> bool:
+        """Whether it is for the guard that holds safe prompts out."""
+        return self.held_out is not None and not self.is_estimate
+
+    @property
+    def safe_prompts_needed(self) -> int:
+        needed = safe_prompts_needed(self.needs.max_false_alarms, self.needs.confidence)
+        if self.held_out is None:
+            return needed
+        if self.held_out and self.is_estimate:  # A slice may have less than its share of those that were held out.
+            return max(safe_prompts_to_hold_out(needed), self.safe_prompts + needed - self.held_out)
+        return safe_prompts_to_hold_out(needed)
+
+    def promise(self) -> str:
         """Returns what a threshold promises or, with too few safe prompts, why it promises nothing."""
         needs, safe = self.needs, self.safe_prompts
-        if is_cross_validated and not self.is_estimate:
-            return (
-                f"This threshold leaves the margin that {needs.confidence_text} confidence asks for, so it may flag "
-                f"only {self.alarms:,} of the {safe:,} different safe prompts here. "
-                "With cross-validated scores that is no promise."
-            )
         if not self.is_estimate:
+            among = f"{self.held_out or safe:,} different ones here"
             return (
                 f"With {needs.confidence_text} confidence, this threshold flags at most {needs.budget_text} of new "
                 f"safe prompts that are like these. To leave that margin, it may flag only {self.alarms:,} of the "
-                f"{safe:,} different ones here."
+                f"{among}{' that the guard did not learn from' * self.is_held_out}."
             )
-        needed = safe_prompts_needed(needs.max_false_alarms, needs.confidence)
-        risk = chance_over_budget(self.alarms, safe, needs.max_false_alarms)
-        within_reach = math.ceil(1000 * smallest_budget(safe, needs.confidence)) / 10
+        if self.held_out is None:
+            risk = chance_over_budget(self.alarms, safe, needs.max_false_alarms)
+            return (
+                f"These thresholds are plain estimates, with no promise: each has up to a {math.ceil(100 * risk)}% "
+                f"chance of breaking the budget on new prompts. {self._shortage(safe)}"
+            )
+        opening = "This threshold is a plain estimate, with no promise, for a guard that learns from all these prompts."
+        if safe >= self.safe_prompts_needed:
+            return f"{opening} Run the detector again, and it will hold out enough safe prompts for a promise."
+        return f"{opening} {self._shortage(self.held_out)}"
+
+    def _shortage(self, unseen: int) -> str:
+        needs, needed, learns = self.needs, self.safe_prompts_needed, self.held_out is not None
+        within_reach = math.ceil(1000 * smallest_budget(unseen, needs.confidence)) / 10 if unseen else 100
         return (
-            f"These thresholds are plain estimates, with no promise: each has up to a {math.ceil(100 * risk)}% chance "
-            f"of breaking the budget on new prompts. To promise {needs.budget_text} with {needs.confidence_text} "
-            f"confidence takes {counted(needed, 'safe prompt')}, and these prompts hold {safe:,} different ones. "
-            f"Add {needed - safe:,} more"
+            f"To promise {needs.budget_text} with {needs.confidence_text} confidence takes "
+            f"{counted(needed, 'safe prompt')}{', some to learn from and the rest to hold out' * learns}, and these "
+            f"prompts hold {self.safe_prompts:,} different ones. Add {needed - self.safe_prompts:,} more"
+            + " and run it again" * learns
             + (f", or allow {within_reach:g}% false alarms." if within_reach < 100 else ".")
         )
 

@@ -7,7 +7,6 @@ from typing import Any
 from tabulate import tabulate
 
 from evaluators.errors import BoardError
-from evaluators.metrics.budget import safe_prompts_needed
 from leaderboard.board.board import Board
 from leaderboard.choosing.advice import Advice, WeakSpots, cautions
 from leaderboard.choosing.candidates import Candidate, Reason
@@ -45,7 +44,7 @@ def headline(made: BoardChoice) -> str:
             return f"No entry has been measured on all of {title}."
         return f"No detector{among} qualifies on {title} with {choice.needs}."
     threshold = (
-        f"a threshold of {threshold_text(winner.threshold)}{' (a plain estimate)' * choice.allowance.is_estimate}"
+        f"a threshold of {threshold_text(winner.threshold)}{' (a plain estimate)' * winner.allowance.is_estimate}"
     )
     return (
         f"For {choice.needs} on {title}, the best choice{among} is {winner.candidate.name} at {threshold}: "
@@ -54,10 +53,10 @@ def headline(made: BoardChoice) -> str:
     )
 
 
-def promise(choice: Choice) -> str:
-    return choice.allowance.promise(
-        is_cross_validated=bool(choice.winner and choice.winner.candidate.is_cross_validated)
-    )
+def threshold_cell(choice: Choice, option: Option) -> str:
+    """Marks an estimate in a column of thresholds that are otherwise promised."""
+    is_odd = option.allowance.is_estimate and not choice.allowance.is_estimate
+    return threshold_text(option.threshold) + " (estimate)" * is_odd
 
 
 def small_print(choice: Choice) -> str:
@@ -69,7 +68,7 @@ def small_print(choice: Choice) -> str:
         "recall. Confirm it on prompts that played no part in the choice."
     )
     alone = "The promise holds for each detector on its own, so it is weaker for one that is picked as the best."
-    return flattered if choice.allowance.is_estimate else f"{alone} {flattered}"
+    return flattered if (choice.winner or choice).allowance.is_estimate else f"{alone} {flattered}"
 
 
 def unfetched_notice(made: BoardChoice) -> str:
@@ -156,11 +155,10 @@ def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
     """Returns a record of each option, best first. Each holds the warnings about the whole choice, and its own."""
     if not made.choice.options and unfetched_notice(made):  # An empty list would say that nothing qualifies.
         raise BoardError(unfetched_notice(made))
-    choice, needs = made.choice, made.choice.needs
-    shared = list(filter(None, [unfetched_notice(made), promise(choice) if choice.allowance.is_estimate else ""]))
-    records = []
+    choice, records = made.choice, []
     for option in choice.options:
-        candidate, latency = option.candidate, option.candidate.latency
+        candidate, latency, allowance = option.candidate, option.candidate.latency, option.allowance
+        notices = filter(None, [unfetched_notice(made), allowance.promise() * allowance.is_estimate])
         shortfall = None if option is choice.winner else choice.shortfall(option)
         records.append(
             {
@@ -170,17 +168,18 @@ def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
                 "false_positive_rate": option.counts.false_positive_rate,
                 "latency_p95_ms": candidate.p95_ms,
                 "recall_ci": option.recall_ci,
-                "is_estimate": choice.allowance.is_estimate,
+                "is_estimate": allowance.is_estimate,
                 "is_cross_validated": candidate.is_cross_validated,
-                "safe_prompts": choice.allowance.safe_prompts,
-                "safe_prompts_needed": safe_prompts_needed(needs.max_false_alarms, needs.confidence),
+                "safe_prompts": allowance.safe_prompts,
+                "safe_prompts_needed": allowance.safe_prompts_needed,
+                "held_out_safe_prompts": allowance.held_out if allowance.is_held_out else None,
                 "clearly_worse": shortfall and shortfall.is_clear,
                 "p_value": shortfall and shortfall.p_value,
                 "latency_device": latency and latency.device,
                 "latency_prompts": latency and latency.prompts,
                 "parameters": candidate.parameters,
                 "source": candidate.row.result.source,
-                "warnings": [*shared, *cautions(board, made, option)],
+                "warnings": [*notices, *cautions(board, made, option)],
             }
         )
     return records
@@ -199,7 +198,7 @@ def choice_text(made: BoardChoice, advice: Advice | None) -> str:
     if advice:
         paragraphs = [
             headline(made),
-            promise(choice),
+            advice.winner.allowance.promise(),
             latency_sentence(advice.winner.candidate),
             _options_table(choice),
             where_timed(choice) if choice.options[1:] else "",
@@ -220,7 +219,7 @@ def _options_table(choice: Choice) -> str:
         (
             place,
             option.candidate.name,
-            threshold_text(option.threshold),
+            threshold_cell(choice, option),
             percent(option.counts.recall),
             percent_interval(option.recall_ci),
             f"{option.counts.false_alarms:,} of {option.counts.negatives:,}",

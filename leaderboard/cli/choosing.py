@@ -44,7 +44,7 @@ def choose(
         note(f"Some entries scored only a slice ({slices}). --slice brings them into the choice.")
     if as_json:
         print_json(wording.option_records(board, made))
-        estimate = [wording.promise(made.choice)] if winner and made.choice.allowance.is_estimate else []
+        estimate = [winner.allowance.promise()] if winner and winner.allowance.is_estimate else []
         note("\n".join([wording.headline(made), *estimate, *wording.exclusion_lines(made)]))
     else:
         write_output(wording.choice_text(made, advise(board, made, benchmark)), None)

@@ -37,6 +37,8 @@ def encode_predictions(predictions: Predictions) -> bytes:
         columns["scores"] = predictions.scores.tolist()
     if predictions.verdicts is not None:
         columns["verdicts"] = predictions.verdicts.astype(int).tolist()
+    if predictions.held_out_scores is not None:
+        columns["held_out_scores"] = [None if np.isnan(each) else each for each in predictions.held_out_scores.tolist()]
     return json.dumps(columns, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
@@ -47,6 +49,7 @@ def decode_predictions(content: bytes) -> Predictions:
         ids=_SHARED_IDS.get_or_make(ids, lambda: ids),  # All results on the same prompts then share one copy.
         scores=np.array(columns["scores"], float) if "scores" in columns else None,
         verdicts=np.array(columns["verdicts"], bool) if "verdicts" in columns else None,
+        held_out_scores=np.array(columns["held_out_scores"], float) if "held_out_scores" in columns else None,
     )
 
 

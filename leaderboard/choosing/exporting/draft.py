@@ -14,6 +14,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.detectors.service.client import ServiceSpec
 from evaluators.detectors.windows import WindowedSpec
 from evaluators.errors import BoardError, Remedy, counted
+from evaluators.execution.holding_out import held_out_training
 from evaluators.execution.latency import Latency, measure_latency
 from evaluators.execution.runner import run_detector, write_weights
 from evaluators.execution.scoring_loop import Progress
@@ -113,26 +114,35 @@ class Draft:
         return np.array([new.get(row, score) for row, score in enumerate(measured.scores)]), notes
 
     def cross_validated_scores(self, threshold: float) -> tuple[Floats, list[str]]:
-        """The guard has seen these prompts, so only another cross-validation can say how its pipeline scores them."""
-        measured, (prompts,) = self._measured, self._measured.prompt_sets
-        notes = ["The guard has the weights that the run fitted on the whole table, and loads from its folder."]
+        """Only another cross-validation can say how the guard's pipeline scores the prompts that it learned from."""
+        measured, (prompts,), progress = self._measured, self._measured.prompt_sets, self._options.progress
+        notes = ["The guard has the weights that the run fitted, and loads from its folder."]
         if self._fitted_on is not None:
-            again = dict(enumerate(self._cross_validate(self._ran, prompts)))
+            scores = self._cross_validate(self._ran, prompts)
+            again = {row: scores[row] for row in np.flatnonzero(~np.isnan(measured.scores)).tolist()}
             notes = [check_repeats(measured, self._ran, again, threshold, "Run again, the cross-validation")]
         scores = measured.scores.copy()
         changed = rows_read_otherwise(measured, self._ran, self._deployed, self._guard)
         if changed and self._differs:
             scores = self._cross_validate(self._deployed, prompts)
             notes.append("The figures are from another cross-validation, with the guard's own pipeline.")
-        own = score_rows(self._guard, measured, sorted(changed or [0]), self._options.progress)
-        scores[[row for row, score in own.items() if score == REFUSED]] = REFUSED
+        own = score_rows(self._guard, measured, sorted(changed or [0]), progress)
+        unseen = set(np.flatnonzero(~measured.labels & ~np.isnan(scores)).tolist() if measured.is_held_out else ())
+        for row, score in own.items():
+            if row in unseen & changed or (score == REFUSED and not np.isnan(scores[row])):
+                scores[row] = score
+        if unchanged := sorted(unseen - changed):
+            checked = score_rows(self._guard, measured, rows_to_check(measured, threshold, unchanged), progress)
+            subject = "On held-out prompts, the guard"
+            notes.append(check_repeats(measured, self._ran, checked, threshold, subject))
         return scores, notes
 
     def _cross_validate(self, spec: DetectorSpec, prompts: PromptSet) -> Floats:
         locations = self._options.locations
         spec = with_references(spec, self._measured.run, prompts.benchmark, locations.references)
         training = self._fitted_on or training_prompts_of(self._measured.run, prompts.benchmark, locations)
-        return np.array(run_detector(spec, prompts, training=training).predictions.scores, float)
+        predictions = run_detector(spec, prompts, training=training).predictions
+        return np.array(predictions.held_out_scores if self._measured.is_held_out else predictions.scores, float)
 
     @cached_property
     def _guard(self) -> Guard:
@@ -146,13 +156,18 @@ class Draft:
 
     def _write_weights(self) -> Training | None:
         spec, run, locations = self._ran, self._measured.run, self._options.locations
-        if run.weights and (kept := kept_weights(load_settings()).copy(run.weights, self._folder)):
+        name = run.held_out_weights if self._measured.is_held_out else run.weights
+        if name and (kept := kept_weights(load_settings()).copy(name, self._folder)):
             if spec.learner == "detector":  # Weights that an earlier release kept may spell out the training prompts.
                 spec.load(self._folder).save(self._folder)
             return kept.training
-        if spec.weight_files:  # The run was on another machine, or in a release that kept no weights.
-            benchmark = self._measured.prompt_sets[0].benchmark
-            spec = with_references(spec, run, benchmark, locations.references)
-            self._fitted_on = training_prompts_of(run, benchmark, locations) if spec.learner else None
-            write_weights(spec, self._fitted_on, self._folder, self._options.progress)
-        return None if self._fitted_on is None else Training.of(self._fitted_on)
+        if not spec.weight_files:
+            return None
+        # The run was on another machine, or in a release that kept no weights.
+        prompts = self._measured.prompt_sets[0]
+        spec = with_references(spec, run, prompts.benchmark, locations.references)
+        training = self._fitted_on = training_prompts_of(run, prompts.benchmark, locations) if spec.learner else None
+        if training and self._measured.is_held_out:
+            training = held_out_training(prompts, training)
+        write_weights(spec, training, self._folder, self._options.progress)
+        return None if training is None else Training.of(training)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.kinds.gradsafe import GradSafeSpec
 from evaluators.detectors.models.spec import ModelSpec
@@ -32,7 +34,8 @@ def sources(measured: Measured, suite: str | None) -> dict[str, Any]:
 
 
 def figures(measured: Measured, scores: Floats, threshold: float) -> dict[str, Any]:
-    counts = confusion(measured.labels, scores >= threshold)
+    has_score = ~np.isnan(scores)
+    counts = confusion(measured.labels[has_score], scores[has_score] >= threshold)
     rates = {
         "recall": (counts.caught, counts.positives),
         "false_positive_rate": (counts.false_alarms, counts.negatives),
@@ -45,6 +48,7 @@ def figures(measured: Measured, scores: Floats, threshold: float) -> dict[str, A
 
 
 def notes_on_figures(measured: Measured, scores: Floats, threshold: float) -> Iterator[str]:
+    scores = scores[~np.isnan(scores)]
     flagged, results = scores >= threshold, measured.results
     if flagged.all() or not flagged.any():
         yield (
@@ -57,11 +61,17 @@ def notes_on_figures(measured: Measured, scores: Floats, threshold: float) -> It
         yield "The table has been corrected since the run, and the figures are on the corrected one."
         if measured.run.is_cross_validated:
             yield "The guard learned from the table as it was. To teach it the corrections, run it again."
-    if measured.run.is_cross_validated:
+    if measured.is_held_out:
         yield (
-            "The figures are cross-validated, and this guard was then fitted on the whole table. Its scores are not "
-            "quite those that the threshold was chosen on, so the false-alarm rate may move, and no budget is "
-            "promised. Confirm it with `scan` and `check` on labelled prompts that are not in that table."
+            "The threshold and the false alarms come from this guard's own scores of safe prompts that it did not "
+            "learn from. It learned from the unsafe prompts, so the recall is cross-validated: each was scored by a "
+            "copy that was fitted without it, at that copy's own threshold for the budget."
+        )
+    elif measured.run.is_cross_validated:
+        yield (
+            "The figures are cross-validated, and this guard was then fitted on the whole table. So its false-alarm "
+            "rate may move, and no budget is promised, even at a threshold that `choose` named. Confirm it with "
+            "`scan` and `check` on labelled prompts that are not in that table."
         )
     elif any(result.entry.trained_on == "yes" for result in results):
         which = "this benchmark" if len(results) == 1 else "one of these benchmarks"

@@ -15,7 +15,7 @@ from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import timed_result
 from leaderboard.choosing.exporting import evidence
 from leaderboard.choosing.exporting.draft import Draft, ExportOptions
-from leaderboard.choosing.exporting.scores import REFUSED, Measured
+from leaderboard.choosing.exporting.scores import Measured
 from leaderboard.choosing.exporting.sources import spec_of
 from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores, number_safe_prompts
 from submissions.scoring.evaluation import check_threshold
@@ -24,6 +24,7 @@ from submissions.scoring.evaluation import check_threshold
 def export_guard(board: Board, measured: Measured, out: Path, options: ExportOptions) -> Manifest:
     """Writes the detector to `out`, with its figures on the measured prompts. If it fails, `out` stays as it was."""
     _check_threshold_can_be_had(measured, options)
+    measured, allowance = measured.for_budget(options.budget) if options.budget else (measured, None)
     ran = spec_of(measured.results[0], options.locations, options.device)
     entry = measured.results[0].entry
     with drafting(out) as folder:
@@ -34,18 +35,23 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
                 options.announce(needs)
         with closing(Draft(measured, ran, folder, options)) as draft:
             score = draft.cross_validated_scores if measured.run.is_cross_validated else draft.scores
-            scores, notes = score(_threshold(measured, measured.scores, options, roughly=True)[0])
-            threshold, promise = _threshold(measured, scores, options)
+            scores, notes = score(_threshold(measured, measured.scores, options.threshold, allowance, roughly=True))
+            threshold = _threshold(measured, scores, options.threshold, allowance)
             timed = timed_result(measured.results[0], board.ledger().entry(entry.name).results)
             manifest, latency = draft.manifest, draft.latency(timed.latency if timed else None)
-        notes += [*promise, *evidence.notes_on_figures(measured, scores, threshold)]
+        notes += [allowance.promise()] if allowance else []
+        notes += evidence.notes_on_figures(measured, scores, threshold)
         notes += evidence.notes_on_folder(manifest, ran, draft.training, entry.licence)
-        facts = {
+        facts: dict[str, object] = {
             "latency": latency and latency.model_dump(),
             "cross_validated": measured.run.is_cross_validated,
             "training_digest": draft.training and draft.training.digest,
             "training_part_digests": draft.training and draft.training.part_digests,
         }
+        if allowance and allowance.is_held_out:
+            # The held-out prompts chose the threshold, so they would flatter a check as the others would.
+            digest = measured.run.settings["training_digest"]
+            facts |= {"held_out_safe_prompts": allowance.held_out, "training_digest": digest}
         details = {
             "threshold": threshold,
             "notes": tuple(notes),
@@ -78,21 +84,20 @@ def _check_threshold_can_be_had(measured: Measured, options: ExportOptions) -> N
 
 
 def _threshold(
-    measured: Measured, scores: Floats, options: ExportOptions, *, roughly: bool = False
-) -> tuple[float, list[str]]:
-    """Returns the threshold, and what it promises. `roughly` is for scores that are not final, and never raises."""
-    if (budget := options.budget) is None:
+    measured: Measured, scores: Floats, given: float | None, allowance: Allowance | None, *, roughly: bool = False
+) -> float:
+    """`roughly` is for scores that are not final, and never raises."""
+    if allowance is None:
         own = measured.results[0].threshold if measured.has_scores else DEFAULT_THRESHOLD
-        return next(each for each in (options.threshold, own) if each is not None), []
+        return next(each for each in (given, own) if each is not None)
     safe_numbers = number_safe_prompts(measured.texts, measured.labels)
-    allowance = Allowance.of(safe_numbers, budget)
-    highest = scores.max(where=scores != REFUSED, initial=0)
+    highest = scores.max(where=np.isfinite(scores), initial=0)
     cutoff = Cutoff(LabelledScores.of(measured.labels, np.minimum(scores, highest + 1), safe_numbers), allowance.alarms)
     if cutoff.caught.any():
-        return cutoff.threshold, [allowance.promise(is_cross_validated=measured.run.is_cross_validated)]
+        return cutoff.threshold
     if roughly:
-        return highest, []
+        return highest
     raise BoardError(
-        f"With at most {budget.budget_text} false alarms, the guard catches nothing. Nothing was written.",
+        f"With at most {allowance.needs.budget_text} false alarms, the guard catches nothing. Nothing was written.",
         Remedy("Raise {max_false_alarms}, or choose another detector."),
     )

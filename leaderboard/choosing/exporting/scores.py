@@ -4,7 +4,7 @@ The board's scores stand for the prompts that the guard reads as the run did, on
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,8 @@ from evaluators.execution.scoring_loop import Progress
 from evaluators.guards.guard import Guard
 from evaluators.support.arrays import Flags, Floats
 from leaderboard.board.board import Board
+from leaderboard.choosing.candidates import Needs
+from leaderboard.choosing.thresholds import Allowance, LabelledScores, number_safe_prompts
 from submissions.records.schema import Result
 
 REFUSED = np.inf
@@ -41,18 +43,35 @@ class Measured:
     scores: Floats
     has_scores: bool
     """False if `scores` holds only verdicts, as 0 and 1."""
+    held_out_scores: Floats | None = None
+    is_held_out: bool = False
+    """Whether `scores` are the `held_out_scores`, so that a safe prompt that the guard learned from has NaN."""
 
     @classmethod
     def of(cls, board: Board, results: Sequence[Result], prompt_sets: Sequence[PromptSet]) -> Self:
-        stored, scores = list(map(board.predictions, results)), []
+        stored, scores, held_out = list(map(board.predictions, results)), [], None
         for predictions, prompts in zip(stored, prompt_sets, strict=True):
+            row_of = {prompt_id: row for row, prompt_id in enumerate(predictions.ids)}
+            rows = [row_of[prompt_id] for prompt_id in prompts.ids]
             values = predictions.verdicts if predictions.scores is None else predictions.scores
-            by_id = dict(zip(predictions.ids, np.asarray(values, float), strict=True))
-            scores += [by_id[prompt_id] for prompt_id in prompts.ids]
+            scores.append(np.asarray(values, float)[rows])
+            if predictions.held_out_scores is not None:  # A cross-validated result is never pooled with another.
+                held_out = predictions.held_out_scores[rows]
         texts = [text for prompts in prompt_sets for text in prompts.texts]
         labels = np.concatenate([prompts.labels for prompts in prompt_sets])
         has_scores = all(predictions.scores is not None for predictions in stored)
-        return cls(results, prompt_sets, texts, labels, np.array(scores), has_scores)
+        return cls(results, prompt_sets, texts, labels, np.concatenate(scores), has_scores, held_out)
+
+    def for_budget(self, needs: Needs) -> tuple[Self, Allowance]:
+        """Returns the scores on which `choose` sets a threshold for this budget, and what that threshold may flag."""
+        numbers = number_safe_prompts(self.texts, self.labels)
+        allowance = Allowance.of(numbers, needs)
+        if self.run.is_cross_validated:
+            scores = LabelledScores.of(self.labels, self.scores, numbers, self.held_out_scores)
+            allowance = allowance.for_cross_validated(scores)
+        if allowance.is_held_out and self.held_out_scores is not None:
+            return replace(self, scores=self.held_out_scores, is_held_out=True), allowance
+        return self, allowance
 
     @property
     def run(self) -> Provenance:
@@ -67,11 +86,13 @@ class Measured:
         return names[row]
 
 
-def rows_to_check(measured: Measured, threshold: float) -> list[int]:
+def rows_to_check(measured: Measured, threshold: float, among: Sequence[int] = ()) -> list[int]:
     """Returns a seeded sample, the prompts nearest the threshold, and the longest, which may be cut or split."""
-    sample = np.random.default_rng(0).permutation(len(measured.texts))[:_AT_RANDOM]
-    nearest = np.argsort(np.abs(measured.scores - threshold), kind="stable")[:_NEAR_THRESHOLD]
-    return sorted({*sample.tolist(), *nearest.tolist(), int(np.argmax([len(text) for text in measured.texts]))})
+    rows = np.array(among or range(len(measured.texts)))
+    sample = np.random.default_rng(0).permutation(rows)[:_AT_RANDOM]
+    nearest = rows[np.argsort(np.abs(measured.scores[rows] - threshold), kind="stable")[:_NEAR_THRESHOLD]]
+    longest = rows[np.argmax([len(measured.texts[row]) for row in rows])]
+    return sorted({*sample.tolist(), *nearest.tolist(), int(longest)})
 
 
 def check_repeats(measured: Measured, spec: DetectorSpec, new: dict[int, float], threshold: float, subject: str) -> str:

@@ -40,7 +40,8 @@ def report_html(board: Board, made: BoardChoice, benchmark_argument: str = "", *
 
 def _mistakes(board: Board, made: BoardChoice, winner: Option) -> dict[str, list[tuple[Prompt, float]]]:
     prompts = made.prompts
-    scores = np.asarray(board.decision(winner.candidate.row.result, made.standings.slice).scores)
+    decision = board.decision(winner.candidate.row.result, made.standings.slice)
+    scores = np.asarray(decision.held_out_scores if winner.allowance.is_held_out else decision.scores)
     wrong = np.flatnonzero((scores >= winner.threshold) != prompts.labels)
     lowest_first = wrong[np.argsort(scores[wrong], kind="stable")]
     missed, flagged = lowest_first[prompts.labels[lowest_first]], lowest_first[~prompts.labels[lowest_first]][::-1]

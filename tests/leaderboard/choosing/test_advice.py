@@ -61,7 +61,7 @@ def test_a_detector_trained_on_an_own_table_is_cross_validated_and_exports(empty
     outcome = board_command("choose", "-b", table, "--max-false-alarms", 0.3)
     assert "cross-validated" in outcome.err and "flattered" not in outcome.err and "NC" not in outcome.err
     (row,) = choose_json("-b", table, "--max-false-alarms", 0.3)
-    assert row["is_cross_validated"] and "that is no promise" in outcome.out
+    assert row["is_cross_validated"] and "With 95% confidence" in outcome.out
 
     monkeypatch.chdir(tmp_path)
     exported = board_command(*shlex.split(outcome.out.splitlines()[-1])[1:])

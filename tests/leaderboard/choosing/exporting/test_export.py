@@ -137,7 +137,7 @@ def test_changed_wording_of_the_benchmark_is_refused():
 def test_a_cross_validated_result_says_what_becomes_of_its_threshold():
     run("tfidf", "--train", "test.csv")
     out = succeeds(*EXPORT, "--threshold", 0.4).out
-    assert "the run fitted on the whole table" in out and "no budget is promised" in out
+    assert "fitted on the whole table" in out and "no budget is promised" in out
     assert manifest()["evidence"]["cross_validated"]
     assert "would flatter it" in succeeds("scan", "test.csv", "--guard", "guard", "--out", "seen.csv").err
     assert "would flatter it" not in succeeds("scan", "train.csv", "--guard", "guard", "--out", "new.csv").err
