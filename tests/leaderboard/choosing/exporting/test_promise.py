@@ -121,3 +121,16 @@ def test_the_page_the_report_and_the_weak_spots_are_of_that_guard(tmp_path):
     succeeds(*EXPORT, *in_slice)
     assert manifest()["threshold"] == row["threshold"] and 14 <= row["held_out_safe_prompts"] <= 24
     assert load_guard("guard").scores(unseen) == guard.scores(unseen)
+
+
+def test_of_joined_sets_only_the_tested_table_is_held_out():
+    table = write_logs()
+    run("tfidf", "--train", "train.csv", "--train", "test.csv")
+    row = chosen(*BUDGET)["Mine"]
+    for has_weights in (True, False):
+        if not has_weights:
+            lose_weights()
+        assert "fitted on 45 prompts" in succeeds(*EXPORT, *BUDGET).out
+        guard = load_guard("guard")
+        assert guard.threshold == row["threshold"] and row["held_out_safe_prompts"] == 30
+        assert np.mean(guard.flags(unseen_texts(table))) == row["false_positive_rate"]
