@@ -48,10 +48,10 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
             "training_digest": draft.training and draft.training.digest,
             "training_part_digests": draft.training and draft.training.part_digests,
         }
-        if allowance and allowance.is_held_out:
-            # The held-out prompts chose the threshold, so they would flatter a check as the others would.
-            digest = measured.run.settings["training_digest"]
-            facts |= {"held_out_safe_prompts": allowance.held_out, "training_digest": digest}
+        if allowance and allowance.is_held_out and draft.training:
+            # The table's held-out prompts chose the threshold, so all of it would flatter a check.
+            digests = [*draft.training.part_digests, measured.results[0].digest]
+            facts |= {"held_out_safe_prompts": allowance.held_out, "training_part_digests": digests}
         details = {
             "threshold": threshold,
             "notes": tuple(notes),
