@@ -38,6 +38,12 @@ class HubModel:
         if not self.is_built_for("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"):
             raise BoardError(f"{quoted(self.id, 200)} is not a language model that writes text. Choose another kind.")
 
+    def require_causal(self, needed_by: str) -> None:
+        self.require_text_generation()
+        if self.config.get("is_encoder_decoder"):
+            name = quoted(self.id, 200)
+            raise BoardError(f"{needed_by} needs a causal language model, and {name} is an encoder-decoder.")
+
 
 @dataclass(frozen=True)
 class FormAnswers:

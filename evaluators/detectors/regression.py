@@ -22,13 +22,23 @@ class Regression(BaseModel):
     intercept: FiniteFloat
 
     @classmethod
-    def fit(cls, features: Any, labels: Flags, strength: float = 1.0) -> Self:
+    def fit(cls, features: Any, labels: Flags, strength: float = 1.0, weights: Floats | None = None) -> Self:
         """It weights the classes equally, so 0.5 is usable when unsafe prompts are rare."""
         from sklearn.linear_model import LogisticRegression
 
         fitted = LogisticRegression(C=1 / strength, class_weight="balanced", tol=1e-8, max_iter=5000)
-        fitted.fit(features, labels)
+        fitted.fit(features, labels, weights)
         return cls(coefficients=fitted.coef_[0].tolist(), intercept=float(fitted.intercept_[0]))
+
+    @classmethod
+    def fit_standardised(cls, features: Rows, labels: Flags, strength: float, weights: Floats | None = None) -> Self:
+        """Holds back every feature alike, whatever its scale. The result still takes the features as they are."""
+        from sklearn.preprocessing import StandardScaler
+
+        scaler = StandardScaler(copy=False)
+        fitted = cls.fit(scaler.fit_transform(np.array(features, float)), labels, strength, weights)
+        coefficients = fitted._vector / scaler.scale_
+        return cls(coefficients=coefficients.tolist(), intercept=fitted.intercept - coefficients @ scaler.mean_)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -1,5 +1,6 @@
 """Loading a transformers model safely, on a sensible device and in a sensible precision."""
 
+import logging
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -230,8 +231,11 @@ def _without_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def _without_bars_in_this_thread() -> Iterator[None]:
-    """A progress bar leaves a thread running. The host's other threads get their bars as before."""
+def _quiet_in_this_thread() -> Iterator[None]:
+    """A progress bar leaves a thread running, and a report lists weights that are left out on purpose.
+
+    The host's other threads get both as before.
+    """
     loader, hosts_hook = threading.get_ident(), None
 
     def make_bar(factory: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -239,18 +243,24 @@ def _without_bars_in_this_thread() -> Iterator[None]:
             return transformers.logging.EmptyTqdm(*arguments, **options)
         return hosts_hook(factory, arguments, options) if hosts_hook else factory(*arguments, **options)
 
+    def is_from_the_host(record: logging.LogRecord) -> bool:
+        return record.thread != loader
+
+    reporter = logging.getLogger("transformers.modeling_utils")
     with _LOADING:  # Two at once could each put back the other's hook.
         hosts_hook = transformers.logging.set_tqdm_hook(make_bar)
+        reporter.addFilter(is_from_the_host)
         try:
             yield
         finally:
+            reporter.removeFilter(is_from_the_host)
             transformers.logging.set_tqdm_hook(hosts_hook)
 
 
 @contextmanager
 def _explained_loading(model: str) -> Iterator[None]:
     try:
-        with _without_warnings() if owns_the_process() else _without_bars_in_this_thread(), explained_download(model):
+        with _without_warnings() if owns_the_process() else _quiet_in_this_thread(), explained_download(model):
             try:
                 yield
             except OSError as error:

@@ -12,6 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 _MOST_WIDENED_AT_ONCE = 1 << 22
+_FEW_ROWS = 64
 _scratch = threading.local()
 
 
@@ -102,6 +103,27 @@ def use_fastest_products(model: nn.Module) -> None:
         product: Callable[..., Tensor] = product_for(weight_of(layer))
         if type(layer) in (nn.Linear, Conv1D) and product is not nn.functional.linear:
             layer.forward = partial(product, weight=weight_of(layer), bias=cast(Tensor | None, layer.bias))
+
+
+def speed_up_short_inputs(model: nn.Module) -> None:
+    """Makes a float32 model on an x86 processor quicker for a single short prompt. It can then only run forwards."""
+    if not (torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")):
+        return
+    for layer in block_layers(model).values():
+        if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+            layer.forward = partial(_swapped_if_short, layer.forward, layer.weight, layer.bias)
+
+
+def _swapped_if_short(usual: Callable[[Tensor], Tensor], weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+    """A library copies its second operand into a layout of its own, which for few rows takes as long as multiplying.
+
+    With the operands swapped, it copies the few rows, and reads the weight once where it lies.
+    """
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    if not 0 < len(rows) <= _FEW_ROWS:
+        return usual(inputs)
+    outputs = onednn_product(weight, rows, None).T.contiguous().view(*inputs.shape[:-1], -1)
+    return outputs if bias is None else outputs + bias
 
 
 def widen_vectors(model: nn.Module) -> None:

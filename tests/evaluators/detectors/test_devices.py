@@ -48,6 +48,7 @@ CASES = {
     "classifier, decoder": ("classifier", {}, "llama", CLASSIFIER),
     "entailment": ("entailment", {}, "roberta", INFERENCE),
     "embeddings": ("embeddings", {}, "bert", {"auto_class": AutoModel}),
+    "probe": ("probe", {"depth": 1}, "llama", {}),
 }
 
 

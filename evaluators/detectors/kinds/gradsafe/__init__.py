@@ -44,9 +44,7 @@ def _check_template(name: str) -> None:
 
 def _options_from_form(answers: FormAnswers) -> dict[str, Any]:
     model = answers.model
-    model.require_text_generation()
-    if model.config.get("is_encoder_decoder"):
-        raise BoardError(f"GradSafe needs a causal language model, and {quoted(model.id, 200)} is an encoder-decoder.")
+    model.require_causal("GradSafe")
     spec = GradSafeZeroSpec.model_validate({"kind": "gradsafe-zero", "model": model.id})
     return {"template": spec.template_for(has_chat_template=model.has_chat_template), "references": spec.references}
 

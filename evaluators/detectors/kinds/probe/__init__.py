@@ -1,14 +1,20 @@
 """The kind that fits a regression on a causal model's hidden states."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from evaluators.detectors.kind import EntryKind, Option
 from evaluators.detectors.models.spec import ModelName, ModelSpec
+from evaluators.detectors.queue_form import FormAnswers, FormChoice
 from evaluators.detectors.regression import RegressionSpec
 
 Pooling = Literal["mean", "last", "both"]
+
+
+def _options_from_form(answers: FormAnswers) -> dict[str, Any]:
+    answers.model.require_causal("A probe")
+    return {}
 
 
 class ProbeSpec(RegressionSpec, ModelSpec):
@@ -21,3 +27,13 @@ class ProbeSpec(RegressionSpec, ModelSpec):
     title = "Probe on hidden states"
     entry_kind: ClassVar[EntryKind] = "guard"
     detector_class = "Probe"
+    form_choices = (
+        FormChoice(
+            "probe",
+            "Probe",
+            _options_from_form,
+            entry_name="Probe ({model})",
+            description="A regression on a chat model's hidden states. It first learns from the open mix, which takes "
+            "half an hour for a small model on a CPU.",
+        ),
+    )

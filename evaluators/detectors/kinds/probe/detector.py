@@ -13,7 +13,7 @@ from evaluators.detectors.base import BatchOutput
 from evaluators.detectors.kinds.probe import ProbeSpec
 from evaluators.detectors.models.causal import padded
 from evaluators.detectors.models.model_detector import ModelDetector
-from evaluators.detectors.models.products import use_fastest_products
+from evaluators.detectors.models.products import speed_up_short_inputs, use_fastest_products
 from evaluators.detectors.models.tokens import continuing_ids, fit, opening_tokens, render_chat, token_ids
 from evaluators.errors import BoardError
 
@@ -31,6 +31,7 @@ class Probe(ModelDetector):
         self.settings["blocks"] = keep_first_blocks(self.config.get_text_config(), spec.depth)
         self.load(AutoModel)
         use_fastest_products(self.model)
+        speed_up_short_inputs(self.model)
         self._opening = _Opening(self.model, self.turn.opening)
 
     def input_length(self, text: str) -> int:
