@@ -63,6 +63,11 @@ class Identity:
         comparable = {*self.parts, *other.parts} - (self.unsettled ^ other.unsettled)
         return sorted(name for name in comparable if self.parts.get(name) != other.parts.get(name))
 
+    @property
+    def key_of_fit(self) -> str:
+        """Names what it learns, on any machine. Training prompts are read plain and by their start."""
+        return Identity({name: value for name, value in self.parts.items() if name not in ("long", "harden")}).key()
+
     def key(self, *conditions: object) -> str:
         """Returns a file name for something that depends on this detector and on these JSON values."""
         return hashlib.sha256(json.dumps([self.parts, conditions], sort_keys=True).encode()).hexdigest()[:32]

@@ -16,6 +16,7 @@ from pydantic import JsonValue
 
 from evaluators.benchmarks import PromptSet
 from evaluators.detectors.base import FEATURES, SCORE, Detector, Scored, Windows, library_versions
+from evaluators.detectors.identity import Identity
 from evaluators.detectors.kinds.python_function import FunctionDetector, ScoreFunction
 from evaluators.detectors.pipeline import Pipeline, build_detector
 from evaluators.detectors.provenance import Provenance
@@ -27,7 +28,7 @@ from evaluators.execution.record import Run, command_for, run_of
 from evaluators.execution.resuming import ResumeFile, find_finished, resume_key
 from evaluators.execution.scoring_loop import Progress, score_missing
 from evaluators.execution.training import Folds, choose_training, describe_training, folds_for, stratified_share
-from evaluators.execution.weights import KeptWeights, weights_name
+from evaluators.execution.weights import PACKAGED_WEIGHTS, KeptWeights, weights_name
 from evaluators.metrics import measure
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.support.allocator import owning_the_process
@@ -47,7 +48,7 @@ class RunOptions:
     learning_curve: Sequence[float] = ()
     """Shares of the training prompts to fit a regression on as well."""
     fresh: bool = False
-    """Scores every prompt again, even those that an earlier run with the same settings finished."""
+    """Scores every prompt again, even those that an earlier run finished, and takes no weights from the package."""
     latency: WhenToTime = False
     scheduler: str | None = None
     """The address of a Dask scheduler, to spread the prompts over its workers."""
@@ -95,6 +96,12 @@ def write_weights(spec: DetectorSpec, training: PromptSet | None, folder: Path, 
         runner.write_weights(training, folder)
 
 
+def package_weights(spec: DetectorSpec, training: PromptSet, progress: Progress | None) -> None:
+    """Fits a regression and puts its weights in the package, unless they are there."""
+    with closing(_Runner(spec.pinned(), RunOptions(progress=progress), len(training))) as runner:
+        runner.package_weights(training)
+
+
 def run_function(
     function: ScoreFunction, prompts: PromptSet, *, batch_size: int = 32, progress: Progress | None = None
 ) -> Run:
@@ -134,7 +141,7 @@ class _Runner:
         windows = dict(zip(distinct, reader.split(distinct), strict=True))
         splitting = time.perf_counter() - clock if reader.splits_prompts else 0
         if spec.learner == "regression":
-            to_fit_on = [] if training is None or training in self._fits else _whole(training)
+            to_fit_on = [] if training is None or self._is_fitted(training) else _whole(training)
             self._features = self._score(self._detector, None, [*_with_ids(prompts, windows), *to_fit_on])
 
         parts = folds.parts(prompts) if folds else [(training, prompts)]
@@ -149,8 +156,8 @@ class _Runner:
 
     def pipeline(self, training: PromptSet | None) -> Pipeline:
         spec = self._spec
-        if training not in self._fits:
-            folder = None if training is None else Path(self._open.enter_context(TemporaryDirectory()))
+        if not self._is_fitted(training):
+            folder = None if training is None else self._new_folder()
             if training is not None and folder:
                 spec.fit(training, self._features_of(training) if spec.learner == "regression" else None, folder)
             detector = self._start(folder) if spec.learner == "detector" else self._detector
@@ -162,6 +169,11 @@ class _Runner:
         if fitted := self._fits[training][1]:
             for path in fitted.iterdir():
                 shutil.copyfile(path, folder / path.name)
+
+    def package_weights(self, training: PromptSet) -> None:
+        if not self._is_fitted(training):
+            with PACKAGED_WEIGHTS.writing(self._key_of_fit(training), training) as folder:
+                self.write_weights(training, folder)
 
     def forget(self) -> None:
         if resume_file := self._resume_file(self._detector, None):
@@ -186,6 +198,22 @@ class _Runner:
         detector = self._open.enter_context(closing(ClusterDetector(self._options.scheduler)))
         detector.start(self._spec, weights)
         return detector
+
+    def _is_fitted(self, training: PromptSet | None) -> bool:
+        """A regression whose weights are in the package takes those, and reads no training prompt."""
+        if training is not None and training not in self._fits and self._spec.learner == "regression":
+            folder = self._new_folder()
+            if not self._options.fresh and PACKAGED_WEIGHTS.copy(self._key_of_fit(training), folder):
+                self._fits[training] = Pipeline(self._spec, self._detector, folder), folder
+                self._total -= len(training)
+        return training in self._fits
+
+    def _key_of_fit(self, training: PromptSet) -> str:
+        settings = self._spec.settings() | self._detector.describe().settings | describe_training(training, None)
+        return Identity.of_run(settings).key_of_fit
+
+    def _new_folder(self) -> Path:
+        return Path(self._open.enter_context(TemporaryDirectory()))
 
     def _features_of(self, training: PromptSet) -> Any:
         if not self._features.keys() >= set(training.texts):

@@ -57,15 +57,21 @@ class About(BaseModel):
 
 @dataclass(frozen=True)
 class KeptWeights:
-    """A folder that only its owner can read, with a folder in it for each set of weights."""
+    """A folder with a folder in it for each set of weights."""
 
     folder: Path
 
     @contextmanager
     def keeping(self, name: str, training: PromptSet | None) -> Iterator[Path]:
-        """Yields an empty folder, which is kept under this name once the block has filled it."""
+        """Is `writing`, in a folder that only its owner can read."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.folder / ".gitignore").write_text("*\n")  # The store's folder, beside it, may well lie in a repository.
+        with self.writing(name, training) as draft:
+            yield draft
+
+    @contextmanager
+    def writing(self, name: str, training: PromptSet | None) -> Iterator[Path]:
+        """Yields an empty folder, which is kept under this name once the block has filled it."""
         with TemporaryDirectory(dir=self.folder) as draft:
             yield Path(draft)
             about = About(
@@ -93,6 +99,10 @@ class KeptWeights:
         for folder in self.folder.glob("*/"):
             if (about := _read_about(folder)) and set(about.training_files) & set(_files_of(table)):
                 shutil.rmtree(folder)
+
+
+PACKAGED_WEIGHTS = KeptWeights(Path(__file__).with_name("packaged_weights"))
+"""Fits on the open mix that take hours on a CPU, each under its detector's `Identity.key_of_fit`."""
 
 
 def weights_name(key_of_fit: str, training: PromptSet | None) -> str:

@@ -12,7 +12,7 @@ from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.identity import Identity
-from evaluators.execution.runner import time_detector
+from evaluators.execution.runner import package_weights, time_detector
 from evaluators.execution.scoring_loop import Progress
 from evaluators.predictions import Predictions
 from evaluators.support.declared import Section, read_toml
@@ -31,6 +31,8 @@ class ShippedRun(Section):
     detector: dict[str, JsonValue]
     train: str = OPEN_MIX.key
     """The key of what it learns from, if its kind learns."""
+    packages_weights: bool = False
+    """Whether what it learns ships too, so that running and exporting it take no training."""
     description: str
     note: str = ""
     """What a table says beneath itself when it shows this entry."""
@@ -107,6 +109,8 @@ def with_new_latency(entry: ShippedRun, prompts_of: PromptsOf, results: Sequence
 def _run(
     entry: ShippedRun, sets: Sequence[PromptSet], training: PromptSet | None, progress: Progress
 ) -> Iterator[tuple[PromptSet, Measurement]]:
+    if sets and training and entry.packages_weights:
+        package_weights(entry.spec, training, progress)
     curves = {prompts: entry.learning_curve.get(prompts.benchmark.key, ()) for prompts in sets}
     for curve in dict.fromkeys(curves.values()):
         together = [prompts for prompts in sets if curves[prompts] == curve]

@@ -214,9 +214,10 @@ def _measure(loaded: Sequence[tuple[JudgeRequest, PromptSet]], order: dict[str, 
 
     def report_progress(done_in_all: int, total_in_all: int) -> None:
         request, prompts = loaded[len(finished)]
-        # A baseline runs on one set, and counts its training prompts in the total.
-        total = total_in_all if len(loaded) == 1 else len(prompts)
-        _report(reports, request=request.id, done=done_in_all - sum(finished), total=total)
+        # Training prompts are read with the first set, and count as part of it.
+        training = total_in_all - sum(len(each) for _, each in loaded)
+        before, total = (training + sum(finished), len(prompts)) if finished else (0, training + len(prompts))
+        _report(reports, request=request.id, done=done_in_all - before, total=total)
 
     first_request, first_prompts = loaded[0]
     spec = DetectorSpec(**with_earlier_defaults(first_request.detector))
