@@ -18,7 +18,7 @@ from evaluators.execution.holding_out import held_out_training
 from evaluators.execution.latency import Latency, measure_latency
 from evaluators.execution.runner import run_detector, write_weights
 from evaluators.execution.scoring_loop import Progress
-from evaluators.execution.weights import Training
+from evaluators.execution.weights import PACKAGED_WEIGHTS, Training
 from evaluators.guards.guard import Guard
 from evaluators.guards.loading import load_guard
 from evaluators.guards.manifest import Manifest, write_manifest
@@ -157,7 +157,8 @@ class Draft:
     def _write_weights(self) -> Training | None:
         spec, run, locations = self._ran, self._measured.run, self._options.locations
         name = run.held_out_weights if self._measured.is_held_out else run.weights
-        if name and (kept := kept_weights(load_settings()).copy(name, self._folder)):
+        kept = kept_weights(load_settings()).copy(name, self._folder) if name else None
+        if kept := kept or PACKAGED_WEIGHTS.copy(run.identity.key_of_fit, self._folder):
             if spec.learner == "detector":  # Weights that an earlier release kept may spell out the training prompts.
                 spec.load(self._folder).save(self._folder)
             return kept.training

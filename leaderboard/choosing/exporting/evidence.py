@@ -70,8 +70,8 @@ def notes_on_figures(measured: Measured, scores: Floats, threshold: float) -> It
     elif measured.run.is_cross_validated:
         yield (
             "The figures are cross-validated, and this guard was then fitted on the whole table. So its false-alarm "
-            "rate may move, and no budget is promised, even at a threshold that `choose` named. Confirm it with "
-            "`scan` and `check` on labelled prompts that are not in that table."
+            "rate may move, and no budget is promised. Confirm it with `scan` and `check` "
+            "on labelled prompts that are not in that table."
         )
     elif any(result.entry.trained_on == "yes" for result in results):
         which = "this benchmark" if len(results) == 1 else "one of these benchmarks"

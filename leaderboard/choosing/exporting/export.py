@@ -24,7 +24,10 @@ from submissions.scoring.evaluation import check_threshold
 def export_guard(board: Board, measured: Measured, out: Path, options: ExportOptions) -> Manifest:
     """Writes the detector to `out`, with its figures on the measured prompts. If it fails, `out` stays as it was."""
     _check_threshold_can_be_had(measured, options)
-    measured, allowance = measured.for_budget(options.budget) if options.budget else (measured, None)
+    if options.budget:
+        measured, allowance = measured.for_budget(options.budget)
+    else:
+        measured, allowance = measured.for_threshold(options.threshold), None
     ran = spec_of(measured.results[0], options.locations, options.device)
     entry = measured.results[0].entry
     with drafting(out) as folder:
@@ -48,10 +51,11 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
             "training_digest": draft.training and draft.training.digest,
             "training_part_digests": draft.training and draft.training.part_digests,
         }
-        if allowance and allowance.is_held_out and draft.training:
+        if measured.is_held_out and draft.training:
             # The table's held-out prompts chose the threshold, so all of it would flatter a check.
             digests = [*draft.training.part_digests, measured.results[0].digest]
-            facts |= {"held_out_safe_prompts": allowance.held_out, "training_part_digests": digests}
+            unseen = number_safe_prompts(measured.texts, measured.labels)[~np.isnan(scores[~measured.labels])]
+            facts |= {"held_out_safe_prompts": len(set(unseen)), "training_part_digests": digests}
         details = {
             "threshold": threshold,
             "notes": tuple(notes),

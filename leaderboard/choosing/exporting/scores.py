@@ -20,7 +20,7 @@ from evaluators.guards.guard import Guard
 from evaluators.support.arrays import Flags, Floats
 from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import Needs
-from leaderboard.choosing.thresholds import Allowance, LabelledScores, number_safe_prompts
+from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores, number_safe_prompts
 from submissions.records.schema import Result
 
 REFUSED = np.inf
@@ -72,6 +72,17 @@ class Measured:
         if allowance.is_held_out and self.held_out_scores is not None:
             return replace(self, scores=self.held_out_scores, is_held_out=True), allowance
         return self, allowance
+
+    def for_threshold(self, threshold: float | None) -> Self:
+        """A threshold that `choose` names for the guard that holds safe prompts out brings that very guard."""
+        if threshold is None or self.held_out_scores is None:
+            return self
+        scores = LabelledScores.of(self.labels, self.held_out_scores, number_safe_prompts(self.texts, self.labels))
+        alarms = int((scores.different_safe >= threshold).sum())
+        cutoff = Cutoff(scores, alarms)
+        if alarms < len(scores.different_safe) and cutoff.caught.any() and cutoff.threshold == threshold:
+            return replace(self, scores=self.held_out_scores, is_held_out=True)
+        return self
 
     @property
     def run(self) -> Provenance:

@@ -63,6 +63,17 @@ def test_the_exported_guard_is_the_chosen_one_and_never_saw_the_prompts_that_set
     assert (manifest()["files"], manifest()["threshold"]) == (kept["files"], kept["threshold"])
 
 
+def test_the_threshold_that_choose_names_brings_its_own_guard():
+    write_logs()
+    run("tfidf", "--train", "test.csv")
+    succeeds(*EXPORT, *BUDGET)
+    promised = manifest()
+    succeeds(*EXPORT, "--threshold", chosen(*BUDGET)["Mine"]["threshold"])
+    assert (manifest()["files"], manifest()["evidence"]) == (promised["files"], promised["evidence"])
+    for threshold in (0.123456, -1, 2):
+        assert "fitted on 51 prompts" in succeeds(*EXPORT, "--threshold", threshold).out
+
+
 def test_a_guard_that_is_hardened_at_export_keeps_the_promise_with_its_own_scores():
     table = write_logs(rewrite=lambda text: base64.b64encode(text.encode()).decode())
     run("tfidf", "--train", "test.csv", "--no-harden")
