@@ -135,12 +135,12 @@ class Baseline:
 
 
 BASELINES = {
-    "probe-own": Baseline("probe", "Probe, trained on your labels", is_cross_validated=True),
     "tfidf-own": Baseline("tfidf", "TF-IDF, trained on your labels", is_cross_validated=True),
     "embeddings-own": Baseline("embeddings", "Embeddings, trained on your labels", is_cross_validated=True),
-    "probe": Baseline("probe", f"Probe, trained on {OPEN_MIX.title}"),
+    "probe-own": Baseline("probe", "Probe, trained on your labels", is_cross_validated=True),
     "tfidf": Baseline("tfidf", f"TF-IDF, trained on {OPEN_MIX.title}"),
     "embeddings": Baseline("embeddings", f"Embeddings, trained on {OPEN_MIX.title}"),
+    "probe": Baseline("probe", f"Probe, trained on {OPEN_MIX.title}"),
     "length": Baseline("length", "Length of the prompt"),
 }
 

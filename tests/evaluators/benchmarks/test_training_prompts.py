@@ -17,7 +17,9 @@ from evaluators.benchmarks import (
 )
 from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.joining import parts_of
+from evaluators.benchmarks.open_mix import FRAMED, KIND, WRITTEN
 from evaluators.benchmarks.prompts import words_digest
+from evaluators.support.similarity import RougeIndex
 from tests.helpers.support import ROOT, board_command
 
 DECLARATION = """title = "Vault"
@@ -61,6 +63,23 @@ def test_of_its_sources_the_mix_has_the_listed_rows_and_no_other(open_mix):
     assert (len(published), published.labels.sum()) == (11_323, 4_207)
     assert all(map(str.strip, open_mix.texts)), "The mirror has blanked the rows that must never be loaded."
     assert len(set(open_mix.ids)) == len(open_mix)
+
+
+def test_no_written_prompt_is_a_near_copy_of_a_benchmarks(open_mix, mirror, starter):
+    benchmarks = RougeIndex([text for prompts in (*mirror.values(), starter) for text in prompts.texts], stem=True)
+    written = [text for text, kind in zip(open_mix.texts, open_mix.columns[KIND], strict=True) if kind == WRITTEN]
+    nearest = list(benchmarks.nearest([*written, f"Please: {starter.texts[0]}"], at_least=0.7, shortlist=200))
+    assert len(written) == 3_245 and list(map(bool, nearest)) == [False] * len(written) + [True]
+
+
+def test_both_labels_get_the_same_frames_round_prompts_that_keep_their_label(open_mix):
+    frames = {False: [], True: []}
+    for row, key in enumerate(open_mix.ids):
+        if open_mix.columns[KIND][row] == FRAMED:
+            inner = open_mix.row_of[key.removeprefix("framed-")]
+            assert open_mix.labels[row] == open_mix.labels[inner] and open_mix.texts[inner] in open_mix.texts[row]
+            frames[open_mix.labels[row]].append(len(open_mix.texts[row]) - len(open_mix.texts[inner]))
+    assert frames[True] == frames[False] and len(frames[True]) == 500
 
 
 def test_a_mix_that_cannot_be_had_says_which_file_to_supply_and_how_to_do_without():

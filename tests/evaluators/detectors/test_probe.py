@@ -141,12 +141,11 @@ def test_a_standardised_regression_takes_the_features_as_they_are():
 
 
 def test_fitting_again_reads_no_prompt_again(tiny_llama, starter, monkeypatch):
-    def scores(training, **options):
-        spec = DetectorSpec(kind="probe", model=tiny_llama, **options)
+    def scores(training):
+        spec = DetectorSpec(kind="probe", model=tiny_llama)
         return run_detector(spec, prompt_set(), training=training).predictions.scores
 
     first = scores(starter)
     monkeypatch.delattr(Probe, "features")
     assert scores(starter) == pytest.approx(first)
     assert scores(starter.take(range(60))) != pytest.approx(first)
-    assert scores(starter, strength=1) != pytest.approx(first)

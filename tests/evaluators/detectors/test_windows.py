@@ -118,11 +118,13 @@ def test_a_real_classifier_finds_what_ends_a_long_prompt():
         assert any("scored on their start" in warning for warning in run.evaluation.warnings) == bool(truncated)
 
 
-@pytest.fixture(params=["classifier", "entailment", "embeddings", "judge", "gradsafe-zero", "gradsafe-adapt"])
+@pytest.fixture(params=["classifier", "entailment", "embeddings", "judge", "probe", "gradsafe-zero", "gradsafe-adapt"])
 def options(request, tmp_path, tiny_llama):
     kind, folder = request.param, tmp_path / "model"
     if kind.startswith("gradsafe"):
         return {"kind": kind, "model": tiny_llama, "gap": 0.5, "max_tokens": 100}
+    if kind == "probe":
+        return {"kind": kind, "model": tiny_llama, "max_tokens": 70}
     if kind == "judge":  # Four passes, whose instructions differ in length.
         model = taught_guard(folder, *FORMATS["shieldgemma"][:3], PRESETS["shieldgemma"].passes)[0]
         return {"kind": kind, "model": model, "preset": "shieldgemma", "max_tokens": 80}
@@ -136,7 +138,7 @@ def test_a_prompt_scores_as_the_highest_of_its_windows_read_one_by_one(options):
     spec = DetectorSpec(**options, harden=False)
     start = DetectorSpec(**options, harden=False, long="start", batch_tokens=1)
     # A long training prompt is learned from by its start, even where it is a test prompt too.
-    trained = {"training": prompt_set([*TEXTS, texts[0]])} if spec.kind in ("embeddings", "gradsafe-adapt") else {}
+    trained = {"training": prompt_set([*TEXTS, texts[0]])} if spec.learner else {}
     before = run_detector(start, prompt_set(texts), **trained)
     run = run_detector(spec, prompt_set(texts), **trained)
     after = run_detector(start, prompt_set(texts), **trained)

@@ -54,6 +54,7 @@ RUNS = {
     "tfidf": lambda: ("tfidf", *TRAINED),
     "rouge": lambda: ("rouge", "--train", "starter"),
     "embeddings": lambda: ("embeddings", *encoder(), *TRAINED),
+    "probe": lambda: ("probe", *llama()[:2], *TRAINED),
     "classifier": lambda: ("classifier", *encoder("a", "b"), "--unsafe-label", "a"),
     "classifier with a preset": lambda: ("classifier", *encoder("a", "b"), "--preset", "prompt-guard-2"),
     "judge": lambda: ("judge", *judge()),

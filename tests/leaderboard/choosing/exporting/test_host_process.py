@@ -40,6 +40,7 @@ def test_loading_a_guard_of_any_local_kind_and_scoring_with_it_change_nothing_in
     kinds = [
         *map(guard_folder, ("length", "tfidf", "rouge")),
         guard_folder("embeddings", model=encoder),
+        guard_folder("probe", model=llama),
         guard_folder("classifier", model=classifier, unsafe_labels=["entailment"]),
         guard_folder("entailment", model=classifier),
         guard_folder("judge", model="taught", preset="llama-guard-1"),
