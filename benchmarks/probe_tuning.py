@@ -29,6 +29,8 @@ from evaluators.support.arrays import Floats
 
 DEPTHS = (0.4, 0.5, 0.6, 0.7)
 BLOCKS = 32
+LEAST_GAIN = 0.002
+"""A part keeps its value unless another gains this much average precision."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Setting:
 CHOICES = {
     "depth": DEPTHS,
     "pooling": ("mean", "last", "both"),
-    "strength": (100, 300, 1000, 3000, 10000),
+    "strength": (10, 30, 100, 300, 1000, 3000),
     "equal_weight_for_each": ("prompt", SOURCE, KIND),
     "left_out": ((), (FRAMED,), (FRAMED, WRITTEN)),
 }
@@ -120,8 +122,9 @@ def main() -> None:
             )
             found = f"average precision {figure[setting]:.4f}, {rates(mix, scores[setting] >= 0.5)}"
             print(f"{name} {getattr(setting, name)}: {found}", flush=True)
-        if name != "left_out":
-            best = max(tried, key=figure.__getitem__)
+        highest = max(tried, key=figure.__getitem__)
+        if name != "left_out" and figure[highest] >= figure[best] + LEAST_GAIN:
+            best = highest
     print(f"\nThe best is {best}")
     for threshold in np.arange(0.2, 0.85, 0.1):
         print(f"threshold {threshold:.1f}: {rates(mix, scores[best] >= threshold)}")

@@ -22,27 +22,30 @@ class Regression(BaseModel):
     intercept: FiniteFloat
 
     @classmethod
-    def fit(cls, features: Any, labels: Flags, strength: float = 1.0, weights: Floats | None = None) -> Self:
+    def fit(cls, features: Any, labels: Flags, strength: float = 1.0) -> Self:
         """It weights the classes equally, so 0.5 is usable when unsafe prompts are rare."""
         from sklearn.linear_model import LogisticRegression
 
         fitted = LogisticRegression(C=1 / strength, class_weight="balanced", tol=1e-8, max_iter=5000)
-        fitted.fit(features, labels, weights)
+        fitted.fit(features, labels)
         return cls(coefficients=fitted.coef_[0].tolist(), intercept=float(fitted.intercept_[0]))
 
     @classmethod
-    def fit_standardised(cls, features: Rows, labels: Flags, strength: float, weights: Floats | None = None) -> Self:
+    def fit_standardised(cls, features: Any, labels: Flags, strength: float) -> Self:
         """Holds back every feature alike, whatever its scale. The result still takes the features as they are."""
         from sklearn.preprocessing import StandardScaler
 
         scaler = StandardScaler(copy=False)
-        fitted = cls.fit(scaler.fit_transform(np.array(features, float)), labels, strength, weights)
+        fitted = cls.fit(scaler.fit_transform(np.array(features, float)), labels, strength)
         coefficients = fitted._vector / scaler.scale_
         return cls(coefficients=coefficients.tolist(), intercept=fitted.intercept - coefficients @ scaler.mean_)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls.model_validate_json((folder / REGRESSION_FILE).read_bytes())
+
+    def save(self, folder: Path) -> None:
+        (folder / REGRESSION_FILE).write_text(self.model_dump_json())
 
     def scores(self, features: Any) -> Floats:
         from scipy.special import expit
@@ -64,5 +67,4 @@ class RegressionSpec(DetectorSpec):
 
     def fit(self, training: PromptSet, features: Rows | None, folder: Path) -> None:
         # The GradSafe paper gives no strength for Adapt, and the default is not tuned.
-        regression = Regression.fit(np.asarray(features, float), training.labels)
-        (folder / REGRESSION_FILE).write_text(regression.model_dump_json())
+        Regression.fit(np.asarray(features, float), training.labels).save(folder)

@@ -1,15 +1,22 @@
-"""The kind that fits a regression on a causal model's hidden states."""
+"""The kind that fits a regression on a causal model's hidden states.
 
+`benchmarks/probe_tuning.py` chose its defaults on SmolLM2-360M, by holding out whole sources of the open mix.
+"""
+
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from evaluators.benchmarks import PromptSet
+from evaluators.detectors.base import Rows
 from evaluators.detectors.kind import EntryKind, Option
 from evaluators.detectors.models.spec import ModelName, ModelSpec
 from evaluators.detectors.queue_form import FormAnswers, FormChoice
-from evaluators.detectors.regression import RegressionSpec
+from evaluators.detectors.regression import Regression, RegressionSpec
 
 Pooling = Literal["mean", "last", "both"]
+_STRENGTH_OF_PENALTY = 100
 
 
 def _options_from_form(answers: FormAnswers) -> dict[str, Any]:
@@ -37,3 +44,6 @@ class ProbeSpec(RegressionSpec, ModelSpec):
             "half an hour for a small model on a CPU.",
         ),
     )
+
+    def fit(self, training: PromptSet, features: Rows | None, folder: Path) -> None:
+        Regression.fit_standardised(features, training.labels, _STRENGTH_OF_PENALTY).save(folder)
