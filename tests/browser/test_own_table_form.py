@@ -28,6 +28,8 @@ def test_a_table_is_added_scored_corrected_and_removed_on_a_phone(page, board, l
     form_field(page, "Label column").select_option("triage")
     form_field(page, "“<i>escalate”").select_option("unsafe")
     form_field(page, "“ok”").select_option("safe")
+    expect(form.get_by_role("button", name="Add the table and queue 3 detectors")).to_be_visible()
+    form.get_by_text("Probe, trained on your labels").click()
     form.get_by_role("button", name="Add the table and queue 2 detectors").click()
     expect(form).to_contain_text("logs is saved. 2 detectors joined the queue.")
 

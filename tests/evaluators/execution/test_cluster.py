@@ -62,6 +62,14 @@ def test_windows_score_as_in_one_process(cluster, tiny_llama):
     assert (spread.provenance.findings["split_prompts"], spread.provenance.truncated) == (2, 0)
 
 
+def test_a_probe_reads_its_features_on_the_workers(cluster, tiny_llama, starter):
+    spec = DetectorSpec(kind="probe", model=tiny_llama)
+    spread = run_detector(spec, PROMPTS, training=starter, scheduler=cluster.scheduler.address)
+    alone = run_detector(spec, PROMPTS, training=starter, fresh=True)
+    assert spread.predictions.scores == pytest.approx(alone.predictions.scores, abs=1e-4)
+    assert spread.provenance.device.endswith("Dask workers")
+
+
 def test_training_prompts_reach_the_workers_and_their_errors_come_back(cluster):
     spec, address = DetectorSpec(kind="tfidf"), cluster.scheduler.address
     spread = run_detector(spec, PROMPTS, training=PROMPTS, scheduler=address)
