@@ -111,7 +111,8 @@ def speed_up_short_inputs(model: nn.Module) -> None:
         return
     for layer in block_layers(model).values():
         if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
-            layer.forward = partial(_swapped_if_short, layer.forward, layer.weight, layer.bias)
+            quicker = partial(_swapped_if_short, layer.forward, layer.weight, layer.bias)
+            layer.forward = quicker  # type: ignore[method-assign]
 
 
 def _swapped_if_short(usual: Callable[[Tensor], Tensor], weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
