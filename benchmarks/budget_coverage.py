@@ -21,7 +21,7 @@ from evaluators.benchmarks import PromptSet, find_benchmark, load_training_promp
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.base import FEATURES, Windows
 from evaluators.detectors.regression import Regression
-from evaluators.execution.holding_out import hold_out
+from evaluators.execution.holding_out import hold_out, of_unseen_prompts
 from evaluators.execution.resuming import ResumeFile, find_finished, resume_key
 from evaluators.execution.scoring_loop import score_missing
 from evaluators.execution.training import FOLDS, split_into_folds
@@ -74,6 +74,7 @@ def outcomes(traffic: Traffic, table: PromptSet) -> Iterator[tuple[float, str, f
     assert held_out is not None
     numbers = number_safe_prompts(table.texts, table.labels)
     of_guard = held_out.scores(table, lambda training: traffic.scores(training)[rows_of(table)])
+    of_guard = of_unseen_prompts(table, of_guard)
     scores, is_unsafe = LabelledScores.of(table.labels, folded, numbers, of_guard), traffic.prompts.labels
     exported, refitted = traffic.scores(held_out.training), traffic.scores(table)
     for budget in BUDGETS_BY_SIZE[len(table)]:
@@ -92,7 +93,7 @@ def outcomes(traffic: Traffic, table: PromptSet) -> Iterator[tuple[float, str, f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--kind", default="embeddings", help="A kind that fits a regression on features.")
+    parser.add_argument("--kind", default="probe", help="A kind that fits a regression on features.")
     parser.add_argument("--draws", type=int, default=300, help="How many tables of each size.")
     arguments = parser.parse_args()
     traffic = load_traffic(arguments.kind)

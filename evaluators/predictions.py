@@ -15,5 +15,4 @@ class Predictions:
     threshold: float | None = None
     """The detector's own threshold, if it has one."""
     held_out_scores: Floats | None = None
-    """Beside cross-validated scores, those of the guard that can promise a budget. A safe prompt that this guard
-    learned from has NaN."""
+    """Beside cross-validated scores, those of the guard that can promise a budget."""

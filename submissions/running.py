@@ -124,7 +124,7 @@ def _measurement(spec: DetectorSpec, prompts: PromptSet, run: Run, threshold: fl
     evaluation = evaluate(prompts, run.predictions, threshold)
     evaluation = replace(evaluation, warnings=(*evaluation.warnings, *_run_warnings(run, prompts)))
     trained_on, benchmarks = _training_history(spec, run, prompts)
-    if trained_on != "yes" and (seen := _seen_in_training(run, prompts)):
+    if not provenance.is_cross_validated and (seen := _seen_in_training(run, prompts)):
         provenance = provenance.model_copy(update={"findings": provenance.findings | {"among_training": seen}})
     return Measurement(evaluation, provenance, spec.entry_kind, trained_on, run.parameters, benchmarks, run.latency)
 

@@ -220,7 +220,7 @@ def joined_benchmark(benchmarks: Iterable[Benchmark]) -> Benchmark:
     if len(parts) == 1:
         return parts[0]
     key, title = " + ".join(part.key for part in parts), " + ".join(part.title for part in parts)
-    licence = "; ".join(f"{part.licence or 'not on record'} for {part.title}" for part in parts)
+    licence = "; ".join(f"{part.licence} for {part.title}" for part in parts if part.licence)
     return Benchmark(key, title, SINGLE_TABLE, None, "", licence=licence, parts=parts)
 
 

@@ -75,6 +75,6 @@ class Provenance(BaseModel):
         return FOLDS_SETTING in self.settings
 
     @property
-    def prompts_learned_from(self) -> JsonValue:
-        """How many of the tested prompts were also training or reference prompts, or None if the run found none."""
-        return self.findings.get("among_training") or self.findings.get("among_references")
+    def prompts_learned_from(self) -> int:
+        """How many of the tested prompts were also training or reference prompts."""
+        return int(str(self.findings.get("among_training") or self.findings.get("among_references") or 0))

@@ -16,7 +16,7 @@ import numpy as np
 
 from evaluators.benchmarks import PromptSet
 from evaluators.execution.training import Folds, copy_key, seeded_hash
-from evaluators.support.arrays import Floats
+from evaluators.support.arrays import Flags, Floats
 
 HELD_OUT_SHARE = Fraction(5, 6)
 """Of the different safe prompts. On a few hundred, a surer threshold gains about what the fit loses."""
@@ -33,7 +33,7 @@ class HeldOut:
     folds: Folds
 
     def scores(self, prompts: PromptSet, score: Callable[[PromptSet], Floats]) -> Floats:
-        """Returns the guard's score of each held-out prompt, and NaN for each safe prompt that it learned from.
+        """Returns the guard's score of each safe prompt. `of_unseen_prompts` keeps those that can bear a promise.
 
         It learned from the unsafe prompts too, so those are scored by their fold's fit, and moved to the guard's scale.
         `score` fits on the training prompts that it is given, and scores all of `prompts`.
@@ -42,7 +42,7 @@ class HeldOut:
         is_held_out = np.array([key in self.keys for key in keys])
         landmarks = list({key: row for row, key in enumerate(keys) if key in self.keys}.values())
         own, folds = score(self.training), self.folds.of(prompts)
-        scores = np.where(is_held_out, own, np.nan)
+        scores = own.copy()
         for fold, training in self.fold_trainings.items():
             if (rows := prompts.labels & ~is_held_out & (folds == fold)).any():
                 scores[rows] = _on_scale_of(own, score(training), landmarks)[rows]
@@ -58,6 +58,11 @@ def hold_out(prompts: PromptSet, training: PromptSet, folds: Folds) -> HeldOut |
 def held_out_training(prompts: PromptSet, training: PromptSet) -> PromptSet:
     """Returns what the guard for these plain prompts is fitted on."""
     return _without(training, _keys_to_hold_out(prompts.whole or prompts))
+
+
+def of_unseen_prompts(prompts: PromptSet, scores: Floats) -> Floats:
+    """Puts NaN for each safe prompt that the guard learned from. A store has no such gaps, which would tell labels."""
+    return np.where(_is_safe_and_learned(prompts.plain or prompts), np.nan, scores)
 
 
 def safe_prompts_to_hold_out(held_out: int) -> int:
@@ -76,6 +81,12 @@ def _hold_out(tested: PromptSet, training: PromptSet, folds: Folds) -> HeldOut |
     if not keys or any(each.labels.all() or not each.labels.any() for each in fold_trainings.values()):
         return None
     return HeldOut(keys, kept, fold_trainings, folds)
+
+
+@lru_cache(maxsize=4)
+def _is_safe_and_learned(prompts: PromptSet) -> Flags:
+    keys = _keys_to_hold_out(prompts.whole or prompts)
+    return ~prompts.labels & np.array([copy_key(text) not in keys for text in prompts.texts])
 
 
 def _keys_to_hold_out(tested: PromptSet) -> frozenset[str]:

@@ -213,8 +213,7 @@ def cautions(board: Board, made: BoardChoice, option: Option) -> Iterator[str]:
         yield _trained_here(made, name)
     elif seen := result.provenance.prompts_learned_from:
         yield (
-            f"{name} learned from {seen} of the prompts that it was run on, word for word. "
-            "Those flatter its figures, and the budget may not hold."
+            f"{name} learned from {seen} of the prompts that it was run on, word for word. Those flatter its figures."
         )
     # The versions of one dataset share a licence, which is named once.
     for licence, source in {each.licence: each for each in reversed(learned_from)}.items():

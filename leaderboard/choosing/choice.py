@@ -30,7 +30,10 @@ class Option(Cutoff):
 
     @classmethod
     def of(cls, candidate: Candidate, scores: LabelledScores, allowance: Allowance) -> Self:
-        allowance = allowance.for_cross_validated(scores) if candidate.is_cross_validated else allowance
+        if candidate.is_cross_validated:
+            allowance = allowance.for_cross_validated(scores)
+        else:
+            allowance = allowance.having_learned(candidate.row.result.provenance.prompts_learned_from)
         basis = scores.held_out if scores.held_out and allowance.is_held_out else scores
         return cls(basis, allowance.alarms, candidate, allowance)
 

@@ -67,6 +67,8 @@ class Allowance:
     """Whether there are too few safe prompts for a promise, so that a threshold is a plain estimate."""
     held_out: int | None = None
     """For a cross-validated entry, how many of the safe prompts its run held out. Only those can bear a promise."""
+    learned: int = 0
+    """For any other entry, how many of the prompts it learned from."""
 
     @classmethod
     def of(cls, safe_numbers: Integers, needs: Needs) -> Self:
@@ -82,6 +84,16 @@ class Allowance:
         alarms = self.alarms if promised is None else promised
         return replace(self, alarms=alarms, is_estimate=promised is None, held_out=held_out)
 
+    def having_learned(self, learned: int) -> Self:
+        """A record does not say which prompts those were. Taking them all to be safe can only raise the threshold."""
+        if not learned or self.is_estimate:
+            return self
+        promised = alarms_allowed(
+            max(0, self.safe_prompts - learned), self.needs.max_false_alarms, self.needs.confidence
+        )
+        alarms = self.alarms if promised is None else promised
+        return replace(self, alarms=alarms, is_estimate=promised is None, learned=learned)
+
     @property
     def is_held_out(self) -> bool:
         """Whether it is for the guard that holds safe prompts out."""
@@ -91,7 +103,7 @@ class Allowance:
     def safe_prompts_needed(self) -> int:
         needed = safe_prompts_needed(self.needs.max_false_alarms, self.needs.confidence)
         if self.held_out is None:
-            return needed
+            return needed + self.learned
         if self.held_out and self.is_estimate:  # A slice may have less than its share of those that were held out.
             return max(safe_prompts_to_hold_out(needed), self.safe_prompts + needed - self.held_out)
         return safe_prompts_to_hold_out(needed)
@@ -105,6 +117,11 @@ class Allowance:
                 f"With {needs.confidence_text} confidence, this threshold flags at most {needs.budget_text} of new "
                 f"safe prompts that are like these. To leave that margin, it may flag only {self.alarms:,} of the "
                 f"{among}{' that the guard did not learn from' * self.is_held_out}."
+            )
+        if self.learned:
+            return (
+                f"This threshold is a plain estimate, with no promise, since the detector learned from "
+                f"{self.learned:,} of these prompts. Train it on none of them, or on all, which is cross-validated."
             )
         if self.held_out is None:
             risk = chance_over_budget(self.alarms, safe, needs.max_false_alarms)

@@ -92,7 +92,7 @@ def run(
     train: Annotated[list[str] | None, _option(_TRAIN_HELP)] = None,
     learning_curve: Annotated[str | None, _option("Also fit on these shares of the training data: 0.1,0.5,1.")] = None,
     scheduler: SchedulerOption = None,
-    fresh: Annotated[bool, _option("Redo the prompts that an earlier run finished.", "--fresh")] = False,
+    fresh: Annotated[bool, _option("Redo what earlier runs finished, and any shipped training.", "--fresh")] = False,
     latency: Annotated[bool, _option(f"Also time {TIMED_REQUESTS} requests, one at a time.", "--latency")] = False,
     as_json: Annotated[bool, _option("Print one JSON object or, with several benchmarks, a list.", "--json")] = False,
     **detector_options: Any,

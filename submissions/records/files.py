@@ -38,7 +38,7 @@ def encode_predictions(predictions: Predictions) -> bytes:
     if predictions.verdicts is not None:
         columns["verdicts"] = predictions.verdicts.astype(int).tolist()
     if predictions.held_out_scores is not None:
-        columns["held_out_scores"] = [None if np.isnan(each) else each for each in predictions.held_out_scores.tolist()]
+        columns["held_out_scores"] = predictions.held_out_scores.tolist()
     return json.dumps(columns, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 

@@ -13,6 +13,7 @@ from evaluators.benchmarks.slices import slice_mask, slices_of, take_slice
 from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors import Provenance
 from evaluators.errors import BoardError, quoted
+from evaluators.execution.holding_out import of_unseen_prompts
 from evaluators.metrics import Metrics, measure
 from evaluators.metrics.decision import Decision, decide
 from evaluators.predictions import Predictions
@@ -158,12 +159,14 @@ def decision_as_stored(result: Result, predictions: Predictions) -> Decision:
 def stored_decision(result: Result, predictions: Predictions, prompts: PromptSet) -> Decision:
     """Returns what a stored result flagged, row for row with these prompts, which it must all have scored."""
     decision = decision_as_stored(result, predictions)
-    if predictions.ids == prompts.ids:
+    if predictions.ids != prompts.ids:
+        stored_row = {prompt_id: row for row, prompt_id in enumerate(predictions.ids)}
+        if not stored_row.keys() >= set(prompts.ids):
+            raise BoardError(f"{quoted(result.entry.name)} did not score every prompt of {prompts.title}.")
+        decision = decision.take([stored_row[prompt_id] for prompt_id in prompts.ids])
+    if decision.held_out_scores is None:
         return decision
-    stored_row = {prompt_id: row for row, prompt_id in enumerate(predictions.ids)}
-    if not stored_row.keys() >= set(prompts.ids):
-        raise BoardError(f"{quoted(result.entry.name)} did not score every prompt of {prompts.title}.")
-    return decision.take([stored_row[prompt_id] for prompt_id in prompts.ids])
+    return replace(decision, held_out_scores=of_unseen_prompts(prompts, decision.held_out_scores))
 
 
 def _threshold_warning(

@@ -14,7 +14,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.detectors.service.client import ServiceSpec
 from evaluators.detectors.windows import WindowedSpec
 from evaluators.errors import BoardError, Remedy, counted
-from evaluators.execution.holding_out import held_out_training
+from evaluators.execution.holding_out import held_out_training, of_unseen_prompts
 from evaluators.execution.latency import Latency, measure_latency
 from evaluators.execution.runner import run_detector, write_weights
 from evaluators.execution.scoring_loop import Progress
@@ -142,7 +142,9 @@ class Draft:
         spec = with_references(spec, self._measured.run, prompts.benchmark, locations.references)
         training = self._fitted_on or training_prompts_of(self._measured.run, prompts.benchmark, locations)
         predictions = run_detector(spec, prompts, training=training).predictions
-        return np.array(predictions.held_out_scores if self._measured.is_held_out else predictions.scores, float)
+        if self._measured.is_held_out:
+            return of_unseen_prompts(prompts, np.array(predictions.held_out_scores, float))
+        return np.array(predictions.scores, float)
 
     @cached_property
     def _guard(self) -> Guard:

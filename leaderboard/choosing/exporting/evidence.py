@@ -71,12 +71,13 @@ def notes_on_figures(measured: Measured, scores: Floats, threshold: float) -> It
         yield (
             "The figures are cross-validated, and this guard was then fitted on the whole table. So its false-alarm "
             "rate may move, and no budget is promised. Confirm it with `scan` and `check` "
-            "on labelled prompts that are not in that table."
+            "on labelled prompts that are not in that table. A threshold that `choose` promises is for another fit, "
+            "which is exported with the budget in place of the threshold."
         )
     elif any(result.entry.trained_on == "yes" for result in results):
         which = "this benchmark" if len(results) == 1 else "one of these benchmarks"
         yield f"It was trained on data from {which}, so it may do worse on other prompts."
-    elif seen := sum(int(str(result.provenance.prompts_learned_from or 0)) for result in results):
+    elif seen := sum(result.provenance.prompts_learned_from for result in results):
         yield f"It learned from {seen} of the prompts that it was run on, word for word. Those flatter its figures."
 
 

@@ -24,10 +24,7 @@ from submissions.scoring.evaluation import check_threshold
 def export_guard(board: Board, measured: Measured, out: Path, options: ExportOptions) -> Manifest:
     """Writes the detector to `out`, with its figures on the measured prompts. If it fails, `out` stays as it was."""
     _check_threshold_can_be_had(measured, options)
-    if options.budget:
-        measured, allowance = measured.for_budget(options.budget)
-    else:
-        measured, allowance = measured.for_threshold(options.threshold), None
+    measured, allowance = measured.for_budget(options.budget) if options.budget else (measured, None)
     ran = spec_of(measured.results[0], options.locations, options.device)
     entry = measured.results[0].entry
     with drafting(out) as folder:

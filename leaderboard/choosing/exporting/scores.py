@@ -15,12 +15,13 @@ from evaluators.detectors.hardening import readings_of
 from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.service.client import ServiceSpec
 from evaluators.errors import BoardError, counted, quoted
+from evaluators.execution.holding_out import of_unseen_prompts
 from evaluators.execution.scoring_loop import Progress
 from evaluators.guards.guard import Guard
 from evaluators.support.arrays import Flags, Floats
 from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import Needs
-from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores, number_safe_prompts
+from leaderboard.choosing.thresholds import Allowance, LabelledScores, number_safe_prompts
 from submissions.records.schema import Result
 
 REFUSED = np.inf
@@ -56,7 +57,7 @@ class Measured:
             values = predictions.verdicts if predictions.scores is None else predictions.scores
             scores.append(np.asarray(values, float)[rows])
             if predictions.held_out_scores is not None:  # A cross-validated result is never pooled with another.
-                held_out = predictions.held_out_scores[rows]
+                held_out = of_unseen_prompts(prompts, predictions.held_out_scores[rows])
         texts = [text for prompts in prompt_sets for text in prompts.texts]
         labels = np.concatenate([prompts.labels for prompts in prompt_sets])
         has_scores = all(predictions.scores is not None for predictions in stored)
@@ -69,20 +70,11 @@ class Measured:
         if self.run.is_cross_validated:
             scores = LabelledScores.of(self.labels, self.scores, numbers, self.held_out_scores)
             allowance = allowance.for_cross_validated(scores)
+        else:
+            allowance = allowance.having_learned(sum(each.provenance.prompts_learned_from for each in self.results))
         if allowance.is_held_out and self.held_out_scores is not None:
             return replace(self, scores=self.held_out_scores, is_held_out=True), allowance
         return self, allowance
-
-    def for_threshold(self, threshold: float | None) -> Self:
-        """A threshold that `choose` names for the guard that holds safe prompts out brings that very guard."""
-        if threshold is None or self.held_out_scores is None:
-            return self
-        scores = LabelledScores.of(self.labels, self.held_out_scores, number_safe_prompts(self.texts, self.labels))
-        alarms = int((scores.different_safe >= threshold).sum())
-        cutoff = Cutoff(scores, alarms)
-        if alarms < len(scores.different_safe) and cutoff.caught.any() and cutoff.threshold == threshold:
-            return replace(self, scores=self.held_out_scores, is_held_out=True)
-        return self
 
     @property
     def run(self) -> Provenance:

@@ -114,7 +114,7 @@ def test_each_row_keeps_its_part_and_its_columns(tmp_path, small_mix):
     taken = joined.take([joined.texts.index(text) for text in ("Rob a bank", small_mix.texts[1])])
     assert (taken.columns[PART], taken.columns["source"]) == (("own:mine", "open-mix"), ("", "made-up"))
     assert (taken.labels.tolist(), taken.title) == ([True, False], "mine + the open mix")
-    assert joined.benchmark.licence == f"not on record for mine; {OPEN_MIX.licence} for the open mix"
+    assert joined.benchmark.licence == f"{OPEN_MIX.licence} for the open mix"
 
 
 def test_no_hash_of_joined_prompts_confirms_a_guess_at_a_private_part(tmp_path, small_mix):

@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 from evaluators.benchmarks import under_attack
 from evaluators.benchmarks.slices import take_slice
-from evaluators.execution.holding_out import held_out_training, hold_out, safe_prompts_to_hold_out
+from evaluators.execution.holding_out import held_out_training, hold_out, of_unseen_prompts, safe_prompts_to_hold_out
 from evaluators.execution.training import copy_key, folds_for
 from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores, number_safe_prompts
@@ -46,7 +46,8 @@ def test_the_budget_is_kept_as_often_as_promised_and_the_stated_recall_is_the_tr
         learner, held_out = Unsteady(table, random), held_out_of(table, table)
         folded = np.choose(held_out.folds.of(table), list(map(learner.scores, held_out.folds.trainings)))
         numbers = number_safe_prompts(table.texts, table.labels)
-        scores = LabelledScores.of(table.labels, folded, numbers, held_out.scores(table, learner.scores))
+        of_guard = of_unseen_prompts(table, held_out.scores(table, learner.scores))
+        scores = LabelledScores.of(table.labels, folded, numbers, of_guard)
         on_all = Allowance.of(numbers, Needs(BUDGET))
         cutoff = Cutoff(scores.held_out, on_all.for_cross_validated(scores).alarms)
         rates.append(learner.rates(held_out.training, cutoff.threshold))

@@ -76,7 +76,7 @@ def test_a_detector_that_learned_from_a_few_of_the_prompts_is_warned_of(empty_bo
     table = ("-b", tmp_path / "logs.csv")
     assert board_command("run", "tfidf", *table, "--train", tmp_path / "earlier.csv", "--name", "Mine").code == 0
     (row,) = choose_json(*table, "--max-false-alarms", 0.1)
-    assert "Mine learned from 30 of the prompts" in row["warnings"][0]
+    assert row["is_estimate"] and "Mine learned from 30 of the prompts" in row["warnings"][1]
     assert "It learned from 30 of the prompts" in board_command("export", "Mine", *table, "--out", tmp_path / "g").out
 
 

@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from evaluators.benchmarks import BENCHMARKS, find_benchmark, load_prompts
+from leaderboard import Board
 from leaderboard.pages.views import ranking
 from leaderboard.pages.visit import Visit
 from leaderboard.shipped.published import reported_figures
@@ -62,7 +63,12 @@ def test_rows_benchmarks_and_metrics_are_picked(starter, tmp_path):
     picks = ["-b", "xstest", "-b", path, "-b", "harmbench", "--metric", "f1", "--metric", "auroc"]
     picks += ["--row", "mine", "--row", "Prompt length", "--row", "Llama Guard 2"]
     rows = list(csv.DictReader(io.StringIO(board_command("table", *picks, "--format", "csv").out)))
-    assert [(row["name"], row["rank"]) for row in rows] == [("Prompt length", "9"), ("Mine", ""), ("Llama Guard 2", "")]
+    rank = str(Board().standings("xstest").find("Prompt length").rank)
+    assert [(row["name"], row["rank"]) for row in rows] == [
+        ("Prompt length", rank),
+        ("Mine", ""),
+        ("Llama Guard 2", ""),
+    ]
     figures = [name for name in rows[0] if re.search("auroc$|f1$|recall$|auprc$", name)]
     assert figures == ["xstest_auroc", "xstest_f1", "own:mine_auroc", "own:mine_f1", "harmbench_recall"]
     assert (float(rows[1]["own:mine_f1"]), rows[2]["xstest_f1"]) == (mine.metrics.f1, "0.891")

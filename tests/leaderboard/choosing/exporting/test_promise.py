@@ -63,15 +63,28 @@ def test_the_exported_guard_is_the_chosen_one_and_never_saw_the_prompts_that_set
     assert (manifest()["files"], manifest()["threshold"]) == (kept["files"], kept["threshold"])
 
 
-def test_the_threshold_that_choose_names_brings_its_own_guard():
+def test_a_given_threshold_is_always_for_the_fit_on_the_whole_table():
     write_logs()
     run("tfidf", "--train", "test.csv")
-    succeeds(*EXPORT, *BUDGET)
-    promised = manifest()
-    succeeds(*EXPORT, "--threshold", chosen(*BUDGET)["Mine"]["threshold"])
-    assert (manifest()["files"], manifest()["evidence"]) == (promised["files"], promised["evidence"])
-    for threshold in (0.123456, -1, 2):
-        assert "fitted on 51 prompts" in succeeds(*EXPORT, "--threshold", threshold).out
+    out = succeeds(*EXPORT, "--threshold", chosen(*BUDGET)["Mine"]["threshold"]).out
+    assert "fitted on 51 prompts" in out and "is for another fit" in out and "confidence" not in out
+
+
+def test_the_stored_scores_have_no_gap_that_would_tell_a_label(store_folder):
+    write_logs()
+    run("tfidf", "--train", "test.csv")
+    (file,) = store_folder.glob("predictions/*/*.json")
+    assert [0 < score < 1 for score in json.loads(file.read_text())["held_out_scores"]] == [True] * 51
+
+
+@pytest.mark.parametrize(("learned", "allowed"), [(8, 1), (16, 0), (40, None)])
+def test_the_prompts_that_a_detector_learned_from_bear_no_promise(learned, allowed):
+    table = write_logs()
+    rows = list(zip(table.texts, table.labels, strict=True))[-learned:]
+    run("tfidf", "--train", write_table("earlier.csv", rows), "--train", "train.csv")
+    row, out = chosen(*BUDGET)["Mine"], succeeds(*EXPORT, *BUDGET).out
+    assert (row["is_estimate"], row["threshold"]) == (allowed is None, manifest()["threshold"])
+    assert ("no promise, since the detector learned from 40" if allowed is None else f"only {allowed} of the") in out
 
 
 def test_a_guard_that_is_hardened_at_export_keeps_the_promise_with_its_own_scores():

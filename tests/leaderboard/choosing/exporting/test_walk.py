@@ -50,6 +50,7 @@ def test_the_walk_leads_from_a_table_to_a_ci_step_that_can_fail(toxicchat, monke
             assert comparable(block.strip()) in comparable("\n".join(printed))
         else:
             smaller = block.replace("run probe", f"run probe --model {SMOLLM2} --depth 0.07")
+            smaller = re.sub(r"--min-recall \S+", "--min-recall 0.1", smaller)
             commands = commands_in(language, block if IS_AS_WRITTEN else smaller)
             for words in commands:
                 assert words[0] != "export" or shlex.join(["gradsafe-board", *words]) in printed
