@@ -61,7 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model")
     parser.add_argument("--benchmarks", nargs="+", default=["xstest", "toxicchat"])
-    parser.add_argument("--prompts", type=int, default=150)
+    parser.add_argument("--prompts", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
 

@@ -12,7 +12,8 @@ from transformers.pytorch_utils import Conv1D
 
 Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 _MOST_WIDENED_AT_ONCE = 1 << 22
-_FEW_ROWS = 64
+_FEW_ROWS = 128
+_SMALLEST_FLOAT16 = 2**-24
 _scratch = threading.local()
 
 
@@ -106,25 +107,24 @@ def use_fastest_products(model: nn.Module) -> None:
 
 
 def speed_up_short_inputs(model: nn.Module) -> None:
-    """Makes a float32 model on an x86 processor quicker for a single short prompt. It can then only run forwards."""
-    if not (torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")):
+    """Makes a float32 model on an x86 processor quicker for a single short prompt. It can then only run forwards.
+
+    For few rows, a product mostly waits for its weight to be read and laid out. So each weight that 16 bits hold, as
+    they do in most published models, gets such a copy, which FBGEMM lays out once and multiplies in float32.
+    """
+    if torch.backends.quantized.engine not in ("x86", "fbgemm"):
         return
     for layer in block_layers(model).values():
-        if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
-            quicker = partial(_swapped_if_short, layer.forward, layer.weight, layer.bias)
-            layer.forward = quicker  # type: ignore[method-assign]
+        weight = weight_of(layer)
+        is_plain = type(layer) is nn.Linear and weight.is_cpu and weight.dtype == torch.float32
+        if is_plain and (weight.half() - weight).abs().max() <= _SMALLEST_FLOAT16:
+            packed = torch.ops.quantized.linear_prepack_fp16(weight, layer.bias)
+            layer.forward = partial(_packed_if_short, layer.forward, packed)
 
 
-def _swapped_if_short(usual: Callable[[Tensor], Tensor], weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    """A library copies its second operand into a layout of its own, which for few rows takes as long as multiplying.
-
-    With the operands swapped, it copies the few rows, and reads the weight once where it lies.
-    """
-    rows = inputs.reshape(-1, inputs.shape[-1])
-    if not 0 < len(rows) <= _FEW_ROWS:
-        return usual(inputs)
-    outputs = onednn_product(weight, rows, None).T.contiguous().view(*inputs.shape[:-1], -1)
-    return outputs if bias is None else outputs + bias
+def _packed_if_short(usual: Callable[[Tensor], Tensor], packed: object, inputs: Tensor) -> Tensor:
+    is_short = 0 < inputs.shape[:-1].numel() <= _FEW_ROWS
+    return torch.ops.quantized.linear_dynamic_fp16(inputs, packed) if is_short else usual(inputs)
 
 
 def widen_vectors(model: nn.Module) -> None:

@@ -71,6 +71,20 @@ def test_a_real_model_agrees_with_a_plain_loop():
     )
 
 
+@pytest.mark.parametrize("stored_as", [torch.bfloat16, torch.float32])
+def test_only_weights_that_lose_nothing_get_a_copy_in_16_bits(stored_as, tmp_path):
+    folder = saved_tiny_model(tmp_path, "qwen2", chat_template=CHAT_TEMPLATE)
+    file = tmp_path / "model.safetensors"
+    noisy = {name: each + torch.rand_like(each) / 100 for name, each in load_file(file).items()}  # Biases too.
+    save_file({name: each.to(stored_as) for name, each in noisy.items()}, file)
+    detector = probe(folder, depth=1, dtype="float32")
+    with torch.profiler.profile() as profile:
+        rows = detector.read(PLAIN_TEXTS[:1]).rows[:, FEATURES]
+    assert rows == pytest.approx(plain_features(folder, detector.settings["blocks"], PLAIN_TEXTS[:1]), abs=2e-5)
+    is_packed = any("fp16" in event.key for event in profile.key_averages())
+    assert is_packed == (stored_as == torch.bfloat16 and torch.backends.quantized.engine in ("x86", "fbgemm"))
+
+
 def test_the_two_poolings_are_the_halves_of_both(tiny_llama):
     mean, last, both = (
         probe(tiny_llama, pooling=each).read(TEXTS).rows[:, FEATURES] for each in ("mean", "last", "both")
