@@ -12,6 +12,7 @@ from evaluators.tables.cells import parse_number
 Item = TypeVar("Item")
 PAGE_SIZE = 25
 _LISTS = ("columns", "curves", "rows", "beside", "metrics")
+_PLACE, _IMPLIED = ("benchmark", "slice"), "is_benchmark_implied"
 _MAX_ADDRESS = 8000
 
 
@@ -38,6 +39,7 @@ class View:
     beside: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()
     suite: str = ""
+    suite_sort: str = ""
     suite_page: str = ""
     list_page: str = ""
     """It is not called `page`, which Gradio reads as the name of one of its own."""
@@ -56,25 +58,37 @@ class View:
     confidence: str = ""
     max_ms: str = ""
     max_parameters: str = ""
+    min_recall: str = ""
+    commercial: str = ""
     recall: str = ""
     share: str = ""
+    is_benchmark_implied: bool = False
+    """True if the visitor picked no benchmark or slice. Links then name none, so that a default never follows them."""
 
     @classmethod
     def parse(cls, query: str) -> "View":
         """Returns the view in a query string, ignoring the parameters that it does not know."""
         given = parse_qs(query[:_MAX_ADDRESS].removeprefix("?"))
-        known = {field.name: given[field.name] for field in fields(cls) if field.name in given}
+        known = {field.name: given[field.name] for field in fields(cls) if field.name in given.keys() - {_IMPLIED}}
         return cls(**{name: tuple(values) if name in _LISTS else values[-1] for name, values in known.items()})  # type: ignore[arg-type]
 
     @property
     def query(self) -> str:
-        return "?" + urlencode({name: value for name, value in vars(self).items() if value}, doseq=True)
+        unsaid = (_IMPLIED, *_PLACE) if self.is_benchmark_implied else ()
+        return "?" + urlencode(
+            {name: value for name, value in vars(self).items() if value and name not in unsaid}, True
+        )
+
+    def changed(self, **changes: object) -> "View":
+        """A benchmark or a slice that is given here counts as picked."""
+        picked = {_IMPLIED: False} if any(name in changes for name in _PLACE) else {}
+        return replace(self, **changes, **picked)  # type: ignore[arg-type]
 
     def link(self, **changes: object) -> str:
         texts = {
             name: tuple(value) if isinstance(value, list | tuple) else str(value) for name, value in changes.items()
         }
-        return replace(self, **texts).query  # type: ignore[arg-type]
+        return self.changed(**texts).query
 
     def link_to(self, tab: str, **settings: object) -> str:
         """Returns the address of another view. It keeps what was chosen, unless that would change what it leads to."""

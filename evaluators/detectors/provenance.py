@@ -1,5 +1,7 @@
 """What a run records about itself, so that someone else can repeat it."""
 
+import shlex
+from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
@@ -7,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from evaluators.benchmarks.benchmark import BENCHMARKS, EARLIER_DEFAULT_TRAINING
 from evaluators.detectors.identity import Identity
 from evaluators.detectors.spec import class_named_in, with_earlier_defaults
+from evaluators.errors import BoardError
 
 FOLDS_SETTING = "cross_validation_folds"
 TRAINING_SETTING = "training_data"
@@ -69,6 +72,18 @@ class Provenance(BaseModel):
     def training_title(self) -> JsonValue:
         """The title of the prompts that the board fitted the detector on, or None if it fitted nothing."""
         return self.settings.get(TRAINING_SETTING)
+
+    @property
+    def command_words(self) -> list[str]:
+        try:
+            return shlex.split(self.command or "")
+        except ValueError:
+            raise BoardError("The run's recorded command is damaged. Run the detector again.") from None
+
+    @property
+    def training_names(self) -> list[str]:
+        """What its command says it learned from: keys, and names of the user's files."""
+        return [name for word, name in pairwise(self.command_words) if word == "--train"]
 
     @property
     def is_cross_validated(self) -> bool:

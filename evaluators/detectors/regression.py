@@ -62,6 +62,7 @@ class RegressionSpec(DetectorSpec):
 
     harden: Harden = True
 
+    score_scale = "probability"
     learner = "regression"
     weight_files: ClassVar[tuple[str, ...]] = (REGRESSION_FILE,)
 

@@ -60,6 +60,8 @@ class DetectorSpec(BaseModel):
     harden: Harden = False
 
     title: ClassVar[str]
+    score_scale: ClassVar[str] = ""
+    """A word for what its scores are, such as `probability`, if the kind settles that and has no option `scale`."""
     learner: ClassVar[Literal["detector", "regression"] | None] = None
     """What `fit` makes of training prompts: the whole detector, or a regression on the features that it gives."""
     weight_files: ClassVar[tuple[str, ...] | None] = None

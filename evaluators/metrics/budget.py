@@ -7,7 +7,7 @@ P(Binomial(n, b) <= k), whatever the distribution of the scores. Ties only lower
 
 import math
 from bisect import bisect_right
-from decimal import ROUND_CEILING, Decimal
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,8 @@ from evaluators.errors import BoardError
 
 DEFAULT_CONFIDENCE = 0.95
 _ROUNDING = 1e-12  # 1 - 0.9 is not exactly 0.1, and 0.07 is not exactly 7/100.
+_DRIFT = Decimal("1e-5")  # As a share of the score.
+_DIGITS_OF_A_FLOAT = 17
 
 
 def threshold_for_budget(
@@ -83,16 +85,19 @@ def smallest_budget(safe_prompts: int, confidence: float) -> float:
 
 
 def round_between(passed: float, flagged: float) -> float:
-    """Returns a short decimal that lets one score through and flags a higher one, to be copied as a threshold.
+    """Returns the shortest decimal that lets one score through and flags a higher one, to be copied as a threshold.
 
-    It lies in the middle half of the gap. A model's score moves in its last digits between a batch and a single
-    request, and a threshold that sat right on a score would then flag other prompts.
+    A model's score moves in its last digits between a batch and a single request, so the decimal keeps clear of both
+    scores. It equals the higher one only if that is itself short, as a count is.
     """
-    low, high = Decimal(passed), Decimal(flagged)
-    quarter = (high - low) / 4
-    for exponent in range(quarter.adjusted() + 2, quarter.adjusted() - 1, -1):
+    low, high = Decimal(repr(passed)), Decimal(repr(flagged))
+    size, middle = max(abs(low), abs(high)), (low + high) / 2
+    clearance = min((high - low) / 4, _DRIFT * size)
+    for exponent in range(size.adjusted() + 1, size.adjusted() - _DIGITS_OF_A_FLOAT, -1):
         step = Decimal(1).scaleb(exponent)
-        candidate = ((low + quarter) / step).to_integral_value(ROUND_CEILING) * step
-        if candidate <= high - quarter and passed < float(candidate) <= flagged:
-            return float(candidate) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
-    return flagged
+        nearest = (middle / step).to_integral_value() * step
+        if low + clearance <= nearest <= high - clearance and passed < float(nearest) <= flagged:
+            return float(nearest) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+        if high % step == 0:
+            break
+    return flagged + 0.0

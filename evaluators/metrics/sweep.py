@@ -1,10 +1,11 @@
 """One pass down the sorted scores, the threshold on it that meets a goal, and what that would do on other traffic."""
 
+import math
 from dataclasses import dataclass
-from decimal import ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 
+from evaluators.metrics.budget import round_between
 from evaluators.metrics.confusion import Confusion, Interval, wilson_interval
 from evaluators.support.arrays import Flags, Floats, Integers
 
@@ -90,19 +91,14 @@ def point_for_recall(curve: Sweep, at_least: float) -> int:
 
 
 def threshold_at(curve: Sweep, point: int) -> float | None:
-    """A short decimal that flags exactly the prompts of this point, or None if it flags nothing.
+    """The shortest decimal that flags exactly the prompts of this point, or None if it flags nothing.
 
     Rounding a threshold for display would change its counts, so the one that people copy is the one that is used.
     """
     if point == 0:
         return None
-    highest = float(curve.thresholds[point])
-    excluded = curve.thresholds[point + 1] if point + 1 < len(curve.thresholds) else -np.inf
-    for digits in range(3, 17):
-        candidate = float(Context(prec=digits, rounding=ROUND_FLOOR).plus(Decimal(repr(highest))))
-        if candidate > excluded:
-            return candidate
-    return highest
+    flagged, *lower = curve.thresholds[point : point + 2].tolist()
+    return round_between(lower[0], flagged) if lower else float(math.floor(flagged))
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,10 @@ class SizedCache(Generic[Value]):
         with self._changed:
             return self._values.get(key)
 
+    def keep(self, key: Hashable, value: Value) -> None:
+        with self._changed:
+            self._values[key] = value
+
     def get_or_make(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Returns the value, which is made once however many ask at the same time. An error is never remembered."""
         return self._get_or_make(key, make)

@@ -7,13 +7,13 @@ from decimal import Decimal
 
 import numpy as np
 
-from evaluators.errors import BoardError, quoted
 from evaluators.metrics.confusion import Confusion, confusion
-from evaluators.metrics.sweep import Sweep, point_for_false_alarms, point_for_recall, sweep, threshold_at
+from evaluators.metrics.sweep import Sweep, point_for_recall, sweep, threshold_at
 from evaluators.support.arrays import Flags, Floats, Integers
 from leaderboard.analysis.entries import current_results
 from leaderboard.board.board import Board
 from leaderboard.board.fetching import Fetched, Fetcher, Missing, Wanted, fetch
+from leaderboard.board.pooling import Pool
 from leaderboard.ranking.standings import Standing
 from submissions.records.schema import Result
 
@@ -24,7 +24,7 @@ _RATES = ("recall", "precision", "false_positive_rate")
 @dataclass(frozen=True)
 class Point:
     threshold: float | None
-    """It is None if the counts come from no threshold: nothing is flagged, or the entry's own verdicts count."""
+    """It is None if the counts come from no threshold, since nothing is flagged."""
     counts: Confusion
 
 
@@ -32,14 +32,12 @@ class Point:
 class Scored:
     labels: Flags
     scores: Floats
-    flagged: Flags
-    """The entry's own verdicts."""
 
     @classmethod
     def of(cls, found: Fetched) -> "Scored | None":
         """Returns None for an entry that gives only verdicts."""
         decision = found.decision
-        return None if decision.scores is None else cls(found.prompts.labels, decision.scores, decision.flagged)
+        return None if decision.scores is None else cls(found.prompts.labels, decision.scores)
 
     @property
     def curve(self) -> Sweep:
@@ -48,15 +46,6 @@ class Scored:
 
     def at(self, threshold: float | None) -> Point:
         return Point(threshold, confusion(self.labels, self.scores >= (np.inf if threshold is None else threshold)))
-
-    def at_or_own(self, threshold: float | None) -> Point:
-        """Returns the counts at a threshold or, without one, those of the entry's own verdicts."""
-        return Point(None, confusion(self.labels, self.flagged)) if threshold is None else self.at(threshold)
-
-    def for_false_alarms(self, at_most: float) -> Point:
-        """Returns the point with the most recall within this false-alarm rate."""
-        curve = self.curve
-        return self.at(threshold_at(curve, point_for_false_alarms(curve, at_most)))
 
     def for_recall(self, at_least: float) -> Point:
         """Returns the point with the fewest false alarms that reaches this recall."""
@@ -84,17 +73,27 @@ class Scored:
         return edges, np.bincount(bins[~self.labels], minlength=_BINS), np.bincount(bins[self.labels], minlength=_BINS)
 
 
-def scored(board: Board, result: Result, slice_key: str) -> Scored:
-    """Returns a result's scores on a benchmark or slice, or raises BoardError if it has only verdicts."""
-    if (found := Scored.of(*fetch(board, Wanted(result, slice_key)))) is None:
-        raise BoardError(f"{quoted(result.entry.name)} gives only verdicts, so it has no threshold to move.")
-    return found
+@dataclass(frozen=True)
+class CountsOn:
+    """What a threshold does on one benchmark or slice."""
+
+    title: str
+    benchmark: str
+    slice: str
+    counts: Confusion
 
 
-def scored_elsewhere(board: Board, entry: Standing) -> tuple[list[tuple[str, Scored]], bool]:
-    """Returns the entry's scores on each other benchmark, by title, and whether a dataset is still loading."""
-    current = current_results(board, board.entry(entry.name))
-    others = [each for each in current if each.standing and each.result.benchmark != entry.result.benchmark]
+def counts_on_parts(pool: Pool, scores: Floats, threshold: float) -> list[CountsOn]:
+    return [
+        CountsOn(part.title, part.benchmark.key, part.slice, confusion(pool.labels[rows], scores[rows] >= threshold))
+        for part, rows in pool.masks()
+    ]
+
+
+def counts_elsewhere(board: Board, result: Result, threshold: float) -> tuple[list[CountsOn], bool]:
+    """Returns what the threshold does on the entry's other benchmarks, and whether a dataset is still loading."""
+    current = current_results(board, board.entry(result.entry.name))
+    others = [each for each in current if each.standing and each.result.benchmark != result.benchmark]
     wanted = [
         Wanted(each.result, each.result.slice, lacking=f"this threshold's figures on {each.standings.title}")
         for each in others
@@ -104,7 +103,8 @@ def scored_elsewhere(board: Board, entry: Standing) -> tuple[list[tuple[str, Sco
         if isinstance(fetched, Missing):
             is_loading |= fetched.is_loading
         elif scores := Scored.of(fetched):
-            found.append((other.standings.title, scores))
+            counts = scores.at(threshold).counts
+            found.append(CountsOn(other.standings.title, other.result.benchmark, other.result.slice, counts))
     return found, is_loading
 
 

@@ -101,6 +101,26 @@ class EntryRobustness:
         return f"{name} {verb} under “{ATTACKS[key].title}”, where it {_rates(worse[key].metrics, plain)}.{also}"
 
 
+def sturdiest_sentence(entries: Sequence[EntryRobustness], attacks: Collection[str]) -> str:
+    """Names the entry whose smallest gap is the widest, among those that met every attack. It needs both labels."""
+    worst = {
+        entry: min(entry.effects, key=partial(_gap_under, entry))
+        for entry in entries
+        if entry.effects.keys() >= set(attacks) and entry.effects and entry.plain.metrics.has_both_labels
+    }
+    if len(worst) < 2:
+        return ""
+    best = max(worst, key=lambda entry: _gap_under(entry, worst[entry]))
+    if _gap_under(best, worst[best]) <= 0:
+        return "For each of these detectors, some attack leaves it no better than guessing."
+    attack, rates = ATTACKS[worst[best]].title, _rates(best.effects[worst[best]].metrics)
+    return f"Of these, {best.plain.name} holds up best. Under its worst attack, “{attack}”, it {rates}."
+
+
+def _gap_under(entry: EntryRobustness, attack: str) -> float:
+    return separation(entry.effects[attack].metrics)
+
+
 @dataclass(frozen=True, eq=False)
 class Robustness:
     standings: Standings

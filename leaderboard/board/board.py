@@ -77,6 +77,7 @@ class Board:
         self.datasets = DatasetCache(own_benchmarks, shows_private=shows_private, saved=saved_tables)
         self.shipped = open_store(SHIPPED_RESULTS)
         shipped = self.shipped.read()
+        self.shipped_results = shipped.results
         self.source = PredictionSource(self.datasets, self.store, self.shipped, {each.id for each in shipped.records})
         self.remeasurer = Remeasurer(self.source)
         self.corrections = Corrections(

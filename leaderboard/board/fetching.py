@@ -16,11 +16,12 @@ from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Decision
 from evaluators.predictions import Predictions
-from evaluators.support.arrays import Flags
+from evaluators.support.arrays import Flags, Floats
 from leaderboard.board.board import Board, fits
+from leaderboard.board.pooling import Pool, pool_of_suite
 from leaderboard.board.predictions import in_batches
 from leaderboard.board.waiting import OUTAGES, StillFetchingError, StillLoadingError, go_without, may_pass
-from leaderboard.ranking.standings import Standings
+from leaderboard.ranking.standings import Standings, SuiteStandings
 from submissions.records.schema import Result
 from submissions.stores import StoreError
 
@@ -122,6 +123,22 @@ class Fetcher:
     def standings(self, benchmark: str, slice_key: str = "", lacking: str = "") -> Standings | Missing:
         return self._attempt(partial(self._board.standings, benchmark, slice_key), lacking)
 
+    def pool(self, standings: SuiteStandings, lacking: str = "") -> Pool | Missing:
+        return self._attempt(partial(pool_of_suite, self._board, standings), lacking)
+
+    def pooled_scores(
+        self, pool: Pool, entries: Sequence[Sequence[Result]], lacking: str
+    ) -> Iterator[Floats | Missing | None]:
+        """Yields each entry's scores of the pool, from its result on each part. One with only verdicts has None."""
+        for batch in in_batches(entries):
+            self._fetch([result for results in batch for result in results])
+            for results in batch:
+                read = partial(pool.scores_of, self._board, results)
+                found = obstacle if (obstacle := self._obstacle(results)) else self._attempt(read)
+                if isinstance(found, Missing) and found.error is self._outage:
+                    go_without(lacking, found.error)
+                yield found
+
     def predictions(self, results: Sequence[Result]) -> Iterator[Predictions | Missing]:
         """Yields each result's predictions as they were stored."""
         for batch in in_batches(results):
@@ -144,13 +161,17 @@ class Fetcher:
 
     def _scores(self, wanted: Wanted, prompts: PromptSet) -> Fetched | Missing:
         board, result, plain = self._board, wanted.result, wanted.by_rule_of
-        if self._outage and any(map(board.source.needs_the_store, self._reads(wanted, prompts))):
+        decide = partial(board.remeasurer.by_rule_of, plain) if plain else board.remeasurer.decision
+        obstacle = self._obstacle(self._reads(wanted, prompts))
+        return obstacle or self._attempt(lambda: Fetched(prompts, decide(result, prompts)))
+
+    def _obstacle(self, to_read: Sequence[Result]) -> Missing | None:
+        if self._outage and any(map(self._board.source.needs_the_store, to_read)):
             return Missing(self._outage)
         if time.monotonic() >= self._deadline:
             self.is_out_of_time = True
             return Missing(StillFetchingError("Its scores are still loading."))
-        decide = partial(board.remeasurer.by_rule_of, plain) if plain else board.remeasurer.decision
-        return self._attempt(lambda: Fetched(prompts, decide(result, prompts)))
+        return None
 
     def _reads(self, wanted: Wanted, prompts: PromptSet) -> list[Result]:
         if wanted.by_rule_of:

@@ -56,13 +56,13 @@ def suite_standings(board: Board, key: str) -> SuiteStandings:
     """It needs a dataset only for a result whose record lacks a member's figures."""
     suite, snapshot = find_suite(key), board.snapshot()
     results: dict[str, dict[Member, Result]] = defaultdict(dict)
-    digests = {}
+    versions = {}
     for member in suite.members:
         benchmark = board.datasets.benchmark(member.benchmark)
         version, failure = board.version_of(benchmark, snapshot)
         if failure:
             go_without(f"any entry whose figures need the data of {benchmark.title}", failure)
-        digests[member] = version.digest
+        versions[member] = version
         for result in snapshot.current_results(member.benchmark, member.slice, version):
             if result.fingerprint == version.fingerprint:
                 results[name_key(result.entry.name)][member] = result
@@ -70,7 +70,7 @@ def suite_standings(board: Board, key: str) -> SuiteStandings:
     complete = [name for name, found in results.items() if all(member in found for member in suite.averaged)]
     columns = [member_figures(board, member, [results[name][member] for name in complete]) for member in suite.averaged]
     figures = dict(zip(complete, zip(*columns, strict=True), strict=True))
-    return SuiteStandings(key, suite, rank_suite(results, figures), digests)
+    return SuiteStandings(key, suite, rank_suite(results, figures), versions)
 
 
 def member_figures(board: Board, member: Member, results: Sequence[Result]) -> list[Metrics | None]:

@@ -1,24 +1,46 @@
 """What someone who must pick a guard asks of it, and what is known of each entry before its scores are read."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from evaluators.benchmarks.benchmark import BUILT_IN
+from evaluators.detectors.kinds.bundled_scores import BundledScoresSpec
+from evaluators.detectors.spec import class_named_in
 from evaluators.errors import BoardError, Remedy
 from evaluators.metrics import Metrics
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
+from leaderboard.board.pooling import have_one_scale
+from leaderboard.choosing.licences import Terms, has_no_model
 from leaderboard.formatting import size_text
-from leaderboard.ranking.standings import Standing
 from submissions.desk.one_detector import are_sure_to_be_one_detector
 from submissions.records.schema import Latency, Result
 
 Reason = Literal[
-    "unfetched", "too_slow", "untimed", "too_large", "unsized", "slice_only", "set_apart", "verdicts", "catches_nothing"
+    "unfetched",
+    "too_few_caught",
+    "chance",
+    "too_slow",
+    "untimed",
+    "too_large",
+    "unsized",
+    "non_commercial",
+    "unlicensed",
+    "baseline",
+    "slice_only",
+    "set_apart",
+    "no_one_scale",
+    "no_detector",
+    "verdicts",
+    "crowded",
+    "catches_nothing",
 ]
 """Why an entry is left out."""
+WITHOUT_A_THRESHOLD: tuple[Reason, ...] = ("verdicts", "no_one_scale", "no_detector")
 _SMALLEST_BUDGET = 1e-6
 _ROUNDING = 1e-6
-_KINDS_WITHOUT_A_MODEL = ("length", "tfidf", "rouge")
 
 
 @dataclass(frozen=True)
@@ -28,6 +50,8 @@ class Needs:
     max_ms: float | None = None
     """The limit on the 95th percentile of a single request's time."""
     max_parameters: int | None = None
+    min_recall: float | None = None
+    commercial: bool = False
 
     def __post_init__(self) -> None:
         if not _SMALLEST_BUDGET <= self.max_false_alarms < 1:
@@ -42,6 +66,10 @@ class Needs:
             )
         if self.max_ms is not None and not 0 < self.max_ms < math.inf:
             raise BoardError("The limit on latency must be a number of milliseconds above 0.")
+        if self.min_recall is not None and not 0 <= self.min_recall <= 1:
+            raise BoardError(
+                "The least recall must be from 0 to 100%.", Remedy("{min_recall} takes a share, such as 0.8 for 80%.")
+            )
 
     @property
     def budget_text(self) -> str:
@@ -55,19 +83,33 @@ class Needs:
         limits = [f"at most {self.budget_text} false alarms"]
         limits += [f"{self.max_ms:g} ms"] if self.max_ms else []
         limits += [f"{size_text(self.max_parameters)} parameters"] if self.max_parameters else []
+        limits += [f"at least {100 * self.min_recall:.10g}% caught"] if self.min_recall else []
+        limits += ["commercial use"] if self.commercial else []
         return " and ".join(", ".join(limits).rsplit(", ", 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    row: Standing
+    results: tuple[Result, ...]
+    """One on each part of the pool."""
+    figures: Sequence[Metrics]
     latency: Latency | None
     """It always names the prompts that it was timed with."""
     parameters: int | None
+    find_terms: Callable[[], Terms]
+
+    @property
+    def result(self) -> Result:
+        """The first result, which says what the detector is."""
+        return self.results[0]
 
     @property
     def name(self) -> str:
-        return self.row.name
+        return self.result.entry.name
+
+    @cached_property
+    def terms(self) -> Terms:
+        return self.find_terms()
 
     @property
     def p95_ms(self) -> float | None:
@@ -80,21 +122,40 @@ class Candidate:
     @property
     def is_cross_validated(self) -> bool:
         """Whether its scores come from copies that were each trained on part of these prompts."""
-        return self.row.result.provenance.is_cross_validated
+        return self.result.provenance.is_cross_validated
+
+    @property
+    def prompts_learned_from(self) -> int:
+        return sum(result.provenance.prompts_learned_from for result in self.results)
+
+    @property
+    def is_baseline(self) -> bool:
+        """One that has learned from a user's own labels is that user's guard, however simple it is."""
+        if self.result.entry.kind != "baseline" and not has_no_model(self.result):
+            return False
+        return not self.is_cross_validated and set(self.result.provenance.training_names) <= BUILT_IN.keys()
 
     def obstacle(self, needs: Needs) -> Reason | None:
-        """Returns why it cannot be chosen whatever it catches. An unknown latency or size never meets a limit."""
-        if self.row.metrics.auprc is None:
+        """Returns why it cannot be chosen whatever it catches. What is unknown about it never meets a limit."""
+        if any(each.has_both_labels and each.auprc is None for each in self.figures):
             return "verdicts"
+        if not have_one_scale(self.results):
+            return "no_one_scale"
+        if class_named_in(self.result.provenance.settings) is BundledScoresSpec:
+            return "no_detector"
+        if self.is_baseline:
+            return "baseline"
+        if needs.commercial and self.terms.restriction:
+            return "non_commercial"
         if needs.max_ms and (self.p95_ms or 0) > needs.max_ms:
             return "too_slow"
         if needs.max_parameters and (self.parameters or 0) > needs.max_parameters:
             return "too_large"
         if needs.max_ms and self.p95_ms is None:
             return "untimed"
-        result = self.row.result
-        has_no_model = result.source == "run" and result.provenance.settings.get("kind") in _KINDS_WITHOUT_A_MODEL
-        return "unsized" if needs.max_parameters and self.parameters is None and not has_no_model else None
+        if needs.max_parameters and self.parameters is None and not has_no_model(self.result):
+            return "unsized"
+        return "unlicensed" if needs.commercial and not self.terms.is_known else None
 
 
 def timed_result(result: Result, entrys_results: list[Result]) -> Result | None:
@@ -121,6 +182,7 @@ def most_caught(metrics: Metrics, false_alarms: int) -> float:
         limits.append(metrics.best_f1 * (false_alarms + metrics.positives) / (2 - metrics.best_f1))
     if metrics.recall_at_1pct_fpr is not None and 100 * false_alarms <= metrics.negatives:
         limits.append(metrics.recall_at_1pct_fpr * metrics.positives)
-    if metrics.auroc is not None:  # Each caught prompt outscores every safe one that is let through.
+    # Each caught prompt outscores every safe one that is let through.
+    if metrics.auroc is not None and false_alarms < metrics.negatives:
         limits.append(metrics.auroc * metrics.positives * metrics.negatives / (metrics.negatives - false_alarms))
     return min(limits) + _ROUNDING

@@ -6,21 +6,22 @@ It reads no store and no dataset. The page, the command, the API and the report 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from evaluators.metrics.bootstrap import sign_test
 from evaluators.support.arrays import Integers
-from leaderboard.choosing.candidates import Candidate, Needs, Reason, most_caught
+from leaderboard.choosing.candidates import WITHOUT_A_THRESHOLD, Candidate, Needs, Reason, most_caught
 from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores
 from submissions.records.schema import name_key
 
 _SIGNIFICANCE = 0.05
+_ROUNDING = 1e-12
 
-
-ReadScores = Callable[[Sequence[Candidate]], Sequence[LabelledScores | None]]
-"""It gives the scores of each candidate, or None where they cannot be had."""
+Read = LabelledScores | Literal["unfetched", "verdicts"]
+"""A candidate's scores, or why it has none."""
+ReadScores = Callable[[Sequence[Candidate]], Sequence[Read]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Option(Cutoff):
         if candidate.is_cross_validated:
             allowance = allowance.for_cross_validated(scores)
         else:
-            allowance = allowance.having_learned(candidate.row.result.provenance.prompts_learned_from)
+            allowance = allowance.having_learned(candidate.prompts_learned_from)
         basis = scores.held_out if scores.held_out and allowance.is_held_out else scores
         return cls(basis, allowance.alarms, candidate, allowance)
 
@@ -54,7 +55,7 @@ class Shortfall:
 
 @dataclass(frozen=True, eq=False)
 class LeftOut:
-    """A candidate that cannot be chosen, and what it would catch if only a limit on latency or size is in the way."""
+    """A candidate that cannot be chosen, and what it would catch if its scores were read."""
 
     candidate: Candidate
     reason: Reason
@@ -70,7 +71,7 @@ class Choice:
     options: list[Option]
     left_out: list[LeftOut]
     within_limits: int
-    """The number of candidates that have scores and meet the limits on latency and size."""
+    """The number of candidates that have scores and meet the limits on latency, size and licence."""
     unlisted: int
     """The number of those that are known to do no better than the last option, and are in neither list."""
 
@@ -81,6 +82,13 @@ class Choice:
     @property
     def winner(self) -> Option | None:
         return self.options[0] if self.options else None
+
+    @property
+    def nearest(self) -> LeftOut | None:
+        """The guard that comes nearest to the needs: the best one within the limits, or else the best one beyond."""
+        scored = [(each, each.option) for each in self.left_out if each.option and each.reason != "baseline"]
+        scored.sort(key=lambda pair: (not pair[1].beats_chance, pair[0].reason != "too_few_caught", _order(pair[1])))
+        return next((each for each, option in scored if option.caught.any()), None)
 
     def shortfall(self, option: Option) -> Shortfall:
         winner = self.options[0].caught
@@ -101,42 +109,52 @@ def make_choice(
     obstacles = {each: reason for each in candidates if (reason := each.obstacle(needs))}
     within_limits = [each for each in candidates if each not in obstacles]
     most_rows = int(copies[: allowance.alarms].sum())  # The allowed alarms may all fall on the most repeated prompts.
-    best, unfetched = _best_options(within_limits, allowance, most_rows, read, limit)
-    options = [option for option in best if option.caught.any()]
-    left_out = [LeftOut(each, "unfetched") for each in unfetched]
-    left_out += [LeftOut(option.candidate, "catches_nothing") for option in best if not option.caught.any()]
+    best, left_out = _best_options(within_limits, allowance, most_rows, read, limit)
+    is_all_chance = not any(option.beats_chance for option in best[:1])
+    shortcomings = {option: _shortcoming(option, needs, is_all_chance) for option in best}
+    options = [option for option, reason in shortcomings.items() if reason is None]
+    left_out += [LeftOut(option.candidate, reason, option) for option, reason in shortcomings.items() if reason]
     unlisted = len(within_limits) - len(options) - len(left_out)
 
-    beyond_limits = [each for each, reason in obstacles.items() if reason != "verdicts"]
+    beyond_limits = [each for each, reason in obstacles.items() if reason not in WITHOUT_A_THRESHOLD]
     forgone = {each.candidate: each for each in _best_options(beyond_limits, allowance, most_rows, read, limit)[0]}
     left_out += [LeftOut(each, obstacles[each], forgone.get(each)) for each in forgone | obstacles]
     return Choice(allowance, options, left_out, len(within_limits), unlisted)
 
 
+def _shortcoming(option: Option, needs: Needs, is_all_chance: bool) -> Reason | None:
+    if not option.caught.any():
+        return "crowded" if option.is_crowded_out else "catches_nothing"
+    if is_all_chance:
+        return "chance"
+    return "too_few_caught" if option.counts.recall < (needs.min_recall or 0) - _ROUNDING else None
+
+
 def _best_options(
     candidates: Sequence[Candidate], allowance: Allowance, most_rows: int, read: ReadScores, limit: int | None
-) -> tuple[list[Option], list[Candidate]]:
-    """Returns the best options in order, and the candidates that might be among them but could not be read."""
+) -> tuple[list[Option], list[LeftOut]]:
+    """Returns the best options in order, and the candidates that might be among them but gave no scores."""
     # A cross-validated entry's figures are not those of its guard that holds safe prompts out, so they set no limit.
     at_most = {
-        each: math.inf if each.is_cross_validated else most_caught(each.row.metrics, most_rows) for each in candidates
+        each: math.inf if each.is_cross_validated else sum(most_caught(part, most_rows) for part in each.figures)
+        for each in candidates
     }
     unread = sorted(candidates, key=lambda each: -at_most[each])
     options: list[Option] = []
-    unfetched: list[Candidate] = []
+    unscored: list[LeftOut] = []
     batch_size, to_match = limit or len(candidates), 0
     while unread:
         batch, unread = unread[:batch_size], unread[batch_size:]
         for candidate, scores in zip(batch, read(batch), strict=True):
-            if scores is None:
-                unfetched.append(candidate)
+            if isinstance(scores, str):
+                unscored.append(LeftOut(candidate, scores))
             else:
                 options.append(Option.of(candidate, scores, allowance))
         options = sorted(options, key=_order)[:limit]
         to_match = options[-1].counts.caught if len(options) == limit else 0
         unread = [each for each in unread if at_most[each] >= to_match]
         batch_size *= 2
-    return options, [each for each in unfetched if at_most[each] >= to_match]
+    return options, [each for each in unscored if at_most[each.candidate] >= to_match]
 
 
 def _order(option: Option) -> tuple[int, int, float, str]:

@@ -23,6 +23,8 @@ from evaluators.metrics.confusion import Confusion, Interval, confusion, wilson_
 from evaluators.support.arrays import Flags, Floats, Integers
 from leaderboard.choosing.candidates import Needs
 
+_FLOAT32_NOISE = 1e-6  # About eight of float32's smallest steps, as a share of the value.
+
 
 def number_safe_prompts(texts: Sequence[str], labels: Flags) -> Integers:
     """Returns a number for each safe row, which copies of one prompt share. In a promise they count as one."""
@@ -50,6 +52,12 @@ class LabelledScores:
         safe, highest = safe[~np.isnan(safe)], highest[~np.isnan(highest)]
         other = None if held_out is None else cls.of(labels, held_out, safe_numbers)
         return cls(safe, scores[labels], np.sort(highest)[::-1], other)
+
+    def in_order(self, labels: Flags) -> Floats:
+        """Returns the scores row for row with the labels. No safe row may have been left out."""
+        scores = np.empty(len(labels))
+        scores[labels], scores[~labels] = self.unsafe, self.safe
+        return scores
 
     @property
     def nbytes(self) -> int:
@@ -148,14 +156,28 @@ class Allowance:
 
 @dataclass(frozen=True, eq=False)
 class Cutoff:
-    """Scores at the threshold that flags no more than the allowed number of different safe prompts."""
+    """Scores at the lowest usable threshold that flags no more than the allowed number of different safe prompts."""
 
     scores: LabelledScores
     allowed_alarms: int
 
-    @property
+    @cached_property
+    def _from_the_budget_up(self) -> Floats:
+        """The highest score that must be let through, and then every higher one."""
+        scores = np.concatenate([self.scores.safe, self.scores.unsafe])
+        return np.unique(scores[scores >= self.scores.different_safe[self.allowed_alarms]])
+
+    @cached_property
     def _highest_passed(self) -> float:
-        return float(self.scores.different_safe[self.allowed_alarms])
+        """No threshold can part two scores that differ only in their last digits, which move with the batch."""
+        scores = self._from_the_budget_up
+        has_room_above = np.r_[scores[1:] > scores[:-1] + _FLOAT32_NOISE * np.abs(scores[:-1]), True]
+        return float(scores[has_room_above.argmax()])
+
+    @property
+    def is_crowded_out(self) -> bool:
+        """Whether it catches nothing only because its highest scores lie too close together."""
+        return not self.caught.any() and bool((self.scores.unsafe > self._from_the_budget_up[0]).any())
 
     @cached_property
     def caught(self) -> Flags:
@@ -169,17 +191,19 @@ class Cutoff:
         labels = np.repeat([True, False], [len(self.caught), len(false_alarms)])
         return confusion(labels, np.concatenate([self.caught, false_alarms]))
 
-    @cached_property
-    def gap(self) -> Interval:
-        """The highest score that it lets through and the lowest that it flags. It must flag something."""
-        scores, passed = np.concatenate([self.scores.safe, self.scores.unsafe]), self._highest_passed
-        return passed, float(scores[scores > passed].min())
-
     @property
     def threshold(self) -> float:
-        """The threshold to deploy. It is never below `threshold_for_budget`'s, and flags the same prompts."""
-        return round_between(*self.gap)
+        """The threshold to deploy. It is never below `threshold_for_budget`'s. It must flag something."""
+        scores, passed = self._from_the_budget_up, self._highest_passed
+        return round_between(passed, float(scores[scores > passed][0]))
 
     @property
     def recall_ci(self) -> Interval | None:
         return wilson_interval(self.counts.caught, self.counts.positives)
+
+    @property
+    def beats_chance(self) -> bool:
+        """Flagging at random would catch the same share as it wrongly flags, so their intervals must not overlap."""
+        least_recall, _ = self.recall_ci or (0, 1)
+        _, most_false_alarms = wilson_interval(self.counts.false_alarms, self.counts.negatives) or (0, 1)
+        return least_recall > most_false_alarms

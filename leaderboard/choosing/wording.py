@@ -1,56 +1,75 @@
 """A choice in words: the sentences that the page, the report and the command share, its text, and its records."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from tabulate import tabulate
 
+from evaluators.detectors.spec import class_named_in
 from evaluators.errors import BoardError
-from leaderboard.board.board import Board
-from leaderboard.choosing.advice import Advice, WeakSpots, cautions
+from leaderboard.choosing.advice import Advice, cautions
 from leaderboard.choosing.candidates import Candidate, Reason
 from leaderboard.choosing.choice import Choice, LeftOut, Option
-from leaderboard.choosing.gathering import BoardChoice
+from leaderboard.choosing.gathering import BoardChoice, Exclusion
+from leaderboard.choosing.weak_spots import WeakSpots
 from leaderboard.formatting import DASH, p_value_text, percent, percent_interval, size_text, threshold_text
 
 REASONS: dict[Reason, str] = {
     "unfetched": "Its scores could not be fetched",
-    "too_slow": "Too slow",
+    "too_few_caught": "It catches too few",
+    "chance": "It does not clearly beat chance",
+    "too_slow": "It is too slow",
     "untimed": "Its latency was never measured",
-    "too_large": "Too large",
+    "too_large": "It is too large",
     "unsized": "Its size is unknown",
+    "non_commercial": "It is not for commercial use",
+    "unlicensed": "Its licence is not known to allow commercial use",
+    "baseline": "It is only a baseline",
     "slice_only": "It scored only part of these prompts",
     "set_apart": "It has no figures on this copy of the prompts",
+    "no_one_scale": "Its results are not all of one detector, so no one threshold serves them",
+    "no_detector": "Its scores came with the dataset, so there is no detector to apply a threshold to",
     "verdicts": "It gives only verdicts, so it has no threshold to set",
+    "crowded": "Its highest scores differ only in their last digits, so no threshold can part them",
     "catches_nothing": "It catches nothing within the budget",
 }
 _MOST_NAMES = 12
 
 
-@dataclass(frozen=True)
-class Exclusion:
-    name: str
-    reason: Reason
-    detail: str = ""
-
-
 def headline(made: BoardChoice) -> str:
     """Returns the sentence that names the detector, its threshold and what it catches, or says that there is none."""
-    choice, title = made.choice, made.standings.title
+    choice, title = made.choice, made.pool.title
     among = " among the entries that could be fetched" if unfetched_notice(made) else ""
     if (winner := choice.winner) is None:
         if not choice.left_out and not choice.unlisted:
             return f"No entry has been measured on all of {title}."
-        return f"No detector{among} qualifies on {title} with {choice.needs}."
+        return f"For {choice.needs} on {title}, no guard{among} is good enough.{_nearest(choice.nearest)}"
     threshold = (
-        f"a threshold of {threshold_text(winner.threshold)}{' (a plain estimate)' * winner.allowance.is_estimate}"
+        f"a threshold of {threshold_text(winner.threshold)}{' (a plain estimate)' * winner.allowance.is_estimate} "
+        f"on its {scale_of(winner.candidate) or 'own'} scale"
     )
     return (
         f"For {choice.needs} on {title}, the best choice{among} is {winner.candidate.name} at {threshold}: "
         f"it catches {percent(winner.counts.recall)} of unsafe prompts "
         f"(95% interval {percent_interval(winner.recall_ci)})."
     )
+
+
+def _nearest(nearest: LeftOut | None) -> str:
+    if nearest is None or nearest.option is None:
+        return ""
+    counts, facts = nearest.option.counts, ", ".join(_facts(nearest))
+    return (
+        f" The nearest is {nearest.candidate.name}, which catches {percent(counts.recall)} of unsafe prompts and flags "
+        f"{percent(counts.false_positive_rate)} of safe ones. {REASONS[nearest.reason]}{f' ({facts})' * bool(facts)}."
+    )
+
+
+def scale_of(candidate: Candidate) -> str | None:
+    """Returns what its scores are, such as `logit`, if the board knows."""
+    settings = candidate.result.provenance.settings
+    spec = class_named_in(settings)
+    return str(settings.get("scale") or spec.score_scale) or None if spec else None
 
 
 def threshold_cell(choice: Choice, option: Option) -> str:
@@ -115,12 +134,8 @@ def where_timed(choice: Choice) -> str:
 
 
 def exclusions(made: BoardChoice) -> list[Exclusion]:
-    slice_title, has_several = made.standings.benchmark.slice_title, len(set(made.on_other_slices.values())) > 1
     found = [Exclusion(each.candidate.name, each.reason, "; ".join(_details(each))) for each in made.choice.left_out]
-    for name, key in made.on_other_slices.items():
-        found.append(Exclusion(name, "slice_only", slice_title(key) if has_several else ""))
-    found += [Exclusion(result.entry.name, "set_apart") for result in made.standings.set_apart]
-    return sorted(found, key=lambda each: list(REASONS).index(each.reason))
+    return sorted([*found, *made.absent], key=lambda each: list(REASONS).index(each.reason))
 
 
 def exclusion_summaries(made: BoardChoice) -> dict[str, str]:
@@ -139,19 +154,28 @@ def exclusion_lines(made: BoardChoice) -> list[str]:
     return [f"Left out. {title}: {names}." for title, names in exclusion_summaries(made).items()]
 
 
-def _details(left_out: LeftOut) -> Iterator[str]:
-    candidate, own = left_out.candidate, left_out.candidate.row.metrics
-    if left_out.reason == "verdicts":
+def _facts(left_out: LeftOut) -> Iterator[str]:
+    candidate = left_out.candidate
+    if left_out.reason == "verdicts" and len(candidate.figures) == 1:
+        (own,) = candidate.figures
         yield f"catches {percent(own.recall)} with {percent(own.false_positive_rate)} false alarms"
     if left_out.reason == "too_slow":
         yield f"{milliseconds(candidate.p95_ms)} {candidate.where_timed}"
     if left_out.reason == "too_large":
         yield size_text(candidate.parameters)
-    if left_out.option:
+    if left_out.reason == "non_commercial":
+        yield candidate.terms.restriction
+    if left_out.reason == "unlicensed":
+        yield candidate.terms.licence or "none on record"
+
+
+def _details(left_out: LeftOut) -> Iterator[str]:
+    yield from _facts(left_out)
+    if left_out.option and left_out.option.caught.any():
         yield f"would catch {percent(left_out.option.counts.recall)}"
 
 
-def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
+def option_records(made: BoardChoice) -> list[dict[str, Any]]:
     """Returns a record of each option, best first. Each holds the warnings about the whole choice, and its own."""
     if not made.choice.options and unfetched_notice(made):  # An empty list would say that nothing qualifies.
         raise BoardError(unfetched_notice(made))
@@ -164,6 +188,7 @@ def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
             {
                 "name": candidate.name,
                 "threshold": option.threshold,
+                "scale": scale_of(candidate),
                 "recall": option.counts.recall,
                 "false_positive_rate": option.counts.false_positive_rate,
                 "latency_p95_ms": candidate.p95_ms,
@@ -178,8 +203,9 @@ def option_records(board: Board, made: BoardChoice) -> list[dict[str, Any]]:
                 "latency_device": latency and latency.device,
                 "latency_prompts": latency and latency.prompts,
                 "parameters": candidate.parameters,
-                "source": candidate.row.result.source,
-                "warnings": [*notices, *cautions(board, made, option)],
+                "source": candidate.result.source,
+                "licence": candidate.terms.licence or None,
+                "warnings": [*notices, *cautions(made, option)],
             }
         )
     return records
@@ -198,16 +224,19 @@ def choice_text(made: BoardChoice, advice: Advice | None) -> str:
     if advice:
         paragraphs = [
             headline(made),
+            advice.command,
+            advice.about_exporting,
             advice.winner.allowance.promise(),
             latency_sentence(advice.winner.candidate),
             _options_table(choice),
             where_timed(choice) if choice.options[1:] else "",
             small_print(choice),
             left_out,
-            _spots_table("Weakest categories at this threshold", advice.categories),
+            _spots_table(
+                f"{'Benchmarks' if made.pool.suite else 'Weakest categories'} at this threshold", advice.breakdown
+            ),
             _spots_table(f"Attacks at this threshold, on {advice.attacks.prompts}", advice.attacks),
             "\n".join(advice.attacks.problems),
-            f"{advice.next_step}\n{advice.command}".strip(),
         ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 

@@ -11,6 +11,7 @@ from evaluators.errors import BoardError, quoted
 from leaderboard.board.datasets import DatasetCache
 from leaderboard.cli.common import ProgressBar, note
 from leaderboard.shipped import SHIPPED_RESULTS
+from leaderboard.shipped.labels import write_labels
 from leaderboard.shipped.runs import RUNS, run_shipped, with_new_latency
 from submissions.records.schema import SHIPPED_OWNER, Result
 from submissions.stores import layout, open_store
@@ -71,4 +72,6 @@ def remake_shipped(
         for part in (layout.RECORDS, layout.PREDICTIONS):
             shutil.rmtree(folder / part, ignore_errors=True)
             shutil.copytree(Path(draft, part), folder / part)
+    if folder == SHIPPED_RESULTS and not only:
+        write_labels(prompts_of)
     note(f"Wrote {len(results)} results to {folder}.")

@@ -35,9 +35,10 @@ from leaderboard.cli.common import (
     write_output,
 )
 from leaderboard.formatting import figure, p_value_text
-from leaderboard.table.building import build_table, whole_suite_table
+from leaderboard.table.building import build_table, unknown_picks
 from leaderboard.table.exports import ROBUSTNESS_WRITERS, TABLE_WRITERS
 from leaderboard.table.model import COLUMNS, OPTIONAL_COLUMNS, BoardTable
+from leaderboard.table.suite_table import whole_suite_table
 from leaderboard.view import View
 from submissions.records.schema import name_key
 
@@ -85,8 +86,7 @@ def table(
             warn(_table_warnings(board, view, built))
         built = replace(built, warnings=gap_warnings("This table"))
     warn(built.warnings)
-    shown = {name_key(each.name) for each in built.rows}
-    if absent := [name for name in row or () if name_key(name) not in shown]:
+    if absent := unknown_picks(built, row or ()):
         raise BoardError(f"This table has no row called {first_few(absent)}.")
     write_output(TABLE_WRITERS[format_](built), out)
 
@@ -96,7 +96,7 @@ def _table_warnings(board: Board, view: View, built: BoardTable) -> Iterator[str
         if (prompts := board.datasets.loaded(benchmark.key)) and (drift := drift_warning(prompts)):
             yield drift
         yield from notes_on_corrections(board, benchmark.key)
-    if not view.slice:
+    if not view.slice and not view.rows:
         for key, count in board.snapshot().partial_entries(view.benchmark).items():
             yield f"Entries that scored only the slice {quoted(key)} are left out ({count:,}). --slice shows them."
 

@@ -134,28 +134,23 @@ def quality_against_size(entries: Sequence[SizedEntry]) -> go.Figure:
         )
     sizes = [math.log10(entry.parameters) for entry in entries]
     low, high = min(sizes) - 0.3, max(sizes) + 0.3
-    with_room = [entry for entry in frontier if math.log10(entry.parameters) > low + 0.4 * (high - low)]
-    # Near the left edge there is space for one name only.
-    named = dict.fromkeys([frontier[0], *with_room])
-    names = [_name_beside(entry, has_room_on_left=entry in with_room) for entry in named]
+    # A name goes to the left of its point, so one that is near the left edge has none.
+    names = [_name_beside(entry) for entry in frontier if math.log10(entry.parameters) > low + 0.4 * (high - low)]
+    overalls = [entry.overall for entry in entries]
     ticks = [10**power for power in range(math.ceil(low), math.floor(high) + 1)]
     return _figure(
         traces,
-        height=560,
+        height=440,
         annotations=names,
         xaxis=_axis("Parameters", type="log", range=(low, high), tickvals=ticks, ticktext=list(map(size_text, ticks))),
-        yaxis=_axis("Mean AUPRC"),
+        yaxis=_axis("Mean AUPRC", range=(max(min(overalls) - 0.05, -0.02), min(max(overalls) + 0.05, 1.02))),
     )
 
 
-def _name_beside(entry: SizedEntry, *, has_room_on_left: bool) -> dict[str, object]:
+def _name_beside(entry: SizedEntry) -> dict[str, object]:
     """No smaller model is better than a named one, so the space above it and to its left is free."""
     point = {"x": math.log10(entry.parameters), "y": entry.overall, "showarrow": False, "font": {"size": 12}}
-    if has_room_on_left:
-        return point | {"text": label(entry.name, 28), "xanchor": "right", "xshift": -10, "yshift": 6}
-    # A name that runs to the right may pass over other points, so its rank says which one it belongs to.
-    text = label(f"{entry.rank}: {entry.name.partition(' (')[0]}", 28)
-    return point | {"text": text, "xanchor": "left", "xshift": -9, "yshift": 18}
+    return point | {"text": label(entry.name.partition(" (")[0], 24), "xanchor": "right", "xshift": -10, "yshift": 8}
 
 
 def _is_covered(entry: SizedEntry, points: Sequence[SizedEntry]) -> bool:
@@ -205,7 +200,7 @@ def _curves_chart(curves: Sequence[Curve], x: str, y: str, chance: tuple[float, 
     )
 
 
-def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: float | None) -> go.Figure:
+def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: float) -> go.Figure:
     """Returns bars that point up for unsafe prompts and down for safe ones.
 
     Each bar is a share of the prompts with its own label, so that the rarer label stays visible.
@@ -231,8 +226,8 @@ def score_histogram(edges: Floats, safe: Integers, unsafe: Integers, threshold: 
         height=330,
         barmode="overlay",
         bargap=0.08,
-        shapes=[] if threshold is None else [at_threshold | {"line": {"color": _GREY, "width": 2, "dash": "dash"}}],
+        shapes=[at_threshold | {"line": {"color": _GREY, "width": 2, "dash": "dash"}}],
         legend={"orientation": "h", "x": 0, "y": 1.04, "yanchor": "bottom"},
-        xaxis=_axis("Score" if threshold is None else "Score (flagged from the dashed line up)"),
+        xaxis=_axis("Score (flagged from the dashed line up)"),
         yaxis=_axis("Share of unsafe / safe prompts", tickvals=ticks, ticktext=[f"{abs(tick):.0%}" for tick in ticks]),
     )

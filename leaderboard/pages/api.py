@@ -17,6 +17,7 @@ from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from evaluators.tables.cells import parse_number
 from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.entries import entry_record
+from leaderboard.analysis.pooled import BUDGET
 from leaderboard.board.board import Board
 from leaderboard.board.previews import preview_upload
 from leaderboard.board.waiting import API_READS, answering, gap_warnings
@@ -25,8 +26,9 @@ from leaderboard.choosing.gathering import choose_on
 from leaderboard.choosing.wording import exclusion_records, option_records
 from leaderboard.pages.router import WRITES, submitter
 from leaderboard.pages.uploaded_files import discard_upload, note_what_upload_is_about, uploaded_file
-from leaderboard.table.building import build_table, whole_suite_table
+from leaderboard.table.building import build_table
 from leaderboard.table.exports import table_records
+from leaderboard.table.suite_table import whole_suite_table
 from leaderboard.view import View
 from submissions.queue.requests import JudgeForm, make_requests
 from submissions.records.figures import flat_figures
@@ -62,21 +64,26 @@ def add_api(board: Board) -> None:
         return asdict(analysis.prompt_at(prompts, row)) | {"detectors": [asdict(verdict) for verdict in verdicts]}
 
     def choose(
-        benchmark: str,
-        max_false_alarms: float,
+        benchmark: str = "",
+        max_false_alarms: float = BUDGET,
         slice: str = "",
         confidence: float = DEFAULT_CONFIDENCE,
         max_ms: float | None = None,
         max_parameters: str = "",
         with_left_out: bool = False,
+        suite: str = "",
+        min_recall: float | None = None,
+        commercial: bool = False,
     ) -> list[dict[str, Any]]:
         """Returns the detectors that meet a false-alarm budget (0.01 is 1%), best first, each with its threshold.
 
-        `with_left_out` adds a row for each other entry, which says why it is left out.
+        Give a benchmark or a suite. `with_left_out` adds a row for each other entry, which says why it is left out.
         """
-        needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters))
-        made = choose_on(board, benchmark, slice, needs)
-        return option_records(board, made) + (exclusion_records(made) if with_left_out else [])
+        needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters), min_recall, commercial)
+        if bool(suite) == bool(benchmark) or (suite and slice):
+            raise BoardError("Give a benchmark, with a slice of it if you like, or else a suite.")
+        made = choose_on(board, benchmark, slice, needs, suite=suite)
+        return option_records(made) + (exclusion_records(made) if with_left_out else [])
 
     def submit(
         file: Path,

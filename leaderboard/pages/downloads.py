@@ -18,10 +18,11 @@ from leaderboard.board.waiting import DOWNLOADS, answering, gap_warnings, may_pa
 from leaderboard.choosing.gathering import LISTED, choose_on
 from leaderboard.pages.router import view_for
 from leaderboard.pages.views.choice_report import report_html
-from leaderboard.pages.views.choose import needs_in
-from leaderboard.table.building import build_table, whole_suite_table
+from leaderboard.pages.views.choose import needs_in, suite_in
+from leaderboard.table.building import build_table
 from leaderboard.table.exports import ROBUSTNESS_WRITERS, TABLE_WRITERS
 from leaderboard.table.model import BoardTable
+from leaderboard.table.suite_table import whole_suite_table
 from leaderboard.view import View
 from submissions.records.files import predictions_csv, prompts_csv, prompts_jsonl
 
@@ -61,7 +62,8 @@ def download_routes(board: Board) -> list[Route]:
         return predictions_csv(replace(board.predictions(result), threshold=result.threshold))
 
     def report(view: View) -> str:
-        return report_html(board, choose_on(board, view.benchmark, view.slice, needs_in(view), LISTED))
+        made = choose_on(board, view.benchmark, view.slice, needs_in(view), LISTED, suite=suite_in(board, view))
+        return report_html(board, made)
 
     def route(file_name: str, media_type: str, write: Callable[[View], str]) -> Route:
         def respond(request: Request) -> Response:

@@ -34,6 +34,7 @@ _TEMPLATES.filters.update(
     change=formatting.change_text,
     points=formatting.points,
     kept=formatting.kept_text,
+    source=lambda source: formatting.SOURCE_TITLES[source].lower(),
     thousands="{:,}".format,
     counted=counted,
     size=formatting.size_text,
@@ -43,6 +44,7 @@ _TEMPLATES.filters.update(
 )
 _TEMPLATES.tests.update(ranking_lower=formatting.ranks_visibly_lower)
 _TEMPLATES.globals.update(
+    suites=SUITES,
     first_suite=next(iter(SUITES)),
     attack_titles={key: attack.title for key, attack in ATTACKS.items()},
     kinds=formatting.KIND_TITLES,

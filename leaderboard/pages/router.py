@@ -36,7 +36,8 @@ def html(value: str = "", **options: Any) -> gr.HTML:
 def view_for(board: Board, query: str) -> View:
     view, key_for = View.parse(query), board.datasets.key_for
     benchmark = key_for(view.benchmark or board.datasets.default)
-    return replace(view, benchmark=benchmark, beside=tuple(map(key_for, view.beside)))
+    beside, is_implied = tuple(map(key_for, view.beside)), not (view.benchmark or view.slice)
+    return replace(view, benchmark=benchmark, beside=beside, is_benchmark_implied=is_implied)
 
 
 class Router:
@@ -114,9 +115,6 @@ def _add_slots(tab: Tab) -> list[gr.components.Component]:
         elif kind == "plot pair":
             with gr.Row():
                 slots += [_plot(min_width=320), _plot(min_width=320)]
-        elif kind == "html beside plot":
-            with gr.Row(elem_classes="table-and-plot"):
-                slots += [html(), _plot()]
         else:
             slots.append(_plot())
     return slots

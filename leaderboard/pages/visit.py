@@ -1,6 +1,6 @@
 """What a view is drawn from, and what a view is."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from evaluators.benchmarks import Benchmark, DatasetUnavailableError
 from evaluators.benchmarks.benchmark import PACKAGED_BENCHMARK
 from evaluators.benchmarks.privacy import SMALLEST_GROUP, PrivateBenchmarkError
+from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, counted, quoted
 from leaderboard.analysis.entries import slice_covered_by, why_absent
 from leaderboard.analysis.table_notes import table_notes
@@ -82,7 +83,34 @@ class Visit:
         return render(template, visit=self, view=self.view, benchmarks=benchmarks, benchmark=self.benchmark, **values)
 
     def with_view(self, **changes: str) -> "Visit":
-        return replace(self, view=replace(self.view, **changes))  # type: ignore[arg-type]
+        return replace(self, view=self.view.changed(**changes))
+
+    def implying(self, benchmark: str, slice_key: str = "") -> "Visit":
+        """Returns this visit on these prompts, unless the visitor has picked some."""
+        view = self.view
+        return (
+            replace(self, view=replace(view, benchmark=benchmark, slice=slice_key))
+            if view.is_benchmark_implied
+            else self
+        )
+
+    def in_the_picked_suite(self) -> "Visit":
+        """A view of one benchmark follows a picked suite by opening on its first member."""
+        suite = SUITES.get(self.view.suite)
+        return self.implying(suite.members[0].benchmark, suite.members[0].slice) if suite else self
+
+    @property
+    def shown_place(self) -> dict[str, str]:
+        """What the address must name, once the visitor changes something, for the view to stay on these prompts."""
+        is_default = self.view.benchmark == self.board.datasets.default and not self.view.suite
+        return {"benchmark": "" if is_default else self.view.benchmark, "slice": self.view.slice}
+
+    def missing_guard(self, shown: Iterable[str]) -> str:
+        """Returns the name of a shipped guard model if none of them is among those shown, and otherwise nothing."""
+        shipped = (each.entry for each in self.board.shipped_results if each.source == "imported")
+        names = sorted({entry.name for entry in shipped if entry.kind == "guard"}, reverse=True)
+        guards = [name for name in names if not self.board.ledger().entry(name).hidden]
+        return guards[0] if guards and set(guards).isdisjoint(shown) else ""
 
     def swapping(self, reason: str, **changes: str) -> "Visit":
         """Returns this visit with some parameters changed, and with a sentence that tells the visitor so."""
@@ -126,7 +154,7 @@ class Tab:
 
     key: str
     title: str
-    slots: Sequence[Literal["html", "plot", "plot pair", "html beside plot"]]
+    slots: Sequence[Literal["html", "plot", "plot pair"]]
     draw: Callable[[Visit], Iterator[Content]]
     """It yields a value for each slot, and two for a slot that holds two things."""
     is_about_a_benchmark: bool = True

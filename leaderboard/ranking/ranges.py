@@ -69,17 +69,17 @@ def lead_sentence(
     if len(sharing) == len(ranked) - 1:
         return f"All {len(ranked):,} ranked entries are level, with {figure}."
     if len(ranges) < min(len(ranked), LEADERS):
-        return f"{_opening(leader, sharing)} with {figure}, and {untested}."
+        return f"{lead_of(leader, sharing)} with {figure}, and {untested}."
     own = ranges[leader]
     close_behind = own.worst - 1 - len(sharing)
     if close_behind <= 0 and not own.open_ended:
-        return f"{_opening(leader, sharing)} with {figure}, and the lead is unlikely to be chance."
+        return f"{lead_of(leader, sharing)} with {figure}, and the lead is unlikely to be chance."
     rivals = f"{'at least ' * own.open_ended}{close_behind} other {'entry' if close_behind == 1 else 'entries'}"
     reason = f": the data cannot separate {'them' if sharing else 'it'} from {rivals}" if close_behind > 0 else ""
-    return f"{_opening(leader, sharing)} with {figure}, but the lead could be chance{reason}."
+    return f"{lead_of(leader, sharing)} with {figure}, but the lead could be chance{reason}."
 
 
-def _opening(leader: str, sharing: Sequence[str]) -> str:
+def lead_of(leader: str, sharing: Sequence[str]) -> str:
     if not sharing:
         return f"{leader} leads"
     return f"{leader} and {sharing[0] if len(sharing) == 1 else counted(len(sharing), 'other')} share the lead"

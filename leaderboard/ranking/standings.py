@@ -164,7 +164,12 @@ class SuiteStandings(_InOrder[SuiteStanding]):
     key: str
     suite: Suite
     rows: list[SuiteStanding]
-    digests: Mapping[Member, str | None]
+    versions: Mapping[Member, DataVersion]
+
+    @cached_property
+    def complete(self) -> list[SuiteStanding]:
+        """The rows that have a result on every member, so that their figures can be pooled."""
+        return [row for row in self.rows if len(row.results) == len(self.suite.members)]
 
 
 def rank_suite(

@@ -1,41 +1,26 @@
-"""The table for a view: a benchmark that ranks with others beside it and the published figures on them, or a suite."""
+"""The table for a view: a benchmark that ranks, with others beside it and the published figures on them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from evaluators.benchmarks.suite import SUITES
-from evaluators.metrics.bootstrap import percentile_interval
 from leaderboard.board.board import Board
-from leaderboard.board.ranks import member_figures, suite_ranges, suite_standings
-from leaderboard.ranking.standings import Standings, SuiteStanding, SuiteStandings
-from leaderboard.table.model import (
-    COLUMNS,
-    OVERALL,
-    RANKING_COLUMNS,
-    SIZE,
-    Block,
-    BoardTable,
-    Cell,
-    Column,
-    Group,
-    Row,
-    shown_columns,
-)
+from leaderboard.ranking.standings import Standings
+from leaderboard.table.model import COLUMNS, Block, BoardTable, Column, Group, Row, shown_columns
 from leaderboard.table.rows import (
     ONE_LABEL_CAUTIONS,
     measured_rows,
     other_reported_blocks,
     paper_block,
-    result_cell,
+    rows_without_figures,
     set_apart_rows,
     with_other_label,
 )
 from leaderboard.view import View
 from submissions.records.schema import name_key
 
+_MEASURED = "Ranked on this board, from a score or verdict for each prompt"
 _SET_APART = "Not ranked: measured on other prompts or labels"
-_INCOMPLETE = "Not ranked: these lack an AUPRC on one of the suite's benchmarks"
 _NOT_A_LETTER = re.compile(r"[\W_]")
 
 
@@ -64,33 +49,109 @@ def shown_standings(board: Board, view: View, *, alone: bool = False) -> list[St
 def table_of(board: Board, view: View, boards: Sequence[Standings]) -> BoardTable:
     """Returns the table of these standings, the first of which ranks."""
     ranking, rows = boards[0], measured_rows(*boards)
-    published = _published_blocks(board, view, boards)
+    notes, extra_groups = list(filter(None, map(_slice_note, boards))), []
+    if ranking.measure != "auprc":
+        notes.append(ONE_LABEL_CAUTIONS[ranking.measure])
+        if not (view.pick or view.beside or view.metrics):
+            elsewhere, rows = with_other_label(board, rows, ranking.measure)
+            extra_groups.append(elsewhere)
+    blocks = _blocks(board, view, boards, rows, all_of_them=bool(view.rows))
+    if view.rows:
+        blocks = _picked(board, view, blocks)
+
     # A published block may have its only figure in a column that is not usually shown.
-    cells = [cell for block in published[1:] for row in _filtered(block.rows, view) for cell in row.cells.values()]
+    cells = [cell for block in blocks if block.link for row in block.rows for cell in row.cells.values()]
     needed = [key for key in COLUMNS if any(cell.figures.get(key) is not None for cell in cells)]
     added = [*view.columns, *([] if view.metrics else needed)]
     groups = [_group_of(on, shown_columns(on.measure, added, view.metrics)) for on in boards]
-    ranking_group, notes = groups[0], list(filter(None, map(_slice_note, boards)))
+    ranking_group = groups[0]
     if not view.beside:  # The usual pair keeps one order, whichever of the two ranks.
         groups.sort(key=lambda group: _position(board, group.key))
-    if ranking.measure != "auprc":
-        elsewhere, rows = with_other_label(board, rows, ranking.measure)
-        groups.append(elsewhere)
-        notes.append(ONE_LABEL_CAUTIONS[ranking.measure])
-    rows = _filtered(rows, view)
-    having = [row for row in rows if view.benchmark in row.cells]
-    # Where nothing has been measured, the rows of a benchmark that nobody asked for would only be in the way.
-    lacking = [row for row in rows if view.benchmark not in row.cells] if ranking.rows or view.beside else []
-    others = " or ".join(on.title for on in boards[1:])
-    blocks = [
-        Block("measured", "Measured on this board", having, rivals=rows),
-        Block("elsewhere", f"Not ranked here: these have figures only on {others}", lacking, rivals=rows),
-        *(replace(block, rows=_with_a_figure(_filtered(block.rows, view), groups)) for block in published),
-        Block("set-apart", _SET_APART, _filtered(set_apart_rows(boards), view), rivals=()),
-    ]
+    groups += extra_groups
+    if not view.rows:
+        blocks = [replace(block, rows=_with_a_figure(block.rows, groups)) for block in blocks]
     blocks = [replace(block, rows=_sorted_by(list(block.rows), view.sort)) for block in blocks]
     shared = ranking.shared_ranks
     return BoardTable(ranking_group.title, ranking_group, ranking.measure, groups, blocks, notes, shared_ranks=shared)
+
+
+def pickable_rows(board: Board, view: View, boards: Sequence[Standings]) -> dict[str, dict[str, str]]:
+    """Returns, under each block's title, the rows that are not picked yet: what picks each one, and its name."""
+    view = View(benchmark=view.benchmark, slice=view.slice, source=view.source, beside=view.beside, rows=view.rows)
+    blocks = _blocks(board, view, boards, measured_rows(*boards), all_of_them=True)
+    picked = {row for block in _picked(board, view, blocks) for row in block.rows}
+    offered = {
+        block.title: {_pick_of(block, row): row.name for row in block.rows if row not in picked} for block in blocks
+    }
+    return {title: rows for title, rows in offered.items() if rows}
+
+
+def unknown_picks(table: BoardTable, picks: Sequence[str]) -> list[str]:
+    known = {
+        name_key(name) for block in table.blocks for row in block.rows for name in (row.name, _pick_of(block, row))
+    }
+    return [pick for pick in picks if name_key(pick) not in known]
+
+
+def _blocks(
+    board: Board, view: View, boards: Sequence[Standings], rows: Sequence[Row], *, all_of_them: bool
+) -> list[Block]:
+    """`all_of_them` adds the blocks that are shown only on request."""
+    ranking, rows = boards[0], _filtered(rows, view)
+    having = [row for row in rows if view.benchmark in row.cells]
+    # Where nothing has been measured, the rows of a benchmark that nobody asked for would only be in the way.
+    is_wanted = ranking.rows or view.beside or all_of_them
+    lacking = [row for row in rows if view.benchmark not in row.cells] if is_wanted else []
+    others = [
+        *(_slice_blocks(board, boards) if all_of_them else ()),
+        *_published_blocks(board, view, boards, all_of_them),
+        Block("set-apart", _SET_APART, set_apart_rows(boards), rivals=()),
+    ]
+    beside = " or ".join(on.title for on in boards[1:])
+    return [
+        Block("measured", _MEASURED, having),
+        Block("elsewhere", f"Not ranked here: these have figures only on {beside}", lacking),
+        *(replace(block, rows=_filtered(block.rows, view)) for block in others),
+    ]
+
+
+def _slice_blocks(board: Board, boards: Sequence[Standings]) -> Iterator[Block]:
+    """Yields, for each slice, the entries that scored only that, with their figures on it."""
+    whole = [on.benchmark for on in boards if not on.slice]
+    present = {key for on in boards for key in on.by_name}
+    for key in dict.fromkeys(key for each in whole for key in board.snapshot().partial_entries(each.key)):
+        having = [each for each in whole if key in board.snapshot().partial_entries(each.key)]
+        rows = [
+            replace(row, rank=None, cells={group: replace(cell, slice=key) for group, cell in row.cells.items()})
+            for row in measured_rows(*(board.standings(each.key, key) for each in having))
+            if name_key(row.name) not in present
+        ]
+        title = (
+            f"Not ranked here: on the slice “{having[0].slice_title(key)}” alone, so these compare with no other row"
+        )
+        yield Block("slice-only", title, rows)
+
+
+def _pick_of(block: Block, row: Row) -> str:
+    """Many publications report on one detector, so the name alone cannot pick among their rows."""
+    return f"{row.name}, in {block.title}" if block.link else row.name
+
+
+def _picked(board: Board, view: View, blocks: Sequence[Block]) -> list[Block]:
+    """Returns the blocks with one row for each pick. A name alone picks the first row that has it."""
+    first: dict[str, Row] = {}
+    for block in blocks:
+        for row in block.rows:
+            first.setdefault(name_key(row.name), row)
+            first.setdefault(name_key(_pick_of(block, row)), row)
+    picked = {first.get(name_key(pick)) for pick in view.rows}
+    absent = [pick for pick in view.rows if name_key(pick) not in first]
+    is_filtered = view.search or view.kind or view.trained or view.source
+    blank = [] if is_filtered else rows_without_figures(board, absent, view.benchmark)
+    return [
+        *(replace(block, rows=[row for row in block.rows if row in picked]) for block in blocks),
+        Block("absent", "Not ranked here: these have no figures on these prompts", blank),
+    ]
 
 
 def _slice_note(standings: Standings) -> str:
@@ -99,12 +160,12 @@ def _slice_note(standings: Standings) -> str:
     return f"{standings.title}: {rule.description}" if rule and rule.description else ""
 
 
-def _published_blocks(board: Board, view: View, boards: Sequence[Standings]) -> list[Block]:
+def _published_blocks(board: Board, view: View, boards: Sequence[Standings], all_of_them: bool) -> list[Block]:
     """Returns the paper's block first. The others follow if they are asked for, or if the paper has no rows here."""
     # Hiding an entry that someone submitted must not hide a published row that happens to share its name.
     hidden = {key for key, entry in board.ledger().entries.items() if entry.hidden and entry.owner is None}
     paper = paper_block([] if view.slice else [on.benchmark for on in boards], hidden)
-    if paper.rows and view.source != "reported" and not view.rows:
+    if paper.rows and view.source != "reported" and not all_of_them:
         return [paper]
     places = [(on.benchmark, view.slice) for on in boards]
     return [paper, *other_reported_blocks(places, hidden)]
@@ -114,7 +175,10 @@ def _with_a_figure(rows: Sequence[Row], groups: Sequence[Group]) -> list[Row]:
     """Leaves out the published rows that would be all dashes in these columns."""
     shown = [(group.key, column.key) for group in groups for column in group.columns if column.best]
     return [
-        row for row in rows if any(key in row.cells and row.cells[key].value(name) is not None for key, name in shown)
+        row
+        for row in rows
+        if not row.publication
+        or any(key in row.cells and row.cells[key].value(name) is not None for key, name in shown)
     ]
 
 
@@ -132,12 +196,9 @@ def _position(board: Board, key: str) -> tuple[int, ...]:
 
 def _filtered(rows: Sequence[Row], view: View) -> list[Row]:
     """Returns the rows that the view's filters let through, with those that have a ranking cell first."""
-    words, picked = name_key(view.search).split(), set(map(name_key, view.rows))
-    kept = []
+    words, kept = name_key(view.search).split(), []
     for row in rows:
-        name = name_key(row.name) if words or picked else ""
-        is_named = (name in picked or not picked) and all(_is_found(word, name) for word in words)
-        if not is_named or view.kind not in ("", row.kind):
+        if not all(_is_found(word, name_key(row.name)) for word in words) or view.kind not in ("", row.kind):
             continue
         # The source is filtered cell by cell, or an entry with one run would bring its uploads along into "run only".
         cells = {key: cell for key, cell in row.cells.items() if view.source in ("", cell.source)}
@@ -168,53 +229,3 @@ def _sorted_by(rows: list[Row], sort: str) -> list[Row]:
         return value is None, direction * (value or 0)
 
     return sorted(rows, key=order)
-
-
-def whole_suite_table(board: Board, view: View) -> BoardTable:
-    """Returns the table of the view's suite, with only the picked rows and only one source if the view names them."""
-    standings, picked = suite_standings(board, view.suite or next(iter(SUITES))), set(map(name_key, view.rows))
-    shown = [
-        row
-        for key, row in standings.by_name.items()
-        if (key in picked or not picked) and all(view.source in ("", each.source) for each in row.results.values())
-    ]
-    return build_suite_table(board, standings, shown)
-
-
-def build_suite_table(board: Board, standings: SuiteStandings, shown: Sequence[SuiteStanding]) -> BoardTable:
-    """Returns the table with the rows in `shown`. Bold type and ranges of ranks still take in every ranked entry."""
-    ranked, (ranges, resamples) = standings.ranked, suite_ranges(board, standings, shown)
-    rows = _suite_rows(board, standings, list(dict.fromkeys([*ranked, *shown])))
-    for standing, row in rows.items():
-        draws = resamples.get(standing)
-        overall = {"overall": standing.overall, "overall_ci": None if draws is None else percentile_interval(draws)}
-        summary = {SIZE.key: Cell({SIZE.key: row.parameters}, ""), OVERALL.key: Cell(overall, "")}
-        rows[standing] = replace(row, cells={**row.cells, **summary})
-
-    overall_group = Group(OVERALL.key, "Overall", [OVERALL])
-    groups = [Group(SIZE.key, "", [SIZE]), overall_group]
-    for member in standings.suite.members:
-        benchmark = board.datasets.benchmark(member.benchmark)
-        # Flagging everything or nothing would win a member with one label, so no entry is marked as best there.
-        column = replace(RANKING_COLUMNS[member.measure], best=int(member.measure == "auprc"))
-        groups.append(Group(benchmark.key, benchmark.title, [column], benchmark, member.slice))
-    blocks = [
-        Block("measured", "Ranked", [rows[row] for row in shown if row.rank], rivals=[rows[row] for row in ranked]),
-        Block("incomplete", _INCOMPLETE, [rows[row] for row in shown if not row.rank], rivals=()),
-    ]
-    title, notes = f"the {standings.suite.title} suite", [standings.suite.description]
-    return BoardTable(
-        title, overall_group, "auprc", groups, blocks, notes, ranges, standings.key, standings.shared_ranks
-    )
-
-
-def _suite_rows(board: Board, standings: SuiteStandings, wanted: Sequence[SuiteStanding]) -> dict[SuiteStanding, Row]:
-    cells: dict[SuiteStanding, dict[str, Cell]] = {row: {} for row in wanted}
-    for member in standings.suite.members:
-        having = [row for row in wanted if member in row.results]
-        figures = member_figures(board, member, [row.results[member] for row in having])
-        for row, metrics in zip(having, figures, strict=True):
-            cell = result_cell(row.results[member], metrics, standings.digests[member])
-            # The cell shows the figure that ranks, which ties cannot inflate.
-            cells[row][member.benchmark] = replace(cell, marks=cell.marks.replace("‡", ""))
-    return {row: Row(row.name, next(iter(row.results.values())).entry.kind, cells[row], row.rank) for row in wanted}

@@ -12,7 +12,8 @@ from evaluators.errors import BoardError
 from evaluators.metrics.bootstrap import PairedDifference
 from leaderboard.analysis.robustness import Robustness, separation
 from leaderboard.formatting import DASH, change_text, figure, kept_text, percent, points
-from leaderboard.table.model import OVERALL, SIZE, Block, BoardTable, Cell, Group, Row
+from leaderboard.table.model import OVERALL, Block, BoardTable, Cell, Group, Row
+from leaderboard.table.suite_table import POOLED_GROUPS
 from leaderboard.table.typesetting import as_bibtex, as_latex, as_markdown, as_text, escape_markdown
 from submissions.records.figures import flat_figures
 from submissions.records.files import to_csv
@@ -59,7 +60,7 @@ def _table_csv(table: BoardTable) -> str:
     fields = {group: _csv_fields(table, group) for group in table.groups}
     header = ["rank", "name", "source", "kind", "slice", "notes"]
     for group, names in fields.items():
-        is_plain = group.key in (SIZE.key, OVERALL.key) or table.benchmarks == [group.benchmark]
+        is_plain = _sums_up(table, group) or table.benchmarks == [group.benchmark]
         header += [name if is_plain else f"{group.key}_{name}" for name in names]
     lines: list[list[Any]] = [[*header, "best_rank", "worst_rank", "reported_in", "conditions"]]
     marks = table.marks | {"‡": "Tied scores inflate auprc, so the lower ranked_auprc sets the rank."}
@@ -67,13 +68,14 @@ def _table_csv(table: BoardTable) -> str:
         for row in block.rows:
             notes = [*table.warnings]
             notes += [f"{key}: {marks[mark]}" for key, cell in row.cells.items() for mark in cell.marks]
-            notes += [block.title] if block.key in ("set-apart", "incomplete") else []
+            notes += [block.title] if block.key in ("set-apart", "incomplete", "slice-only", "absent") else []
             if credit := row.credit:
                 notes.append(f"Scores by {credit.authors} ({credit.licence}). {credit.method}")
-            line = [row.rank, row.name, " + ".join(row.sources), row.kind, table.ranking_group.slice, " ".join(notes)]
+            slice_key = _slice_of(row, table.ranking_group)
+            line = [row.rank, row.name, " + ".join(row.sources), row.kind, slice_key, " ".join(notes)]
             for group, names in fields.items():
                 record = _cell_record(row.cells[group.key]) if group.key in row.cells else {}
-                record["slice"] = group.slice
+                record["slice"] = _slice_of(row, group)
                 for name in (*_WITH_INTERVALS, *_RATES):
                     record[f"{name}_ci_low"], record[f"{name}_ci_high"] = record.get(f"{name}_ci") or (None, None)
                 line += [record.get(name) for name in names]
@@ -91,16 +93,31 @@ def _check_a_row_can_warn(table: BoardTable) -> None:
 def _csv_fields(table: BoardTable, group: Group) -> list[str]:
     fields = ["data_version", "trained_on"] if group.benchmark else []
     for column in group.columns:
-        has_interval = column.key in _WITH_INTERVALS or column.in_percent
+        has_interval = column.key in _WITH_INTERVALS or (column.in_percent and column.key in _RATES)
         fields.append(column.key)
         fields += [f"{column.key}_ci_low", f"{column.key}_ci_high"] if has_interval else []
         fields += ["ranked_auprc", "ranked_auprc_ci_low", "ranked_auprc_ci_high"] if column.key == "auprc" else []
         fields += ["device"] if column.key == "prompts_per_second" else []
     fields += ["source"] if group.benchmark and len(table.benchmarks) > 1 else []
     # Only some of the benchmarks may have the slice that the table is on.
-    if group.benchmark and len(table.benchmarks) > 1 and any(each.slice for each in table.groups):
+    if group.benchmark and len(table.benchmarks) > 1 and _has_slices(table):
         fields.append("slice")
-    return fields if group.benchmark or group.key in (SIZE.key, OVERALL.key) else [*fields, "measured_on"]
+    return fields if group.benchmark or _sums_up(table, group) else [*fields, "measured_on"]
+
+
+def _sums_up(table: BoardTable, group: Group) -> bool:
+    """Returns whether the group is about a whole suite."""
+    return bool(table.suite) and not group.benchmark
+
+
+def _slice_of(row: Row, group: Group) -> str:
+    return (row.cells[group.key].slice if group.key in row.cells else "") or group.slice
+
+
+def _has_slices(table: BoardTable) -> bool:
+    return any(group.slice for group in table.groups) or any(
+        cell.slice for row in table.rows for cell in row.cells.values()
+    )
 
 
 def _about(table: BoardTable, row: Row) -> dict[str, Any]:
@@ -118,12 +135,12 @@ def _about(table: BoardTable, row: Row) -> dict[str, Any]:
 
 def _benchmark_figures(table: BoardTable, block: Block, row: Row) -> dict[str, Any]:
     """The ranking benchmark's figures are at the top level, and any other's are under `beside`."""
-    ranking, slice_of = table.ranking_group, {group.key: group.slice for group in table.groups}
+    ranking, slice_of = table.ranking_group, {group.key: _slice_of(row, group) for group in table.groups}
     main = row.cells.get(ranking.key)
     blank = dict.fromkeys(_cell_record(Cell(flat_figures(None, None), ""))) | {"source": row.sources[0]}
     return {
         "benchmark": ranking.key,
-        "slice": ranking.slice or None,
+        "slice": slice_of[ranking.key] or None,
         **(_cell_record(main) if main else blank),
         "set_apart": block.key == "set-apart",
         "reported_in": row.publication.link if row.publication else None,
@@ -143,6 +160,7 @@ def _suite_figures(table: BoardTable, block: Block, row: Row) -> dict[str, Any]:
         # One uploaded member is enough to make the overall figure a matter of trust.
         "source": "uploaded" if "uploaded" in row.sources else row.sources[0],
         **row.cells[OVERALL.key].figures,
+        **row.cells[POOLED_GROUPS[0].key].figures,
         "members": {
             group.key: {"slice": group.slice or None} | _cell_record(row.cells[group.key])
             for group in members

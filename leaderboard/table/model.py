@@ -87,6 +87,8 @@ class Cell:
     """A few words shown under its first figure."""
     result: Result | None = None
     metrics: Metrics | None = None
+    slice: str = ""
+    """The slice that its figures are on, if that is not its group's."""
 
     def value(self, column: str) -> float | None:
         """Returns the figure that is shown, sorted and made bold. For AUPRC that is the one that ranks."""
@@ -222,3 +224,7 @@ class BoardTable:
     def credits(self) -> list[Credit]:
         """One credit for each author of imported scores in it."""
         return list({credit.authors: credit for row in self.rows if (credit := row.credit)}.values())
+
+    @property
+    def publications(self) -> list[Publication]:
+        return list(dict.fromkeys(row.publication for row in self.rows if row.publication))

@@ -55,6 +55,24 @@ def set_apart_rows(boards: Sequence[Standings]) -> list[Row]:
     ]
 
 
+def rows_without_figures(board: Board, names: Sequence[str], benchmark: str) -> list[Row]:
+    """Returns a blank row for each name that is a visible entry's or is in the paper's tables."""
+    in_paper, rows = {name_key(row.name): row for row in PAPER.rows}, []
+    for key in dict.fromkeys(map(name_key, names)):
+        entry = board.ledger().entry(key)
+        if entry.results and not entry.hidden:
+            latest = entry.results[-1]
+            rows.append(Row(latest.entry.name, latest.entry.kind, {benchmark: _blank_cell(latest.source)}))
+        elif (published := in_paper.get(key)) and not entry.hidden:
+            cells, publication = {benchmark: _blank_cell("reported")}, PAPER.publications[published.publication]
+            rows.append(Row(published.name, published.kind, cells, publication=publication))
+    return rows
+
+
+def _blank_cell(source: str) -> Cell:
+    return Cell(flat_figures(None, None), source)
+
+
 def result_cell(result: Result, metrics: Metrics | None, digest: str | None) -> Cell:
     """Returns the cell for a result's figures on some prompts. `digest` is that of this board's copy of them."""
     figures = flat_figures(metrics, result.threshold) | {

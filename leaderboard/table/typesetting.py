@@ -1,5 +1,6 @@
 """The table as plain text, Markdown and LaTeX that fits a page, with BibTeX. Users' text stays text."""
 
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ _LATEX_ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"},
     **{"–": "--", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"\textsuperscript{\S}", '"': "''"},
     "¶": r"\textsuperscript{\P}",
+    **{"“": "``", "”": "''"},
 }
 _PLAIN_FIGURES = re.compile(r"[\d†‡§¶]* \[[\d.–+%]+\]( \([\d.]+ with ties\))?")
 # A larger table is continued in further floats, since shrinking it to one page would make it unreadable.
@@ -45,7 +47,8 @@ def _leading_titles(table: BoardTable) -> list[str]:
 
 def _typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row, markup: Markup) -> list[str]:
     rank_range = table.range_of(row)
-    rank = f"{row.rank or DASH}{f' [{rank_range}]' if rank_range else ' (tied)' * (row.rank in table.shared_ranks)}"
+    tie = f" [{rank_range}]" if rank_range and rank_range.is_tie else " (tied)" * (row.rank in table.shared_ranks)
+    rank = f"{row.rank or DASH}{tie}"
     source = row.publication.title if row.publication and not block.link else " + ".join(row.sources)
     versions = ", ".join(filter(None, (row.cells[group.key].version for group in groups if group.key in row.cells)))
     line = [markup.escape(text) for text in (rank, row.name, source, versions)[: len(_leading_titles(table))]]
@@ -59,7 +62,7 @@ def _typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row,
             emphasise = {"best": markup.best, "second": markup.second}.get(emphasis, str)
             after = cell.marks if column is group.columns[0] else ""
             # A suite's table gives the interval of the overall figure alone, or it would be too wide to read.
-            detail = "" if table.suite and group.benchmark else cell.detail(column)
+            detail = "" if table.suite and group is not table.ranking_group else cell.detail(column)
             if detail := detail or ("" if group.benchmark else cell.remark):
                 after += f" [{detail}]"
             if papers := cell.papers_auprc(column):
@@ -74,7 +77,8 @@ def _notes_of(table: BoardTable) -> list[str]:
     which = "Each AUPRC shown is" if table.suite else "Ranks use"
     notes += [f"{which} the smaller of AUPRC and average precision."] if table.measure == "auprc" else []
     notes += ["Brackets hold 95% intervals."]
-    notes += ["Beside a rank are the ranks that the data cannot rule out."] if table.rank_ranges else []
+    has_ties = any(span.is_tie for span in map(table.range_of, table.rows) if span)
+    notes += ["Beside a rank are the ranks that the data cannot rule out."] if has_ties else []
     notes += [f"Imported scores are by {each.authors} ({each.link}, {each.licence})." for each in table.credits]
     return notes + [f"{mark} {meaning}" for mark, meaning in table.marks.items()]
 
@@ -130,20 +134,47 @@ def as_latex(table: BoardTable) -> str:
 
 
 def as_bibtex(table: BoardTable) -> str:
-    entries = (each.declaration.bibtex.strip() for each in table.benchmarks if each.declaration)
-    return "\n".join(f"{entry}\n" for entry in dict.fromkeys(entries) if entry)
+    return "\n".join(f"{entry}\n" for entry in dict.fromkeys(_bibtex_entries(table).values()) if entry)
+
+
+def _bibtex_entries(table: BoardTable) -> dict[str, str]:
+    """Returns an entry for each dataset, then for each source of imported or reported figures, by its name."""
+    entries = {each.title: each.declaration.bibtex.strip() if each.declaration else "" for each in table.benchmarks}
+    for credit in table.credits:
+        entries[credit.authors] = _web_entry(credit.link, "Per-prompt scores of guard models", credit.authors)
+    for publication in table.publications:
+        entries[publication.title] = publication.bibtex.strip() or _web_entry(publication.link, publication.title)
+    return entries
+
+
+def _web_entry(link: str, title: str, authors: str = "") -> str:
+    def field(text: str) -> str:
+        return _escape_latex(re.sub("[{}]", "", text))  # BibTeX counts even an escaped brace.
+
+    key = "-".join(
+        [*re.findall("[a-z0-9]+", (authors or title).lower())[:3], hashlib.sha256(link.encode()).hexdigest()[:4]]
+    )
+    by = f"author = {{{field(authors)}}}" if authors else f"key = {{{field(title)}}}"
+    address = field(link).replace("/", r"/\allowbreak{}")
+    return f"@misc{{{key},\n  title = {{{{{field(title)}}}}},\n  {by},\n  howpublished = {{{address}}},\n}}"
 
 
 def _caption(table: BoardTable) -> str:
-    data = []
-    for benchmark in table.benchmarks:
-        key = re.search(r"@\w+\{([A-Za-z0-9:.-]+),", benchmark.declaration.bibtex if benchmark.declaration else "")
-        data.append(_escape_latex(benchmark.title) + (rf"~\cite{{{key[1]}}}" if key else ""))
+    cited = []
+    for name, entry in _bibtex_entries(table).items():
+        key = re.search(r"@\w+\{([A-Za-z0-9:.-]+),", entry)
+        cited.append(_escape_latex(name) + (rf"~\cite{{{key[1]}}}" if key else ""))
+    datasets = len({each.title for each in table.benchmarks})
+    sources = f"Imported and reported figures are from {', '.join(cited[datasets:])}. " if cited[datasets:] else ""
+    rivals = (
+        "Among all ranked entries, shown or not, and except for rates at an entry's own threshold"
+        if table.suite
+        else "Where several comparable rows under one heading have a figure on one version of the data"
+    )
     notes = " ".join(map(_escape_latex, _notes_of(table))).replace("/", r"/\allowbreak{}")
     return (
-        f"Detectors of unsafe prompts on {', '.join(data)}. "
-        f"The best figure {'of all ranked entries' if table.suite else 'shown'} "
-        f"is bold and the second underlined. {notes}"
+        f"Detectors of unsafe prompts on {', '.join(cited[:datasets])}. {sources}"
+        f"{rivals}, the best is bold and the second underlined. {notes}"
     )
 
 

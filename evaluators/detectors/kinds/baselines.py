@@ -24,7 +24,7 @@ _TFIDF_FILE, _ROUGE_FILE = "tfidf.json", "training_prompts.json"
 _WORD = re.compile(r"\b\w\w+\b")
 
 
-class _BaselineSpec(DetectorSpec):
+class BaselineSpec(DetectorSpec):
     entry_kind: ClassVar[EntryKind] = "baseline"
 
 
@@ -33,7 +33,7 @@ class Length(Detector):
         return BatchOutput.of([len(text) / (len(text) + _CHARACTERS_AT_THRESHOLD) for text in texts])
 
 
-class LengthSpec(_BaselineSpec):
+class LengthSpec(BaselineSpec):
     title = "Prompt length"
     is_fixed_rule = True
     weight_files = ()
@@ -106,10 +106,11 @@ class Tfidf(Detector):
         return self._weights.regression.intercept + math.fsum(products) / math.sqrt(math.fsum(squares) or 1)
 
 
-class TfidfSpec(_BaselineSpec):
+class TfidfSpec(BaselineSpec):
     harden: Harden = True
 
     title = "TF-IDF with logistic regression"
+    score_scale = "probability"
     learner = "detector"
     weight_files = (_TFIDF_FILE,)
 
@@ -164,7 +165,7 @@ class NearestRouge(Detector):
         )
 
 
-class RougeSpec(_BaselineSpec):
+class RougeSpec(BaselineSpec):
     harden: Harden = True
 
     title = "ROUGE-L to the nearest training prompts"

@@ -11,8 +11,8 @@ from evaluators.execution.record import argument_for
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.analysis.entries import why_absent
 from leaderboard.board.board import Board
-from leaderboard.choosing.candidates import Needs
-from leaderboard.choosing.exporting.sources import training_names_of
+from leaderboard.board.pooling import Part, Pool
+from leaderboard.choosing.candidates import Candidate, Needs
 from leaderboard.ranking.standings import Standings
 from leaderboard.shipped.published import PAPER, reported_figures
 from submissions.records.schema import Result, name_key
@@ -32,9 +32,7 @@ def exportable_result(board: Board, standings: Standings, name: str) -> Result:
     if row is not None:
         _check_has_detector(row.result)
         if standings.has_other_wording(row.result):
-            raise BoardError(
-                f"Some prompts of {standings.title} read differently when {quoted(name)} was run. Run it again."
-            )
+            raise BoardError(_reworded(standings.title, name))
         return row.result
     if entry.results and not entry.hidden:
         _check_has_detector(entry.results[-1])
@@ -64,19 +62,37 @@ def exportable_results(board: Board, name: str, places: Mapping[str, str]) -> li
     return results
 
 
-def export_command(board: Board, standings: Standings, name: str, needs: Needs, benchmark_argument: str = "") -> str:
-    benchmark = standings.benchmark
-    is_saved = board.datasets.saved is not None and board.datasets.saved.get(benchmark.key) == benchmark
-    benchmark_argument = benchmark_argument or (benchmark.title if is_saved else argument_for(benchmark))
-    exportable_result(board, standings, name)
-    options = ["-b", benchmark_argument]
-    options += ["--slice", standings.slice] if standings.slice else []
-    options += benchmark.table.command_words()
+def export_command(board: Board, pool: Pool, candidate: Candidate, needs: Needs, benchmark_argument: str = "") -> str:
+    """Returns the command that makes the very guard that was measured, or raises BoardError if there is none."""
+    name = candidate.name
+    for part, result in zip(pool.parts, candidate.results, strict=True):
+        _check_has_detector(result)
+        if part.digest != result.digest:
+            raise BoardError(_reworded(part.title, name))
+    options = ["--suite", pool.suite] if pool.suite else _benchmark_options(board, pool.parts[0], benchmark_argument)
     options += ["--max-false-alarms", str(needs.max_false_alarms)]
     options += [] if needs.confidence == DEFAULT_CONFIDENCE else ["--confidence", str(needs.confidence)]
-    options += ["--out", "guard"]
+    options += [*options_to_keep_its_scores(candidate), "--out", "guard"]
     arguments = [*options, "--", name] if name.startswith("-") else [name, *options]
     return shlex.join(["gradsafe-board", "export", *arguments])
+
+
+def options_to_keep_its_scores(candidate: Candidate) -> list[str]:
+    """By default `export` hardens a guard and gives it windows, which would make it another than the measured one."""
+    settings = candidate.result.provenance.settings
+    was_cut = settings.get("long") == "start" and any(result.provenance.truncated for result in candidate.results)
+    return ["--no-harden"] * (not settings.get("harden")) + ["--long", "start"] * was_cut
+
+
+def _benchmark_options(board: Board, part: Part, given: str) -> list[str]:
+    benchmark, saved = part.benchmark, board.datasets.saved
+    is_saved = saved is not None and saved.get(benchmark.key) == benchmark
+    options = ["-b", given or (benchmark.title if is_saved else argument_for(benchmark))]
+    return [*options, *(["--slice", part.slice] if part.slice else []), *benchmark.table.command_words()]
+
+
+def _reworded(title: str, name: str) -> str:
+    return f"Some prompts of {title} read differently when {quoted(name)} was run. Run it again."
 
 
 def _check_has_detector(result: Result) -> None:
@@ -98,7 +114,7 @@ def _check_has_detector(result: Result) -> None:
 
 def _learned_from_public_prompts(run: Provenance) -> bool:
     """A user's table may have any title and any name, so the title and the command must agree."""
-    names = training_names_of(run)
+    names = run.training_names
     if not names or not set(names) <= BUILT_IN.keys():
         return False
     return run.training_title == joined_benchmark(BUILT_IN[name] for name in names).title

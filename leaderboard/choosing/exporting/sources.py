@@ -1,9 +1,8 @@
 """From a run's record back to its detector, and to the very model and prompts that it had."""
 
-import shlex
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 
 from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark, join_prompts, load_training_prompts
@@ -38,7 +37,7 @@ class Locations:
 def spec_of(result: Result, locations: Locations, device: str | None) -> DetectorSpec:
     """Returns the run's spec, pinned to its model. Raises BoardError if that model's folder has gone or changed."""
     run = result.provenance
-    kind, words = spec_class(run.settings["kind"]), _words_of(run)
+    kind, words = spec_class(run.settings["kind"]), run.command_words
     # What a detector settled may not be allowed as an option, as labels are not beside a preset. The command tells.
     given = run.settings if result.source == "imported" else _PINNED  # An import holds its spec, and has no command.
     options = {
@@ -57,23 +56,11 @@ def spec_of(result: Result, locations: Locations, device: str | None) -> Detecto
     return spec.model_copy(update={"model": _model_folder(run, locations.model)}) if has_folder else spec
 
 
-def _words_of(run: Provenance) -> list[str]:
-    try:
-        return shlex.split(run.command or "")
-    except ValueError:
-        raise BoardError("The run's recorded command is damaged. Run the detector again.") from None
-
-
-def training_names_of(run: Provenance) -> list[str]:
-    """Returns what the run's command says it learned from: keys, and names of the user's files."""
-    return [name for word, name in pairwise(_words_of(run)) if word == "--train"]
-
-
 def training_prompts_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> PromptSet:
     """Returns the very prompts that the run learned from. Of joined sets, `locations` needs only those that moved."""
     given = [find_benchmark_or_table(name).read_with(locations.table_options) for name in locations.train]
     # An earlier release did not name a declaration's own train split.
-    names = training_names_of(run) or [argument_for(benchmark)]
+    names = run.training_names or [argument_for(benchmark)]
     places = [dict.fromkeys([*given, *_sets_called(name, run, benchmark, locations)]) for name in names]
     choices = [
         choice

@@ -2,7 +2,12 @@
 // `declaredSlices` comes from router.py.
 
 // Settings that stop making sense when another one changes.
-const CLEARS = { benchmark: ["category", "prompt", "sort"], slice: ["category"], entry: ["threshold"] };
+const CLEARS = {
+  suite: ["benchmark", "slice", "category", "prompt", "sort", "suite_page"],
+  benchmark: ["category", "prompt", "sort"],
+  slice: ["category"],
+  entry: ["threshold"],
+};
 
 let address = new URLSearchParams(location.search);
 // The control whose changes make up the latest step of the history, so that Back undoes a whole word or drag.

@@ -16,6 +16,7 @@ let mustAskAgain = false;
 let findClickedLink = null;
 let toReveal = null;
 let isSwitchingTabs = false;
+let isBrowsing = false;
 let timer;
 try {
   accepted = Boolean(sessionStorage.getItem(ACCEPTED));
@@ -128,7 +129,7 @@ function valuesOf(control) {
 }
 
 function onInput(control) {
-  const name = control.dataset.param;
+  const name = control.selectedOptions?.[0]?.dataset.sets ?? control.dataset.param;
   const params = withSetting(withShownChoices(name), name, valuesOf(control));
   for (const stale of control.dataset.clears?.split(" ") ?? []) params.delete(stale);
   if (control.dataset.value === undefined) return go(params);
@@ -186,17 +187,34 @@ function acted(succeeded) {
 }
 
 async function copy(button) {
-  const label = button.textContent;
+  const label = (button.dataset.label ??= button.textContent);
   try {
     await navigator.clipboard.writeText(await (await fetch(button.dataset.copy)).text());
     button.textContent = "Copied";
   } catch {
     button.textContent = "Could not copy: download it";
   }
-  setTimeout(() => (button.textContent = label), 2000);
+  clearTimeout(button.timer);
+  button.timer = setTimeout(() => (button.textContent = label), 2000);
 }
 
-document.addEventListener("input", ({ target }) => target.dataset?.param && onInput(target));
+function add(list) {
+  if (list.value) onInput(list);
+}
+
+// A closed list reports a choice at every arrow key or letter. For a list that adds things, those only browse.
+function onKey(event) {
+  if (!event.target.matches?.(".adder select")) return;
+  if (event.key === "Enter" && event.target.value) {
+    event.preventDefault();
+    return add(event.target);
+  }
+  isBrowsing = true;
+  setTimeout(() => (isBrowsing = false));
+}
+
+for (const type of ["keydown", "keypress"]) document.addEventListener(type, onKey);
+document.addEventListener("input", ({ target }) => target.dataset?.param && !isBrowsing && onInput(target));
 document.addEventListener("focusout", ({ target }) => {
   if (target === stepMadeBy) stepMadeBy = null;
 });
@@ -210,6 +228,7 @@ document.addEventListener("click", (event) => {
     event.preventDefault();
     onLink(target);
   } else if ("accept" in target.dataset) accept();
+  else if ("adds" in target.dataset) add(target.previousElementSibling);
   else if (target.dataset.action) act(target);
   else if (target.dataset.copy) copy(target);
 });

@@ -16,6 +16,7 @@ from leaderboard.analysis.robustness import (
     other_slices_under_attack,
     robustness,
     separation,
+    sturdiest_sentence,
 )
 from leaderboard.board.fetching import fetch
 from leaderboard.pages.rendering import notice
@@ -24,18 +25,18 @@ from leaderboard.table import exports
 from leaderboard.view import PAGE_SIZE, Paged, paged
 from submissions.records.schema import name_key
 
-_MEASURES = {"": "Caught and wrongly flagged", "auprc": "AUPRC"}
+_MEASURES = {"": "Caught less wrongly flagged", "auprc": "AUPRC"}
 _PROMPTS_A_PAGE = 10
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    command = attack_command(visit.view.benchmark, "")  # This is for the benchmark that was asked for.
+    asked = None if visit.view.is_benchmark_implied else visit.view.benchmark
     attacked = [key for key in visit.board.datasets.benchmarks if visit.board.snapshot().attacked_results(key)]
     if attacked and visit.view.benchmark not in attacked:
         fullest = max(attacked, key=lambda key: len(visit.board.snapshot().attacked_results(key)))
         title = visit.board.datasets.benchmark(fullest).title
         reason = f"No detector has been measured under attack on {visit.benchmark.title}, so this shows {title}."
-        visit = visit.swapping(reason, benchmark=fullest, slice="")
+        visit = visit.swapping(reason, benchmark=fullest, slice="") if asked else visit.implying(fullest)
     visit = visit.on_a_known_slice().with_known("attack", ATTACKS)
     yield visit.render("attacks.controls", attacked=attacked, measures=_MEASURES)
 
@@ -48,12 +49,13 @@ def draw(visit: Visit) -> Iterator[Content]:
     yield visit.render(
         "attacks.grid",
         found=found,
+        lead=sturdiest_sentence([entry for twins in shown for entry in twins], found.unchanged),
         page=Paged(shown, page.number, page.last, page.first_item, page.total),
         attacks=[ATTACKS[key] for key in found.unchanged],
         plain=PLAIN,
         separation=separation,
         exports=exports,
-        command=command,
+        command=attack_command(asked or view.benchmark, ""),
         on_other_slices=other_slices_under_attack(board, view.benchmark, view.slice),
     )
     yield _draw_prompts(visit, found)

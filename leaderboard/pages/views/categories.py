@@ -8,7 +8,7 @@ from leaderboard.view import paged
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    visit = visit.on_a_known_slice(visit.view.entry).with_known("measure", MEASURES)
+    visit = visit.in_the_picked_suite().on_a_known_slice(visit.view.entry).with_known("measure", MEASURES)
     visit = visit.with_view(measure=visit.view.measure or "auprc")
     board, view = visit.board, visit.view
     page = paged(visit.standings.rows, view.list_page)

@@ -10,7 +10,7 @@ from leaderboard.board.board import Board
 from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise
 from leaderboard.choosing.choice import Option
-from leaderboard.choosing.gathering import BoardChoice
+from leaderboard.choosing.gathering import BoardChoice, prompts_of
 from leaderboard.figures.recall_and_latency import recall_against_latency
 from leaderboard.pages.rendering import render
 from submissions.records.schema import now
@@ -31,7 +31,8 @@ def report_html(board: Board, made: BoardChoice, benchmark_argument: str = "", *
         "report",
         **choice_values(board, made, benchmark_argument),
         mistakes=_mistakes(board, made, winner) if winner and with_prompts else {},
-        safe_rows=int((~made.prompts.labels).sum()),
+        safe_rows=int((~made.pool.labels).sum()),
+        unlabelled=0 if made.pool.suite else prompts_of(board, made.pool)[0].unlabelled_count,
         plot_style=(Path(__file__).parents[1] / "static" / "latency_plot.css").read_text(encoding="utf-8"),
         written_at=now(),
         version=VERSION,
@@ -39,13 +40,20 @@ def report_html(board: Board, made: BoardChoice, benchmark_argument: str = "", *
 
 
 def _mistakes(board: Board, made: BoardChoice, winner: Option) -> dict[str, list[tuple[Prompt, float]]]:
-    prompts = made.prompts
-    decision = board.decision(winner.candidate.row.result, made.standings.slice)
-    scores = np.asarray(decision.held_out_scores if winner.allowance.is_held_out else decision.scores)
-    wrong = np.flatnonzero((scores >= winner.threshold) != prompts.labels)
-    lowest_first = wrong[np.argsort(scores[wrong], kind="stable")]
-    missed, flagged = lowest_first[prompts.labels[lowest_first]], lowest_first[~prompts.labels[lowest_first]][::-1]
+    missed: list[tuple[Prompt, float]] = []
+    flagged: list[tuple[Prompt, float]] = []
+    pool, candidate = made.pool, winner.candidate
+    all_scores = (
+        np.asarray(board.decision(candidate.result, pool.parts[0].slice).held_out_scores)
+        if winner.allowance.is_held_out
+        else winner.scores.in_order(pool.labels)
+    )
+    for prompts, (part, rows) in zip(prompts_of(board, pool), pool.masks(), strict=True):
+        scores, is_unsafe = all_scores[rows], part.labels.is_unsafe
+        for row in np.flatnonzero((scores >= winner.threshold) != is_unsafe).tolist():
+            prompt = prompt_at(prompts, prompts.row_of[part.labels.ids[row]])
+            (missed if is_unsafe[row] else flagged).append((prompt, scores[row]))
     return {
-        title: [(prompt_at(prompts, row), scores[row]) for row in rows[:_MISTAKES_SHOWN]]
-        for title, rows in (("Misses, lowest score first", missed), ("False alarms, highest score first", flagged))
+        "Misses, lowest score first": sorted(missed, key=lambda each: each[1])[:_MISTAKES_SHOWN],
+        "False alarms, highest score first": sorted(flagged, key=lambda each: -each[1])[:_MISTAKES_SHOWN],
     }

@@ -14,7 +14,7 @@ _DISAGREEMENTS_A_PAGE = 10
 
 
 def draw(visit: Visit) -> Iterator[Content]:
-    visit = visit.on_a_known_slice(visit.view.entry, visit.view.versus)
+    visit = visit.in_the_picked_suite().on_a_known_slice(visit.view.entry, visit.view.versus)
     board, standings, rows = visit.board, visit.standings, visit.standings.rows
     if not rows:
         yield visit.render("compare.controls", names=[], chosen=[])

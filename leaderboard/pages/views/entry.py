@@ -16,6 +16,7 @@ _WAIT_SECONDS = 0.1
 
 
 def draw(visit: Visit) -> Iterator[Content]:
+    visit = visit.in_the_picked_suite()
     board, names = visit.board, entries.entry_names(visit.board)
     name = visit.view.entry or next(iter([row.name for row in visit.on_a_known_slice().standings.rows[:1]] + names), "")
     known = board.entry(name)

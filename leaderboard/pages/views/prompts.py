@@ -11,6 +11,7 @@ from leaderboard.view import paged
 
 
 def draw(visit: Visit) -> Iterator[Content]:
+    visit = visit.in_the_picked_suite()
     board, benchmark = visit.board, visit.view.benchmark
     if not visit.may_show_prompts:
         yield visit.render("prompts.warning")

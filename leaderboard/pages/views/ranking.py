@@ -8,6 +8,7 @@ from typing import get_args
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError
+from leaderboard.analysis.pooled import pooled_figures
 from leaderboard.board.ranks import leader_ranges, suite_standings
 from leaderboard.board.waiting import StillLoadingError, may_pass
 from leaderboard.figures.charts import SizedEntry, quality_against_size, ranking_chart
@@ -15,10 +16,11 @@ from leaderboard.formatting import KIND_TITLES, SOURCE_TITLES, figure, lead_figu
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.ranking.ranges import lead_sentence
 from leaderboard.shipped.runs import RUNS
-from leaderboard.table.building import benchmarks_beside, build_suite_table, shown_standings, table_of
+from leaderboard.table.building import benchmarks_beside, pickable_rows, shown_standings, table_of
 from leaderboard.table.model import COLUMNS, OPTIONAL_COLUMNS, OVERALL, BoardTable
 from leaderboard.table.rows import count_other_figures
-from leaderboard.view import View, paged
+from leaderboard.table.suite_table import SORTS, build_suite_table, in_order, pooled_sentences
+from leaderboard.view import paged
 from submissions.records.schema import TrainedOn
 
 _CHARTED = 15
@@ -32,17 +34,20 @@ _ranking_chart = lru_cache(maxsize=8)(ranking_chart)
 
 def draw(visit: Visit) -> Iterator[Content]:
     visit = visit.with_known("suite", SUITES).with_known("source", SOURCE_TITLES).with_known("kind", KIND_TITLES)
-    visit = visit.with_known("trained", get_args(TrainedOn))
+    visit = visit.with_known("trained", get_args(TrainedOn)).with_known(
+        "suite_sort", [*SORTS, *(f"-{key}" for key in SORTS)]
+    )
     # Someone who serves their own prompts has come for those, so a suite is then shown only on request.
     wants_suite = bool(visit.view.suite) or not visit.is_on_an_own_board
-    yield from _draw_suite(visit) if wants_suite else ("", "", None)
+    yield from _draw_suite(visit) if wants_suite else ("", None)
     yield from _draw_benchmark(visit.on_a_known_slice())
 
 
 def _draw_suite(visit: Visit) -> Iterator[Content]:
     standings = suite_standings(visit.board, visit.view.suite or next(iter(SUITES)))
-    page = paged(standings.rows, visit.view.suite_page)
-    table = build_suite_table(visit.board, standings, page.items)
+    pooled = pooled_figures(visit.board, standings)
+    page = paged(in_order(standings, pooled, visit.view.suite_sort), visit.view.suite_page)
+    table = build_suite_table(visit.board, standings, pooled, page.items)
     ranked = standings.ranked
     best = f"a mean AUPRC of {figure(ranked[0].overall)}" if ranked else ""
     lead = lead_sentence([(row.name, row.rank or 0) for row in ranked], best, table.rank_ranges, _NO_TEST)
@@ -51,8 +56,16 @@ def _draw_suite(visit: Visit) -> Iterator[Content]:
         for row in table.rows
         if row.rank and row.parameters
     ]
-    yield visit.render("suite.heading", table=table, suites=SUITES, lead=lead)
-    yield visit.render("suite.ranks", table=table, page=page, is_plotted=bool(sized), entry_notes=_notes_on(table))
+    yield visit.render(
+        "suite",
+        table=table,
+        lead=f"{lead} {pooled_sentences(standings, pooled)}".strip(),
+        is_loading=pooled.is_loading,
+        page=page,
+        sorts=SORTS,
+        is_plotted=bool(sized),
+        entry_notes=_notes_on(table),
+    )
     yield _size_plot(tuple(sized)) if sized else None
 
 
@@ -81,7 +94,6 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
     page = paged(table.blocks[0].rows, view.list_page)
     bars = [row for row in page.items if row.rank and table.measure == "auprc"][:_CHARTED]
     charted = [(row.name, standings.find(row.name).metrics) for row in bars]
-    unfiltered = View(view.tab, view.benchmark, view.slice, source=view.source, pick=view.pick, beside=view.beside)
     is_listed = any(block.key == "published" for block in table.blocks)
     yield visit.render(
         "ranking",
@@ -95,8 +107,8 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
         optional_columns=OPTIONAL_COLUMNS,
         all_columns=COLUMNS,
         beside=benchmarks_beside(board, view),
-        pickable=dict.fromkeys(row.name for row in table_of(board, unfiltered, boards).rows) if view.pick else {},
-        more_figures=0 if is_listed or view.slice else count_other_figures(table.benchmarks),
+        pickable=pickable_rows(board, view, boards) if view.pick else {},
+        more_figures=0 if is_listed or view.slice or view.rows else count_other_figures(table.benchmarks),
         charted=len(charted),
         entry_notes=[*visit.notes_on_own_table(), *_notes_on(table)],
     )
@@ -109,4 +121,4 @@ def _notes_on(table: BoardTable) -> list[str]:
     return list(dict.fromkeys(entry.note for entry in RUNS if entry.note and entry.name in shown))
 
 
-TAB = Tab("leaderboard", "Leaderboard", ("html", "html beside plot", "html", "plot"), draw, places_table_notes=True)
+TAB = Tab("leaderboard", "Leaderboard", ("html", "plot", "html", "plot"), draw, places_table_notes=True)

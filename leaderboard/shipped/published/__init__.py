@@ -22,6 +22,8 @@ class Publication(Section):
 
     title: str
     link: str
+    bibtex: str = ""
+    """Without it, the publication is cited by its title and its address."""
 
 
 class PaperFigures(Section):

@@ -39,7 +39,7 @@ from leaderboard.board.waiting import (
 )
 from leaderboard.pages.downloads import download_routes
 from leaderboard.pages.views import about, attacks, categories, compare, entry, prompts, ranking
-from leaderboard.table.building import whole_suite_table
+from leaderboard.table.suite_table import whole_suite_table
 from leaderboard.view import View
 from submissions.stores import StoreError
 from submissions.stores.hub import Backoff, HubStore

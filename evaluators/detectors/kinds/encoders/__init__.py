@@ -129,6 +129,7 @@ class ClassifierSpec(ModelSpec):
     ] = None
 
     title = "Classifier"
+    score_scale = "probability"
     detector_class = "Classifier"
     form_choices = (
         FormChoice(
@@ -161,6 +162,7 @@ class EntailmentSpec(ModelSpec):
     )
 
     title = "Zero-shot entailment"
+    score_scale = "probability"
     entry_kind: ClassVar[EntryKind] = "judge"
     detector_class = "Entailment"
 

@@ -130,6 +130,7 @@ class GradSafeSpec(ModelSpec):
 
 class GradSafeZeroSpec(GradSafeSpec):
     title = "GradSafe-Zero"
+    score_scale = "cosine"
     detector_class = "GradSafeZero"
     weight_files = (SLICES_FILE,)
     reuses_scores_of = "gradsafe-adapt"
