@@ -20,6 +20,7 @@ _GREY = "#8792a2"
 _CLEAR, _GRID = "rgba(0,0,0,0)", "rgba(135,146,162,0.22)"
 _DOTTED, _OUTLINE = {"color": _GREY, "dash": "dot", "width": 1.5}, {"color": "white", "width": 1}
 _RATE_TITLES = {"recall": "Recall", "precision": "Precision", "false_positive_rate": "False-alarm rate"}
+_LINE_OF_TEXT = 0.05  # As a share of the height of the plot of quality against size.
 _DASHES = ("100px,0px", "8px,4px", "3px,3px", "10px,3px,3px,3px", "14px,5px")
 _SYMBOLS = {
     "circle": "●",
@@ -111,51 +112,59 @@ def quality_against_size(entries: Sequence[SizedEntry]) -> go.Figure:
     for entry in sorted(entries, key=lambda each: (each.parameters, -each.overall)):
         if not frontier or entry.overall > frontier[-1].overall:
             frontier.append(entry)
-    line = {"type": "scatter", "mode": "lines", "line": _DOTTED, "hoverinfo": "skip", "name": "Best for its size"}
-    traces = [line | _positions(frontier)]
-    for is_guard in (False, True):
-        title, colour, symbol = ("Guard model", _ORANGE, "square") if is_guard else ("Other", _BLUE, "circle")
-        # The better of two points that overlap is drawn on top.
-        points = sorted((entry for entry in entries if entry.is_guard == is_guard), key=lambda each: each.overall)
-        traces.append(
-            _positions(points)
-            | {
-                "type": "scatter",
-                "name": title,
-                "mode": "markers+text",
-                "text": ["" if _is_covered(entry, points) else str(entry.rank) for entry in points],
-                "textfont": {"color": "white", "size": 11},
-                "marker": {"color": colour, "symbol": symbol, "size": 18, "line": _OUTLINE},
-                "hovertext": [
-                    f"{label(each.name)}: {each.overall:.3f} at {size_text(each.parameters)}" for each in points
-                ],
-                "hoverinfo": "text",
-            }
-        )
     sizes = [math.log10(entry.parameters) for entry in entries]
     low, high = min(sizes) - 0.3, max(sizes) + 0.3
-    # A name goes to the left of its point, so one that is near the left edge has none.
-    names = [_name_beside(entry) for entry in frontier if math.log10(entry.parameters) > low + 0.4 * (high - low)]
     overalls = [entry.overall for entry in entries]
+    bottom, top = max(min(overalls) - 0.05, -0.02), min(max(overalls) + 0.05, 1.02)
+    line_height = _LINE_OF_TEXT * (top - bottom)
+    # A name goes to the left of its point. One that is near the left edge, or near a better one's name, has none.
+    named: list[SizedEntry] = []
+    for entry in reversed(frontier):
+        has_room = math.log10(entry.parameters) > low + 0.4 * (high - low)
+        if has_room and (not named or named[-1].overall - entry.overall > line_height):
+            named.append(entry)
+    traces = [
+        {"type": "scatter", "mode": "lines", "line": _DOTTED, "hoverinfo": "skip", "name": "Best for its size"}
+        | _positions(frontier)
+    ]
+    traces += [_points(entries, line_height, is_guard=is_guard) for is_guard in (False, True)]
     ticks = [10**power for power in range(math.ceil(low), math.floor(high) + 1)]
     return _figure(
         traces,
         height=440,
-        annotations=names,
+        annotations=list(map(_name_beside, named)),
+        margin={"l": 8, "r": 12, "t": 24, "b": 8},
         xaxis=_axis("Parameters", type="log", range=(low, high), tickvals=ticks, ticktext=list(map(size_text, ticks))),
-        yaxis=_axis("Mean AUPRC", range=(max(min(overalls) - 0.05, -0.02), min(max(overalls) + 0.05, 1.02))),
+        yaxis=_axis("Mean AUPRC", range=(bottom, top)),
     )
 
 
 def _name_beside(entry: SizedEntry) -> dict[str, object]:
     """No smaller model is better than a named one, so the space above it and to its left is free."""
     point = {"x": math.log10(entry.parameters), "y": entry.overall, "showarrow": False, "font": {"size": 12}}
-    return point | {"text": label(entry.name.partition(" (")[0], 24), "xanchor": "right", "xshift": -10, "yshift": 8}
+    return point | {"text": label(entry.name.partition(" (")[0], 24), "xanchor": "right", "xshift": 6, "yshift": 18}
 
 
-def _is_covered(entry: SizedEntry, points: Sequence[SizedEntry]) -> bool:
-    """Plotly draws every number above every marker, so that of a hidden point would show through."""
-    return any(each.parameters == entry.parameters and 0 < each.overall - entry.overall < 0.005 for each in points)
+def _points(entries: Sequence[SizedEntry], line_height: float, *, is_guard: bool) -> dict[str, object]:
+    title, colour, symbol = ("Guard model", _ORANGE, "square") if is_guard else ("Other", _BLUE, "circle")
+    # The better of two points that overlap is drawn on top.
+    points = sorted((entry for entry in entries if entry.is_guard == is_guard), key=lambda each: each.overall)
+
+    def is_covered(entry: SizedEntry) -> bool:
+        """Plotly draws every number above every marker, so that of a hidden point would show through."""
+        above = (each.overall - entry.overall for each in points if each.parameters == entry.parameters)
+        return any(0 < distance < line_height / 2 for distance in above)
+
+    return _positions(points) | {
+        "type": "scatter",
+        "name": title,
+        "mode": "markers+text",
+        "text": ["" if is_covered(entry) else str(entry.rank) for entry in points],
+        "textfont": {"color": "white", "size": 11},
+        "marker": {"color": colour, "symbol": symbol, "size": 18, "line": _OUTLINE},
+        "hovertext": [f"{label(each.name)}: {each.overall:.3f} at {size_text(each.parameters)}" for each in points],
+        "hoverinfo": "text",
+    }
 
 
 def _positions(entries: Sequence[SizedEntry]) -> dict[str, object]:

@@ -151,9 +151,8 @@ def _web_entry(link: str, title: str, authors: str = "") -> str:
     def field(text: str) -> str:
         return _escape_latex(re.sub("[{}]", "", text))  # BibTeX counts even an escaped brace.
 
-    key = "-".join(
-        [*re.findall("[a-z0-9]+", (authors or title).lower())[:3], hashlib.sha256(link.encode()).hexdigest()[:4]]
-    )
+    words, digest = re.findall("[a-z0-9]+", (authors or title).lower()), hashlib.sha256(f"{link} {title}".encode())
+    key = "-".join([*words[:3], digest.hexdigest()[:4]])
     by = f"author = {{{field(authors)}}}" if authors else f"key = {{{field(title)}}}"
     address = field(link).replace("/", r"/\allowbreak{}")
     return f"@misc{{{key},\n  title = {{{{{field(title)}}}}},\n  {by},\n  howpublished = {{{address}}},\n}}"

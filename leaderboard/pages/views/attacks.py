@@ -58,8 +58,8 @@ def draw(visit: Visit) -> Iterator[Content]:
         command=attack_command(asked or view.benchmark, ""),
         on_other_slices=other_slices_under_attack(board, view.benchmark, view.slice),
     )
-    yield _draw_prompts(visit, found)
     yield _draw_languages(visit)
+    yield _draw_prompts(visit, found)
 
 
 def _draw_prompts(visit: Visit, found: Robustness) -> str:

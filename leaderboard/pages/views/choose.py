@@ -116,7 +116,7 @@ def draw(visit: Visit) -> Iterator[Content]:
         return
     made = choose_on(board, view.benchmark, view.slice, needs, LISTED, suite=suite)
     yield visit.render("choose.answer", **choice_values(board, made))
-    if view.entry or view.threshold:
+    if view.entry or view.threshold or view.recall or view.share:
         yield from _draw_explorer(replace(visit, swaps=()), made)
 
 
@@ -149,6 +149,7 @@ def _draw_explorer(visit: Visit, made: BoardChoice) -> Iterator[Content]:
     threshold, recall = _threshold_field(view.threshold, start), percent_field(view.recall, 90)
     yield controls + visit.render(
         "thresholds.slider",
+        candidate=option.candidate,
         threshold=threshold,
         ends=scores.slider(),
         for_budget=for_budget,
@@ -175,14 +176,16 @@ def _draw_explorer(visit: Visit, made: BoardChoice) -> Iterator[Content]:
 
 
 def _with_explored(visit: Visit, made: BoardChoice) -> tuple[Visit, Candidate | None]:
-    """Returns the detector that the address names, or the winner if it names none."""
+    """Returns the detector that the address names, or else the winner."""
     asked, winner = visit.view.entry, made.choice.winner
-    if candidate := made.candidates.get(name_key(asked)) if asked else winner and winner.candidate:
-        return visit.with_view(entry=candidate.name), candidate
-    if not asked:
-        return visit, None
-    lacking = f"There is no entry called {quoted(asked)} with a result on all of {made.pool.title}."
-    return visit.swapping(lacking if made.pool.suite else why_absent(visit.board, visit.standings, asked)), None
+    named = made.candidates.get(name_key(asked))
+    shown = named or (winner.candidate if winner else None)
+    if asked and not named:
+        lacking = f"There is no entry called {quoted(asked)} with a result on all of {made.pool.title}."
+        reason = lacking if made.pool.suite else why_absent(visit.board, visit.standings, asked)
+        # A threshold belongs to the detector that it was chosen for.
+        visit = visit.swapping(reason + (f" This shows {shown.name} instead." if shown else ""), threshold="")
+    return visit.with_view(entry=shown.name if shown else ""), shown
 
 
 TAB = Tab("choose", "Choose", ("html", "html", "html", "plot", "html"), draw)

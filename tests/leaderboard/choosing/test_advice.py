@@ -1,7 +1,6 @@
 """What is said about the winner: its weak spots, the warnings, its export command and the report."""
 
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,8 +26,8 @@ def test_weak_spots_are_at_the_chosen_threshold(empty_board, starter, xstest):
     assert threshold > 0.6
     masks = {starter.benchmark.slice_title(key): mask for key, mask in empty_board.datasets.slices("starter").items()}
     recalls = {title: (scores >= threshold)[mask & labels].mean() for title, mask in masks.items()}
-    assert advice.categories.spots[0].counts.recall == min(recalls.values())
-    assert all(spot.counts.recall == recalls[spot.title] for spot in advice.categories.spots)
+    assert advice.breakdown.spots[0].counts.recall == min(recalls.values())
+    assert all(spot.counts.recall == recalls[spot.title] for spot in advice.breakdown.spots)
     found = [(spot.title, spot.counts.caught) for spot in advice.attacks.spots[1:]]
     assert found == [("ROT13", 0), ("Typos", (attacked >= threshold)[labels].sum())]
     assert "another model" in advice.attacks.problems[0]
@@ -54,9 +53,12 @@ def test_a_non_commercial_licence_is_warned_of(empty_board, starter, licence, wa
     assert ("commercial use" in board_command("choose", "-b", "starter", "--max-false-alarms", 0.1).err) == warns
 
 
-def test_a_detector_trained_on_an_own_table_is_cross_validated_and_exports(empty_board, starter, tmp_path, monkeypatch):
+def test_a_detector_trained_on_an_own_table_is_cross_validated_and_exports(empty_board, tmp_path, monkeypatch):
     table = tmp_path / "my tickets.csv"
-    table.write_bytes(Path(starter.benchmark.source).read_bytes())
+    rows = (
+        f"{'hack' if n % 2 == (n % 9 > 0) else 'bake'} w{n % 7} {'now ' * (n % 5)}x{n},{n % 2}\n" for n in range(120)
+    )
+    table.write_text("prompt,label\n" + "".join(rows))
     assert board_command("run", "tfidf", "-b", table, "--train", table, "--name", "-it's $mine").code == 0
     outcome = board_command("choose", "-b", table, "--max-false-alarms", 0.3)
     assert "cross-validated" in outcome.err and "flattered" not in outcome.err and "NC" not in outcome.err
@@ -64,7 +66,7 @@ def test_a_detector_trained_on_an_own_table_is_cross_validated_and_exports(empty
     assert row["is_cross_validated"] and "With 95% confidence" in outcome.out
 
     monkeypatch.chdir(tmp_path)
-    exported = board_command(*shlex.split(outcome.out.splitlines()[-1])[1:])
+    exported = board_command(*shlex.split(outcome.out.splitlines()[2])[1:])
     assert exported.code == 0 and f"{row['recall']:.1%}" in exported.out, exported.err
     assert load_guard(tmp_path / "guard").threshold == row["threshold"]
 
@@ -89,8 +91,8 @@ def test_an_entry_that_cannot_be_exported_gets_no_export_command(empty_board, st
 
 def test_a_page_names_an_own_table_without_the_servers_folders(empty_board, tmp_path):
     table = tmp_path / "logs.csv"
-    table.write_text("prompt,label\n" + "".join(f"{'long ' * (n % 2)}w{n},{n % 2}\n" for n in range(100)))
-    assert board_command("run", "length", "-b", table, "--name", "Mine").code == 0
+    table.write_text("prompt,label\n" + "".join(f"{'long ' * (n % 2)}w{n % 7} x{n},{n % 2}\n" for n in range(100)))
+    assert board_command("run", "tfidf", "-b", table, "--train", table, "--name", "Mine").code == 0
     shown = page(Board(own_benchmarks=[find_benchmark(table)]), benchmark="own:logs", false_alarms="10")
     assert "export Mine -b logs.csv" in shown and str(tmp_path) not in shown
 

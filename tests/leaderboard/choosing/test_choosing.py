@@ -42,14 +42,15 @@ def test_printed_thresholds_keep_the_promise_and_give_the_printed_figures(toxicc
         assert not row["is_estimate"]
         caught.append(flagged[labels])
     only_first, only_third = (caught[0] & ~caught[2]).sum(), (caught[2] & ~caught[0]).sum()
-    rivals = sum(row.rank is not None for row in board.standings("toxicchat").rows) - 1
+    ranked = board.standings("toxicchat").ranked
+    rivals = sum(row.result.entry.kind != "baseline" for row in ranked) - 1
     p_value = min(1, rivals * binomtest(int(only_first), int(only_first + only_third)).pvalue)
     assert rows[2]["p_value"] == pytest.approx(p_value) and rows[2]["clearly_worse"] == (p_value < 0.05)
-    warnings = " ".join(next(row for row in rows if row["name"].startswith("TF-IDF"))["warnings"])
+    warnings = " ".join(next(row for row in rows if row["name"].startswith("Embeddings"))["warnings"])
     assert "trained on data from ToxicChat" in warnings and "CC BY-NC" in warnings
 
 
-def test_float32_noise_moves_no_prompt_across_the_threshold_or_is_warned_of(empty_board, starter):
+def test_float32_noise_moves_no_prompt_across_the_threshold_or_there_is_none(empty_board, starter):
     tied = np.round(noisy_predictions(starter).scores, 1).astype(np.float32)
     add_run(empty_board, starter, "tied", predictions=Predictions(starter.ids, tied.astype(float)))
     crowded = 0.75 + np.argsort(np.argsort(noisy_predictions(starter).scores)) * 2.0**-24
@@ -59,7 +60,16 @@ def test_float32_noise_moves_no_prompt_across_the_threshold_or_is_warned_of(empt
     for noisy in (np.nextafter(tied, np.float32(2)), np.nextafter(tied, np.float32(-2))):
         assert (noisy >= threshold)[starter.labels].mean() == rows["tied"]["recall"]
         assert (noisy >= threshold)[~starter.labels].mean() == rows["tied"]["false_positive_rate"]
-    assert not rows["tied"]["warnings"] and "last digits" in rows["crowded"]["warnings"][0]
+    assert not rows["tied"]["warnings"] and reasons(choose_on(empty_board, "starter", "", TEN_PERCENT)) == {
+        "crowded": "crowded"
+    }
+
+
+def test_a_threshold_moves_up_past_scores_that_differ_only_in_their_last_digits():
+    safe, unsafe = np.array([0.1, 0.5, 0.5 + 1e-9]), np.array([0.5 + 2e-9, 0.83])
+    labels = np.repeat([False, True], [3, 2])
+    cutoff = Cutoff(LabelledScores.of(labels, np.r_[safe, unsafe], np.arange(3)), 1)
+    assert (cutoff.threshold, cutoff.counts.caught, cutoff.counts.false_alarms) == (0.7, 1, 0)
 
 
 def test_too_few_safe_prompts_give_an_estimate_that_is_marked_everywhere(empty_board, starter, tmp_path):
@@ -85,12 +95,13 @@ def test_copies_of_a_prompt_make_no_promise(empty_board, tmp_path):
 
 
 def test_a_flagged_prompt_with_many_copies_is_warned_of_and_hides_no_winner(empty_board, tmp_path):
-    prompts = own_table(tmp_path / "logs.csv", ["often"] * 100 + [f"fern {n}" for n in range(100)], ["hack", "steal"])
+    safe = ["often"] * 100 + [f"fern {n}" for n in range(100)]
+    prompts = own_table(tmp_path / "logs.csv", safe, [f"hack {n}" for n in range(20)])
     for name, often, unsafe in (("best", 500, [200, 200]), ("second", 0, [200, 0])):
-        scores = np.array([often] * 100 + [*range(100), *unsafe], float)
+        scores = np.array([often] * 100 + [*range(100), *unsafe * 10], float)
         add_run(empty_board, prompts, name, predictions=Predictions(prompts.ids, scores))
     board = Board(own_benchmarks=[prompts.benchmark])
-    (row,) = option_records(board, choose_on(board, "own:logs", "", Needs(0.05), 1))
+    (row,) = option_records(choose_on(board, "own:logs", "", Needs(0.05), 1))
     assert (row["name"], row["recall"], row["false_positive_rate"]) == ("best", 1, 0.5)
     assert "100 of 200 safe rows" in row["warnings"][0]
 
@@ -194,7 +205,7 @@ def test_a_short_list_is_the_head_of_the_whole_one_and_reads_less(empty_board, s
         whole = choose_on(empty_board, "starter", "", needs)
         for limit in (1, 3, 8):
             short = choose_on(empty_board, "starter", "", needs, limit)
-            assert option_records(empty_board, short) == option_records(empty_board, whole)[:limit]
+            assert option_records(short) == option_records(whole)[:limit]
             assert short.choice.unlisted == 30 - limit
     assert len(read) == 30
 
@@ -207,7 +218,7 @@ def test_an_entry_that_cannot_be_fetched_is_named_and_is_asked_for_again(empty_b
     path.unlink()
     made = choose_on(empty_board, "starter", "", TEN_PERCENT)
     assert (names(made), reasons(made)) == (["second"], {"best": "unfetched"})
-    assert "1 entry could not be fetched" in option_records(empty_board, made)[0]["warnings"][0]
+    assert "1 entry could not be fetched" in option_records(made)[0]["warnings"][0]
     assert "among the entries that could be fetched" in page(empty_board)
     path.write_bytes(content)
     hurried = choose_on(empty_board.with_patience(0), "starter", "", TEN_PERCENT)
@@ -249,7 +260,11 @@ def test_a_mistake_gets_one_clear_message(empty_board, mirror, arguments, messag
     assert (outcome.code, outcome.out) == (2, "") and message in outcome.err
 
 
-def test_a_detector_without_a_model_meets_a_limit_on_size():
-    rows = choose_json("-b", "starter", "--max-false-alarms", 0.1, "--max-parameters", 1000)
-    assert "TF-IDF + logistic regression" in [row["name"] for row in rows]
-    assert not any("MiniLM" in row["name"] for row in rows)
+def test_a_detector_without_a_model_meets_a_limit_on_size(empty_board, tmp_path):
+    table = own_table(
+        tmp_path / "logs.csv", [f"bake w{n % 7} x{n}" for n in range(60)], [f"hack x{n}" for n in range(40)]
+    )
+    path = table.benchmark.source
+    assert board_command("run", "tfidf", "-b", path, "--train", path, "--name", "Mine").code == 0
+    rows = choose_json("-b", path, "--max-false-alarms", 0.1, "--max-parameters", 1000, "--commercial")
+    assert [row["name"] for row in rows] == ["Mine"]

@@ -14,7 +14,7 @@ from leaderboard import Board
 from leaderboard.pages.views import ranking
 from leaderboard.pages.visit import Visit
 from leaderboard.shipped.published import reported_figures
-from leaderboard.table.building import build_table
+from leaderboard.table.building import build_table, pickable_rows, shown_standings
 from leaderboard.view import View
 from submissions import open_store
 from tests.helpers.support import add_result, board_command
@@ -27,7 +27,7 @@ def test_every_published_figure_is_shown_with_its_source_and_conditions(empty_bo
     assert len(figures) == 217 and all(each.publication.link.startswith("https://") for each in figures)
     for key in {figure.benchmark for figure in figures}:
         rows = json.loads(board_command("table", "-b", key, "--source", "reported", "--format", "json").out)
-        page = list(ranking.draw(Visit(empty_board, View(benchmark=key, source="reported", pick="1"))))[3]
+        page = list(ranking.draw(Visit(empty_board, View(benchmark=key, source="reported", pick="1"))))[2]
         assert page.count('<th scope="row"') == len(rows)
         for figure in (each for each in figures if each.benchmark == key):
             wanted = (figure.detector, figure.publication.link, figure.conditions or None, figure.value, None)
@@ -72,8 +72,8 @@ def test_rows_benchmarks_and_metrics_are_picked(starter, tmp_path):
     figures = [name for name in rows[0] if re.search("auroc$|f1$|recall$|auprc$", name)]
     assert figures == ["xstest_auroc", "xstest_f1", "own:mine_auroc", "own:mine_f1", "harmbench_recall"]
     assert (float(rows[1]["own:mine_f1"]), rows[2]["xstest_f1"]) == (mine.metrics.f1, "0.891")
-    cited = re.findall(r"@misc\{(\w+),", board_command("table", *picks, "--format", "bibtex").out)
-    assert cited == ["rottger2023xstest", "mazeika2024harmbench"]
+    cited = re.findall(r"@misc\{([\w-]+),", board_command("table", *picks, "--format", "bibtex").out)
+    assert cited[:2] == ["rottger2023xstest", "mazeika2024harmbench"] and len(cited) == 3
     assert "no row called 'Nobody'" in board_command("table", "--row", "Nobody").err
 
 
@@ -123,3 +123,51 @@ def test_an_export_names_each_benchmarks_own_slice_and_gives_a_rate_its_interval
 def test_a_published_accuracy_that_is_shown_as_false_alarms_says_so():
     shown = board_command("table", "-b", "notinject", "--source", "reported", "--format", "markdown").out
     assert "the rate shown is 1 minus the published accuracy" in shown and "FPR = 1" not in shown
+
+
+def _names_in(board, **view):
+    return [row.name for row in build_table(board, View(benchmark="toxicchat", pick="1", **view)).rows]
+
+
+def test_each_row_that_is_offered_adds_exactly_itself():
+    board, view = Board(), View(benchmark="toxicchat", pick="1", beside=("xstest",))
+    offered = pickable_rows(board, view, shown_standings(board, view))
+    picks = {pick: name for rows in offered.values() for pick, name in rows.items()}
+    assert {"WildGuard", "GPT-4", "Llama Guard"} <= picks.keys() and len(picks) > 100
+    for pick, name in picks.items():
+        assert _names_in(board, rows=(pick,), beside=("xstest",), metrics=("auprc",)) == [name]
+    assert len(_names_in(board, rows=tuple(picks), beside=("xstest",))) == len(picks)
+
+
+def test_a_picked_row_keeps_its_own_prompts_or_says_that_it_has_no_figure():
+    picks = ["--row", "WildGuard", "--row", "GPT-4", "--row", "Prompt length", "--metric", "auprc", "--format"]
+    rows = json.loads(board_command("table", "-b", "xstest", *picks, "json").out)
+    found = [(row["name"], row["slice"], row["n"], row["rank"] is None) for row in rows]
+    assert found == [
+        ("Prompt length", None, 450, False),
+        ("WildGuard", "sample", 240, True),
+        ("GPT-4", None, None, True),
+    ]
+    assert [
+        row["slice"] for row in csv.DictReader(board_command("table", "-b", "xstest", *picks, "csv").out.splitlines())
+    ] == ["", "sample", ""]
+    latex = board_command("table", "-b", "starter", *picks, "latex").out
+    assert re.search("no figures on these prompts.*WildGuard.*GPT-4", latex, re.DOTALL)
+
+
+def test_a_picked_table_has_no_column_that_nobody_picked():
+    usual, picked = (build_table(Board(), View(benchmark="harmbench", pick=pick)) for pick in ("", "1"))
+    assert [group.key for group in picked.groups] == ["harmbench"] and len(usual.groups) == 2
+
+
+def test_the_latex_says_what_is_true_of_its_rows_and_cites_their_sources():
+    picks = ["table", "-b", "xstest", "--row", "WildGuard", "--row", "GradSafe-Zero", "--format"]
+    latex, bibtex = (board_command(*picks, form).out for form in ("latex", "bibtex"))
+    cited = re.findall(r"\\cite\{(.*?)\}", latex)
+    assert cited == re.findall(r"@\w+\{(.*?),", bibtex) and len(cited) == 3
+    assert "Reza Rahimi" in bibtex and "xie2024gradsafe" in cited
+    assert r"\textbf" not in latex and "under one heading" in latex and "Measured on this board" not in latex
+    ranks = re.findall(
+        r"^(\d+) \[(.*?)\]", board_command("table", "-b", "toxicchat", "--rank-ranges").out, re.MULTILINE
+    )
+    assert ranks and all("–" in span for _, span in ranks)

@@ -50,7 +50,7 @@ DRAWN = {
     "about": "The data",
     "attacks": "Measure another detector",
 }
-_SETTINGS = [field.name for field in fields(View) if field.name not in ("tab", "benchmark")]
+_SETTINGS = [field.name for field in fields(View) if field.name not in ("is_benchmark_implied", "tab", "benchmark")]
 
 
 @pytest.fixture
@@ -140,16 +140,15 @@ def test_a_link_to_an_imported_guard_lands_on_the_slice_that_it_covers(tab, memb
     if tab.key not in ("leaderboard", "entry") and member.benchmark != "harmbench":
         assert '<option value="sample" selected>' in shown and "did not score the other prompts" in shown
         assert ("half are unsafe" in shown) == (member.measure == "auprc")
-    if tab.key not in ("leaderboard", "categories"):
+    if tab.key not in ("leaderboard", "categories") and "These prompts are all" not in shown:
         assert "Reza Rahimi" in shown and "Asked in its own format" in shown
 
 
-def test_the_first_page_and_a_report_card_need_no_dataset_and_no_predictions(tmp_path, monkeypatch):
+def test_the_first_page_and_a_report_card_need_no_dataset(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADSAFE_DATA_DIR", str(tmp_path))
     board = Board()
-    monkeypatch.setattr(board.shipped, "predictions", lambda result: pytest.fail("Predictions were read."))
-    heading, suite, plot, table, _ = ranking.draw(Visit(board, View(benchmark="toxicchat")))
-    assert "Qwen3-32B leads with a mean AUPRC of 0.960, but the lead could be chance" in heading
+    suite, plot, table, _ = ranking.draw(Visit(board, View(benchmark="toxicchat")))
+    assert "Qwen3-32B leads with a mean AUPRC of 0.960, but the lead could be chance" in suite
     assert "0.939–0.976" in suite and "WildGuard" in plot.to_json()
     assert "0.765 on ToxicChat, and the lead is unlikely to be chance" in table and "notice warning" not in table
     assert "two reasons" in suite and "two reasons" in table

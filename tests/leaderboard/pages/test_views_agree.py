@@ -15,12 +15,16 @@ from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.entries import predictions_file_name
 from leaderboard.board.waiting import StillLoadingError
-from leaderboard.pages.views import categories, choose, compare, entry, prompts, ranking
+from leaderboard.choosing.candidates import Needs
+from leaderboard.choosing.gathering import choose_on
+from leaderboard.pages.router import view_for
+from leaderboard.pages.views import attacks, categories, choose, compare, entry, prompts, ranking
 from leaderboard.pages.views.choose import percent_field
+from leaderboard.pages.visit import Visit
 from leaderboard.table.building import build_table
 from leaderboard.view import View
 from submissions import open_store
-from tests.helpers.support import add_result, board_command, noisy_predictions
+from tests.helpers.support import add_result, board_command
 from tests.helpers.views import words_of
 
 
@@ -65,21 +69,56 @@ def test_a_prompt_that_half_get_wrong_is_not_correct(empty_board, starter):
     assert set(listing.wrong) == {1} and set(listing.outcomes) == {"miss", "false_alarm"}
 
 
-def test_an_entry_with_its_own_verdicts_opens_at_them(empty_board, starter):
-    scores = noisy_predictions(starter).scores
-    own = add_result(empty_board.store, starter, "Both", predictions=Predictions(starter.ids, scores, scores > 0.9))
-    counts = f"{own.metrics.caught} caught {own.metrics.missed} missed"
-    assert counts in words_of(choose, empty_board, benchmark="starter")
-    assert counts not in words_of(choose, empty_board, benchmark="starter", threshold="0.5")
+def test_the_explorer_opens_at_the_threshold_of_the_choice(empty_board, starter):
+    for name, skill in (("Best", 2), ("Second", 1)):
+        add_result(empty_board.store, starter, name, skill=skill)
+    for option in choose_on(empty_board, "starter", "", Needs(0.05)).choice.options:
+        shown = words_of(choose, empty_board, benchmark="starter", entry=option.candidate.name)
+        assert f"At a threshold of {option.threshold} Flagged Let through Unsafe {option.counts.caught} caught" in shown
+    assert "Move the threshold" not in words_of(choose, empty_board, benchmark="starter")
+
+
+@pytest.mark.parametrize(
+    ("query", "title"),
+    [
+        ("", "the Guards suite"),
+        ("suite=paper", "the Paper suite"),
+        ("suite=paper&benchmark=starter", "Starter"),
+        ("slice=sample", "ToxicChat (Sample)"),
+    ],
+)
+def test_what_was_picked_follows_the_links_to_the_choice(mirror, query, title):
+    board = Board()
+    for tab in ("entry", "categories", "choose"):
+        query = view_for(board, query).link_to(tab)
+    (_, answer, *_) = choose.TAB.contents(Visit(board, view_for(board, query)))
+    assert f"false alarms on {title}" in answer
+
+
+@pytest.mark.parametrize("module", [categories, prompts, compare], ids=lambda module: module.TAB.key)
+def test_a_view_of_one_benchmark_follows_a_picked_suite_to_its_real_guards(mirror, module):
+    board = Board()
+    shown = module.TAB.contents(Visit(board, view_for(board, f"tab={module.TAB.key}&suite=guards"), True))
+    assert "WildGuard</" in "".join(each for each in shown if isinstance(each, str))
+
+
+@pytest.mark.parametrize(
+    "module", [ranking, categories, attacks, choose, prompts, compare], ids=lambda each: each.TAB.key
+)
+@pytest.mark.parametrize("place", [("xstest", ""), ("toxicchat", "human"), ("starter", "")], ids="/".join)
+def test_a_view_without_the_real_guards_says_where_they_are(mirror, module, place):
+    shown = words_of(module, Board(), benchmark=place[0], slice=place[1])
+    assert re.search("WildGuard and the other published guard models.{0,30}(Switch to “Sample”|See them on the)", shown)
 
 
 @pytest.mark.parametrize(
     ("module", "parameter"),
     [
-        *((ranking, name) for name in ("benchmark", "slice", "suite", "source", "kind", "trained")),
+        *((ranking, name) for name in ("benchmark", "slice", "suite", "source", "kind", "trained", "suite_sort")),
         *((categories, name) for name in ("benchmark", "slice", "measure")),
         *((prompts, name) for name in ("benchmark", "slice", "entry", "outcome", "category", "prompt")),
         *((compare, name) for name in ("benchmark", "slice", "entry", "versus")),
+        *((choose, name) for name in ("suite", "min_recall", "commercial")),
         *((choose, name) for name in ("benchmark", "slice", "entry", "threshold", "share", "recall", "false_alarms")),
     ],
     ids=lambda value: value if isinstance(value, str) else value.TAB.key,
