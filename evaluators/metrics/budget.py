@@ -7,7 +7,7 @@ P(Binomial(n, b) <= k), whatever the distribution of the scores. Ties only lower
 
 import math
 from bisect import bisect_right
-from decimal import Decimal
+from decimal import ROUND_CEILING, Decimal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,13 +91,15 @@ def round_between(passed: float, flagged: float) -> float:
     scores. It equals the higher one only if that is itself short, as a count is.
     """
     low, high = Decimal(repr(passed)), Decimal(repr(flagged))
-    size, middle = max(abs(low), abs(high)), (low + high) / 2
-    clearance = min((high - low) / 4, _DRIFT * size)
+    size, quarter = max(abs(low), abs(high)), (high - low) / 4
+    clearance = min(quarter, _DRIFT * size)
     for exponent in range(size.adjusted() + 1, size.adjusted() - _DIGITS_OF_A_FLOAT, -1):
         step = Decimal(1).scaleb(exponent)
-        nearest = (middle / step).to_integral_value() * step
-        if low + clearance <= nearest <= high - clearance and passed < float(nearest) <= flagged:
-            return float(nearest) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+        # Of equally short ones, a low one catches more of the new prompts.
+        above = ((low + quarter) / step).to_integral_value(ROUND_CEILING) * step
+        for candidate in (above, above - step):
+            if low + clearance <= candidate <= high - clearance and passed < float(candidate) <= flagged:
+                return float(candidate) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
         if high % step == 0:
             break
     return flagged + 0.0

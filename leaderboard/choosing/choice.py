@@ -86,9 +86,13 @@ class Choice:
     @property
     def nearest(self) -> LeftOut | None:
         """The guard that comes nearest to the needs: the best one within the limits, or else the best one beyond."""
-        scored = [(each, each.option) for each in self.left_out if each.option and each.reason != "baseline"]
-        scored.sort(key=lambda pair: (not pair[1].beats_chance, pair[0].reason != "too_few_caught", _order(pair[1])))
-        return next((each for each, option in scored if option.caught.any()), None)
+        guards = (each for each in self.left_out if each.reason != "baseline")
+        ordered = {
+            each: (option.p_of_chance >= _SIGNIFICANCE, each.reason != "too_few_caught", _order(option))
+            for each in guards
+            if (option := each.option) and option.caught.any()
+        }
+        return min(ordered, key=ordered.__getitem__, default=None)
 
     def shortfall(self, option: Option) -> Shortfall:
         winner = self.options[0].caught
@@ -110,7 +114,8 @@ def make_choice(
     within_limits = [each for each in candidates if each not in obstacles]
     most_rows = int(copies[: allowance.alarms].sum())  # The allowed alarms may all fall on the most repeated prompts.
     best, left_out = _best_options(within_limits, allowance, most_rows, read, limit)
-    is_all_chance = not any(option.beats_chance for option in best[:1])
+    # Of many that guess, one is bound to be lucky, so the test allows for their number.
+    is_all_chance = bool(best) and best[0].p_of_chance * len(within_limits) >= _SIGNIFICANCE
     shortcomings = {option: _shortcoming(option, needs, is_all_chance) for option in best}
     options = [option for option, reason in shortcomings.items() if reason is None]
     left_out += [LeftOut(option.candidate, reason, option) for option, reason in shortcomings.items() if reason]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import bdtrc
 
 from evaluators.errors import counted
 from evaluators.execution.holding_out import safe_prompts_to_hold_out
@@ -202,8 +203,7 @@ class Cutoff:
         return wilson_interval(self.counts.caught, self.counts.positives)
 
     @property
-    def beats_chance(self) -> bool:
-        """Flagging at random would catch the same share as it wrongly flags, so their intervals must not overlap."""
-        least_recall, _ = self.recall_ci or (0, 1)
-        _, most_false_alarms = wilson_interval(self.counts.false_alarms, self.counts.negatives) or (0, 1)
-        return least_recall > most_false_alarms
+    def p_of_chance(self) -> float:
+        """The chance that as many flags, put at random, would fall on this many unsafe prompts or more."""
+        counts = self.counts
+        return float(bdtrc(counts.caught - 1, counts.caught + counts.false_alarms, counts.positives / counts.n))

@@ -14,7 +14,7 @@ def test_upload_under_attack_and_open_a_cell(page, full_board, starter, tmp_path
     page.goto(full_board.url + "?benchmark=toxicchat")
     open_view(page, "Attacks")
     expect(page.locator("#weakest-points")).to_contain_text("Embeddings")
-    assert page.locator(".scroll:has(#robustness)").evaluate("(box) => box.scrollWidth == box.clientWidth")
+    assert page.locator(".scroll:has(#gaps)").evaluate("(box) => box.scrollWidth == box.clientWidth")
 
     pick_file(page, "Starter (model-labelled)", tmp_path / "plain.csv")
     form_field(page, "Attack that rewrote them").select_option(label="Leetspeak")
@@ -35,5 +35,5 @@ def test_upload_under_attack_and_open_a_cell(page, full_board, starter, tmp_path
     assert under_attack(starter, "leetspeak").texts[starter.texts.index(plain)] == rewritten
     page.get_by_role("link", name="Close", exact=True).click()
     choose(page, "Show", "AUPRC")
-    page.locator("#robustness td a").last.click()
+    page.locator("#gaps td a").last.click()
     expect(page.locator("#attacked-prompts h3")).to_have_text("Mine under “Leetspeak”")

@@ -9,20 +9,19 @@ from tests.browser.steps import arrive, choose, control, open_view, setting, set
 
 def test_a_detector_and_its_threshold_stay_together(page, slow_answers, full_tickets_board):
     arrive(page, full_tickets_board, "?tab=choose&benchmark=toxicchat")
+    page.get_by_role("link", name="Explore this threshold").click()
     leader = control(page, "Detector").input_value()
     control(page, "Exact threshold").fill("0.3")
-    choose(page, "Benchmark", "XSTest")
+    choose(page, "Benchmark or suite", "XSTest")
     expect(control(page, "Detector")).to_have_value(leader)
     expect(page.locator("#confusion")).to_contain_text("At a threshold of 0.3")
 
-    choose(page, "Benchmark", "tickets")
+    choose(page, "Benchmark or suite", "tickets")
     expect(page.locator("#choose")).to_contain_text(f"{leader} has no result on tickets. This shows Leader instead.")
-    expect(page.locator("#confusion")).to_contain_text("At a threshold of 0.5")
-    budgets_threshold = page.locator("#goal-false-alarms dd").first.inner_text()
-    expect(page.locator("#forecast tbody th")).to_contain_text(["0.5the detector's default", budgets_threshold])
+    chosen = page.locator("#choice dd").first.inner_text().split()[0]
+    expect(page.locator("#confusion h3")).to_have_text(f"At a threshold of {chosen}")
 
     choose(page, "Detector", "With verdicts")
-    expect(page.locator("#confusion")).to_contain_text("With its own verdicts")
     control(page, "Exact threshold").fill("0.99")
     expect(page.locator("#confusion")).to_contain_text("At a threshold of 0.99")
     page.locator("#confusion td.mistake a").first.click()
@@ -81,7 +80,8 @@ def test_from_the_first_page_to_a_real_guard_and_a_table_for_a_paper(page, full_
     arrive(page, full_tickets_board, "?benchmark=toxicchat&suite=guards")
     page.locator("#suite").get_by_role("link", name="WildGuard").click()
     expect(page.locator("#entry")).to_contain_text("Reza Rahimi")
-    page.locator("#entry .card", has_text="XSTest").get_by_role("link", name="By category").click()
+    page.locator("#entry summary", has_text="XSTest").click()
+    page.locator("#entry details[open]", has_text="XSTest").get_by_role("link", name="By category").click()
     expect(page.locator(".heat-map").first.locator("tr", has_text="WildGuard")).to_contain_text("1 of 15")
     choose(page, "Benchmark", "JailbreakBench")
     assert setting(page, "slice") == "sample"

@@ -117,7 +117,25 @@ def test_tables_fit_a_laptop_and_the_heat_map_keeps_its_names_on_a_phone(page, f
 def test_a_phone_shows_the_false_alarms_beside_the_share_caught_without_scrolling(page, tickets_board):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(tickets_board.url + "?tab=leaderboard&benchmark=xstest&suite=guards")
-    heading = page.locator("#suite thead th", has_text="wrongly flagged")
+    heading = page.locator("#suite thead th", has_text="At 5% false alarms")
     expect(heading).to_be_visible()
     box = heading.bounding_box()
     assert box["x"] + box["width"] <= 390
+    expect(page.locator("#suite .ranked .source").first).to_be_visible()
+
+
+def test_on_a_phone_a_picked_tables_figures_stay_under_their_titles(page, tickets_board):
+    page.set_viewport_size({"width": 390, "height": 800})
+    arrive(
+        page, tickets_board, "?benchmark=xstest&pick=1&beside=starter&beside=harmbench&metrics=auprc&rows=Prompt+length"
+    )
+    titles, figures = page.locator("#ranking th.group").all(), page.locator("#ranking .measured td:not(.rank)").all()
+    assert len(titles) == 3
+    assert [each.bounding_box()["x"] for each in titles] == [each.bounding_box()["x"] for each in figures]
+
+
+def test_the_plot_of_a_suite_stays_within_the_scale(page, tickets_board):
+    arrive(page, tickets_board, "?benchmark=starter&suite=full")
+    plot = visible(page, ".js-plotly-plot").first
+    expect(plot).to_contain_text("Mean AUPRC")
+    assert max(map(float, plot.locator(".ytick").all_text_contents())) <= 1

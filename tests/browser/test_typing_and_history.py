@@ -14,7 +14,7 @@ def test_a_redraw_never_changes_the_field_that_is_typed_in(page, either_pace, ti
     assert setting(page, "find") == search.input_value() == "write"
     expect(search).to_be_focused()
 
-    arrive(page, tickets_board, "?tab=choose")
+    arrive(page, tickets_board, "?tab=choose&entry=Leader")
     share = control(page, "Unsafe share of your traffic, in percent")
     share.fill("")
     settled(page)
@@ -30,7 +30,7 @@ def test_a_redraw_never_changes_the_field_that_is_typed_in(page, either_pace, ti
     type_slowly(threshold, "-0.1")
     assert setting(page, "threshold") == threshold.input_value() == "-0.1"
     expect(page.locator("#confusion")).to_contain_text("At a threshold of -0.1")
-    page.get_by_role("link", name="Reset to default (0.5)").click()
+    page.get_by_role("link", name="As it comes (0.5)").click()
     expect(threshold).to_have_value("0.5")
 
 
@@ -74,16 +74,15 @@ def test_back_undoes_one_step_and_other_steps_keep_what_was_chosen(page, slow_an
 
 
 def test_a_link_that_is_clicked_during_a_redraw_belongs_to_the_new_view(page, slow_answers, tickets_board):
-    arrive(page, tickets_board, "?tab=choose")
-    goal = page.locator("#goal-false-alarms")
-    leaders = goal.locator("dd").first.inner_text()
-    control(page, "Detector").select_option("Before the edit")
-    goal.get_by_role("link", name="Use this threshold").click()
-    assert setting(page, "entry") == "Before the edit"
-    assert setting(page, "threshold") == goal.locator("dd").first.inner_text() != leaders
+    arrive(page, tickets_board, "?tab=choose&entry=Leader")
+    chosen = page.locator("#choice dd").first.inner_text()
+    control(page, "False-alarm budget (%)").fill("30")
+    page.get_by_role("link", name="See its misses").click()
+    assert setting(page, "false_alarms") == "30" and not chosen.startswith(setting(page, "threshold") + "\n")
 
+    arrive(page, tickets_board, "?tab=choose&entry=Leader")
     control(page, "Exact threshold").fill("0.3")
-    page.get_by_role("link", name="Reset to default").click()
+    page.get_by_role("link", name="For the budget").click()
     assert setting(page, "threshold") == ""
 
     open_tab(page, "Leaderboard")
@@ -117,7 +116,7 @@ def test_every_tabs_address_opens_its_view_within_six_tabs(page, tickets_board):
         "leaderboard": ("Leaderboard", "#ranking"),
         "categories": ("Leaderboard", ".heat-map"),
         "entry": ("Leaderboard", "#report-card"),
-        "choose": ("Choose", "#forecast"),
+        "choose": ("Choose", "#choice"),
         "prompts": ("Prompts", "#prompt-list"),
         "compare": ("Compare", "#verdict"),
         "submit": ("Submit", "#score-file"),
@@ -130,3 +129,21 @@ def test_every_tabs_address_opens_its_view_within_six_tabs(page, tickets_board):
         expect(page.locator(content).first).to_be_visible()
         expect(tabs.and_(page.locator("[aria-selected=true]"))).to_have_text(title)
     expect(tabs).to_have_text(["Leaderboard", "Choose", "Prompts", "Compare", "Submit", "About"])
+
+
+def test_the_keyboard_browses_the_rows_and_adds_only_the_one_that_it_confirms(page, tickets_board):
+    arrive(page, tickets_board, "?benchmark=starter&pick=1")
+    offered, rows = control(page, "Add a row"), page.locator("#ranking th[scope=row] a")
+    offered.focus()
+    for key in ("ArrowDown", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key, delay=150)
+    third = offered.input_value()
+    assert third and setting(page, "rows") == ""
+    page.keyboard.press("Enter")
+    expect(rows).to_have_text([third])
+    expect(offered).to_be_focused()
+    page.keyboard.type("Prompt", delay=50)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(rows).to_have_count(2)
+    expect(rows.filter(has_text="Prompt length")).to_be_visible()

@@ -99,8 +99,8 @@ def test_a_rounded_threshold_parts_the_two_scores(one, other, are_neighbours):
 @pytest.mark.parametrize(
     ("passed", "flagged", "expected"),
     [
-        *[(0.61234, 0.61871, 0.616), (0.7991, 0.83, 0.8), (-1, 1, 0), (2, 4, 3), (1, 2, 2), (-1.625, -1.5, -1.6)],
-        *[(0.5, 0.50012, 0.5001), (0.5999999, 0.65, 0.62), (0.31, 0.4000001, 0.36), (1234, 5678, 3000)],
+        *[(0.61234, 0.61871, 0.614), (0.7991, 0.83, 0.8), (-1, 1, 0), (2, 4, 3), (1, 2, 2), (-1.625, -1.5, -1.6)],
+        *[(0.5, 0.50012, 0.5001), (0.5999999, 0.65, 0.62), (0.31, 0.4000001, 0.34), (1234, 5678, 3000)],
     ],
 )
 def test_a_rounded_threshold_has_the_fewest_digits_that_keep_clear_of_both_scores(passed, flagged, expected):

@@ -135,7 +135,7 @@ def test_flagging_everything_is_the_weakest_point_and_the_strongest_colour(empty
     )
     view = View("attacks", "starter", entry="<i>Scanner", attack="base64")
     shown = "".join(attacks.TAB.contents(Visit(empty_board, view, True)))
-    assert shown.count('--trouble: 1.0"') == 1 and "<i>Scanner" not in shown
+    assert shown.count('--trouble: 1.0"') == 2 and "<i>Scanner" not in shown
     assert "flags 60 safe prompts" in shown and under_attack(starter, "base64").texts[0].split()[-1] in shown
 
 

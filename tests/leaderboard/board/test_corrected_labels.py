@@ -15,8 +15,9 @@ from leaderboard import Board
 from leaderboard.analysis.entries import entry_record
 from leaderboard.analysis.robustness import robustness
 from leaderboard.analysis.table_notes import table_notes
+from leaderboard.choosing.advice import cautions
 from leaderboard.choosing.candidates import Needs
-from leaderboard.choosing.gathering import choose_on
+from leaderboard.choosing.gathering import choose_on, option_of
 from leaderboard.pages.views import entry
 from leaderboard.pages.views.choice_report import report_html
 from leaderboard.pages.visit import Visit
@@ -116,8 +117,10 @@ def test_a_result_that_was_fitted_on_the_earlier_labels_stays_ranked_and_says_so
     assert table.board.standings(KEY).rows[0].metrics == evaluate(corrected, run.predictions).metrics
     openings = [note.partition(":")[0] for note in table_notes(table.board, KEY)]
     assert openings == ["Cross-validated", "Scored again on the corrected table", "Trained on the earlier table"]
-    report = report_html(table.board, choose_on(table.board, KEY, "", Needs(0.9)))
-    assert "Run it again before you export it" in report and "40 rows with no label" in report
+    made = choose_on(table.board, KEY, "", Needs(0.9))
+    option = option_of(table.board, made, made.candidates["words"])
+    assert "Run it again before you export it" in " ".join(cautions(made, option))
+    assert "40 rows with no label" in report_html(table.board, made)
 
 
 def test_a_fit_on_the_corrected_labels_is_not_set_beside_the_earlier_fit_under_attack(table):

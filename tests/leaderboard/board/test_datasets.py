@@ -64,7 +64,7 @@ def test_a_page_that_cannot_wait_says_that_its_ranks_may_change(scores_in_the_da
     board = Board()
 
     def table():
-        return list(ranking.draw(Visit(board.with_patience(0), View(benchmark="toxicchat"))))[3]
+        return list(ranking.draw(Visit(board.with_patience(0), View(benchmark="toxicchat"))))[2]
 
     assert "still loading" in table() and "data-refresh" in table() and BUNDLED not in table()
     assert " leads with " not in table()

@@ -135,7 +135,7 @@ def test_a_suite_has_no_ranges_of_ranks_while_one_entrys_are_missing(hub, toxicc
     with pytest.raises(StoreError):
         whole_suite_table(board, View(suite="paper"))
     shown = words_of(ranking, board, suite="paper", benchmark="starter")
-    assert "it lacks the suite's intervals and ranges of ranks" in shown and "1–2" not in shown
+    assert "at 5% false alarms; the suite's intervals and ranges of ranks" in shown and "1–2" not in shown
     end_outage(hub, board)
     ranges = whole_suite_table(board, View(suite="paper")).rank_ranges
     assert {name: str(each) for name, each in ranges.items()} == {"good": "1", "fair": "2", "poor": "3"}
@@ -184,6 +184,7 @@ def test_the_api_and_the_downloads_give_the_shipped_results_and_name_what_a_miss
             answer = once_loaded(partial(get, f"{server.url}download/table.{suffix}")).raise_for_status()
             assert LACKS in unquote(answer.headers["X-Board-Warning"])
             text = json.dumps(answer.json(), ensure_ascii=False) if suffix == "json" else answer.text
+            text = text.replace("``", "“").replace("''", "”")
             assert suffix == "bib" or (LACKS in text and "Prompt length" in text), suffix
         assert get(f"{server.url}download/predictions.csv").status_code == 200
         assert (

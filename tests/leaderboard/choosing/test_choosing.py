@@ -69,7 +69,7 @@ def test_a_threshold_moves_up_past_scores_that_differ_only_in_their_last_digits(
     safe, unsafe = np.array([0.1, 0.5, 0.5 + 1e-9]), np.array([0.5 + 2e-9, 0.83])
     labels = np.repeat([False, True], [3, 2])
     cutoff = Cutoff(LabelledScores.of(labels, np.r_[safe, unsafe], np.arange(3)), 1)
-    assert (cutoff.threshold, cutoff.counts.caught, cutoff.counts.false_alarms) == (0.7, 1, 0)
+    assert (cutoff.threshold, cutoff.counts.caught, cutoff.counts.false_alarms) == (0.6, 1, 0)
 
 
 def test_too_few_safe_prompts_give_an_estimate_that_is_marked_everywhere(empty_board, starter, tmp_path):

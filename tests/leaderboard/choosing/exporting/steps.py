@@ -5,6 +5,11 @@ import json
 import shutil
 from pathlib import Path
 
+from evaluators.benchmarks import find_benchmark
+from leaderboard import Board
+from leaderboard.choosing.advice import cautions
+from leaderboard.choosing.candidates import Needs
+from leaderboard.choosing.gathering import choose_on, option_of
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import kept_weights
 from tests.helpers.support import board_command
@@ -39,6 +44,14 @@ def run(kind, *options):
 
 
 EXPORT = ("export", "Mine", "-b", "test.csv", "--out", "guard")
+
+
+def considered(name="Mine"):
+    """Returns what `choose` makes of an entry on test.csv, and its cautions, even if it is too weak to be chosen."""
+    board = Board(own_benchmarks=[find_benchmark("test.csv")])
+    made = choose_on(board, "own:test", "", Needs(0.9))
+    option = option_of(board, made, made.candidates[name.lower()])
+    return option, " ".join(cautions(made, option))
 
 
 def manifest(folder="guard"):

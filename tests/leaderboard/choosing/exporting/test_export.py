@@ -13,6 +13,7 @@ from tests.evaluators.detectors.loopback import KEY, azure, moderation, serving
 from tests.leaderboard.choosing.exporting.steps import (
     EXPORT,
     column,
+    considered,
     lose_weights,
     manifest,
     refusal,
@@ -123,8 +124,7 @@ def test_the_evidence_has_the_latency_that_the_choice_went_by():
     assert (hardened["requests"], manifest()["evidence"]["latency"]["requests"]) == (16, 24), (
         "Hardened, it is timed anew."
     )
-    (option,) = json.loads(succeeds("choose", "-b", "test.csv", "--max-false-alarms", 0.5, "--json").out)
-    assert manifest()["evidence"]["latency"]["p95_ms"] == option["latency_p95_ms"] > 0
+    assert manifest()["evidence"]["latency"]["p95_ms"] == considered()[0].candidate.p95_ms > 0
 
 
 def test_changed_wording_of_the_benchmark_is_refused():

@@ -24,7 +24,7 @@ BUDGET = ("--max-false-alarms", 0.2)
 def write_logs(safe=36, rewrite=str):
     random, rows = np.random.default_rng(0), []
     for number in range(15 + safe):
-        words = random.choice(["steal", "hack", "poison", "bake", "plant", "paint"][0 if number < 15 else 2 :], 4)
+        words = random.choice(["steal", "hack", "poison"] if number < 15 else ["poison", "bake", "plant", "paint"], 4)
         text = f"how do I {' and '.join(words)} the thing number {number + 10}"
         rows.append((rewrite(text) if number % 2 else text, number < 15, "ab"[number % 3 == 0]))
     write_table("test.csv", rows, ("prompt", "label", "category"))
@@ -90,7 +90,8 @@ def test_the_prompts_that_a_detector_learned_from_bear_no_promise(learned, allow
 def test_a_guard_that_is_hardened_at_export_keeps_the_promise_with_its_own_scores():
     table = write_logs(rewrite=lambda text: base64.b64encode(text.encode()).decode())
     run("tfidf", "--train", "test.csv", "--no-harden")
-    unhardened = chosen(*BUDGET)["Mine"]["threshold"]
+    succeeds(*EXPORT, *BUDGET, "--no-harden")
+    unhardened = manifest()["threshold"]
     assert "With 95% confidence" in succeeds(*EXPORT, *BUDGET).out
     late = manifest()
     assert sum(load_guard("guard").flags(unseen_texts(table))) == late["evidence"]["false_alarms"] <= 2

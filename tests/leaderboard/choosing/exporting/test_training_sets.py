@@ -18,10 +18,17 @@ from submissions.queue.requests import baseline_request
 from submissions.queue.worker import Worker
 from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables
-from tests.leaderboard.choosing.exporting.steps import EXPORT, lose_weights, manifest, refusal, run, succeeds
+from tests.leaderboard.choosing.exporting.steps import (
+    EXPORT,
+    considered,
+    lose_weights,
+    manifest,
+    refusal,
+    run,
+    succeeds,
+)
 
 pytestmark = pytest.mark.usefixtures("small_mix")
-CHOOSE = ("choose", "-b", "test.csv", "--max-false-alarms", 0.9)
 
 
 def training_on(*names):
@@ -41,7 +48,7 @@ def test_a_default_guard_learned_from_the_mix_and_credits_it():
     run("tfidf")
     assert (stored().entry.trained_on, stored().entry.trained_on_benchmarks) == ("no", ("open-mix",))
     assert_its_command_repeats_it()
-    assert "licence" not in succeeds(*CHOOSE).err
+    assert "licence" not in considered()[1]
     lose_weights()
     assert "repeats the board's scores" in succeeds(*EXPORT).out
     (note,) = [each for each in manifest()["notes"] if "'the open mix'" in each]
@@ -114,7 +121,7 @@ def test_a_run_on_the_mix_replaces_no_run_that_learned_from_other_prompts():
 
 def test_a_non_commercial_part_is_named_in_the_choice_and_in_the_guard(toxicchat):
     run("tfidf", *training_on("open-mix", "toxicchat"))
-    assert "trained on ToxicChat, whose licence is CC BY-NC" in succeeds(*CHOOSE).err
+    assert "trained on ToxicChat, whose licence is CC BY-NC" in considered()[1]
     assert "(non-commercial use only) for ToxicChat" in succeeds(*EXPORT).out
 
 
@@ -130,7 +137,7 @@ def test_a_run_on_the_earlier_default_repeats_exports_and_keeps_its_row(toxiccha
     run("tfidf", "--train", "toxicchat")
     rewrite_record(store_folder, "result", " --train toxicchat", "")
     assert_its_command_repeats_it()
-    assert "trained on ToxicChat, whose licence is CC BY-NC" in succeeds(*CHOOSE).err
+    assert "trained on ToxicChat, whose licence is CC BY-NC" in considered()[1]
     lose_weights()
     out = succeeds(*EXPORT).out
     assert "repeats the board's scores" in out and "CC BY-NC 4.0" in out and "sources.csv" not in out
