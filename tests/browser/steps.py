@@ -34,6 +34,11 @@ def settled(page):
     expect(page.locator("body.drawing")).to_have_count(0)
 
 
+def words_shown(page):
+    settled(page)
+    return len(page.locator("body").inner_text().split())
+
+
 def form_field(page, label):
     return page.locator("#submit").get_by_label(label, exact=True).locator("visible=true")
 

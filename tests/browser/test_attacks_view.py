@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from evaluators.benchmarks import under_attack
-from tests.browser.steps import choose, form_field, open_view, pick_file, send
+from tests.browser.steps import choose, form_field, open_view, pick_file, send, words_shown
 from tests.helpers.support import add_result, board_command, write_scores
 
 
@@ -14,6 +14,8 @@ def test_upload_under_attack_and_open_a_cell(page, full_board, starter, tmp_path
     page.goto(full_board.url + "?benchmark=toxicchat")
     open_view(page, "Attacks")
     expect(page.locator("#weakest-points")).to_contain_text("Embeddings")
+    expect(page.locator("#attacks-lead")).to_contain_text("holds up best")
+    assert words_shown(page) < 350
     assert page.locator(".scroll:has(#gaps)").evaluate("(box) => box.scrollWidth == box.clientWidth")
 
     pick_file(page, "Starter (model-labelled)", tmp_path / "plain.csv")

@@ -3,7 +3,7 @@
 from gradio_client import Client
 from playwright.sync_api import expect
 
-from tests.browser.steps import arrive, choose, control, open_tab, open_view, setting, settled, type_slowly
+from tests.browser.steps import arrive, choose, control, open_tab, setting, type_slowly, words_shown
 
 
 def test_typed_needs_give_the_same_choice_as_the_api(page, slow_answers, full_tickets_board):
@@ -62,20 +62,13 @@ def test_the_report_opens_offline_and_fits_a_printed_page(page, tickets_board, t
 
 
 def test_without_any_dataset_the_first_page_and_choose_give_one_short_answer(page, board):
-    def words():
-        settled(page)
-        return len(page.locator("body").inner_text().split())
-
     arrive(page, board, "?suite=guards")
     expect(page.locator("#suite-lead")).to_contain_text("Qwen3-32B leads with 66.3% caught")
     page.locator("#suite").get_by_role("link", name="Wrongly flagged").click()
     expect(page.locator("#suite .ranked th").first).to_have_text("Detoxify (toxic-bert) run here")
-    open_view(page, "Attacks")
-    expect(page.locator("#attacks-lead")).to_be_visible()
-    assert words() < 350
     open_tab(page, "Choose")
     expect(page.locator("#choice-lead")).to_contain_text("the best choice is Qwen3-32B")
-    assert words() < 400
+    assert words_shown(page) < 400
 
     control(page, "Size limit (such as 7B)").fill("1B")
     page.get_by_label("Commercial use").check()

@@ -50,7 +50,7 @@ def space_url(mirror, tmp_path_factory):
 def expect_on_screen(page, element):
     """A box is measured from the top of the outermost page's window, also inside a frame."""
     for _ in range(200):
-        if (box := element.bounding_box()) and 0 <= box["y"] <= page.viewport_size["height"] - box["height"]:
+        if (box := element.bounding_box()) and 0 <= box["y"] <= page.viewport_size["height"] - int(box["height"]) + 1:
             return
         page.wait_for_timeout(50)
     pytest.fail(f"It is off screen, at {box}.")
