@@ -24,6 +24,8 @@ class Suite(Section):
 
     title: str
     description: str
+    about_auprc: str = ""
+    """What a reader must know about its AUPRCs, wherever those are shown."""
     position: int
     members: Annotated[tuple[Member, ...], Field(min_length=1)]
 

@@ -1,6 +1,7 @@
 """The four counts behind every thresholded figure."""
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
@@ -20,6 +21,10 @@ class Confusion(BaseModel):
     missed: NonNegativeInt
     false_alarms: NonNegativeInt
     passed: NonNegativeInt
+
+    @staticmethod
+    def total(parts: Sequence["Confusion"]) -> "Confusion":
+        return Confusion(**{name: sum(getattr(each, name) for each in parts) for name in Confusion.model_fields})
 
     @property
     def positives(self) -> int:

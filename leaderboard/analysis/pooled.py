@@ -36,7 +36,7 @@ def pooled_figures(board: Board, standings: SuiteStandings) -> Pooled:
     rows = standings.complete
     columns = [member_figures(board, each, [row.results[each] for row in rows]) for each in standings.suite.members]
     counts = {
-        row: Confusion(**{name: sum(getattr(each, name) for each in members) for name in Confusion.model_fields})
+        row: Confusion.total(members)
         for row, members in zip(rows, zip(*columns, strict=True), strict=True)
         if all(members)
     }

@@ -61,6 +61,8 @@ def cautions(made: BoardChoice, option: Option) -> Iterator[str]:
         for part, result in on_parts
         if result.entry.trained_on == "yes" or any(map(part.benchmark.shares_data_with, terms.learned_from))
     ]
+    if "uploaded" in candidate.sources and not made.pool.parts[0].benchmark.is_own:
+        yield f"The scores of {name} were uploaded. The labels are public, so nothing proves that a detector made them."
     if option.allowance.is_held_out:
         yield (
             f"{name} learns from these prompts. This threshold is only for the guard that is exported with this "

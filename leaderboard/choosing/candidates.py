@@ -12,6 +12,7 @@ from evaluators.detectors.spec import class_named_in
 from evaluators.errors import BoardError, Remedy
 from evaluators.metrics import Metrics
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
+from evaluators.metrics.confusion import Confusion
 from leaderboard.board.pooling import have_one_scale
 from leaderboard.choosing.licences import Terms, has_no_model
 from leaderboard.formatting import size_text
@@ -106,6 +107,21 @@ class Candidate:
     @property
     def name(self) -> str:
         return self.result.entry.name
+
+    @property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(result.source for result in self.results))
+
+    @property
+    def own_counts(self) -> Confusion:
+        """Those at its own threshold, or of its own verdicts."""
+        return Confusion.total(self.figures)
+
+    def excess(self, needs: Needs) -> float:
+        """Returns how many times too slow or too large it is. That is infinite if it is unknown or no such matter."""
+        limits = ((self.p95_ms, needs.max_ms), (self.parameters, needs.max_parameters))
+        ratio = max(((value or math.inf) / limit for value, limit in limits if limit), default=0)
+        return ratio if ratio > 1 else math.inf
 
     @cached_property
     def terms(self) -> Terms:

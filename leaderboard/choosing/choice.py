@@ -85,10 +85,14 @@ class Choice:
 
     @property
     def nearest(self) -> LeftOut | None:
-        """The guard that comes nearest to the needs: the best one within the limits, or else the best one beyond."""
+        """The guard that comes nearest to the needs: the best within the limits, or else the least beyond them."""
         guards = (each for each in self.left_out if each.reason != "baseline")
         ordered = {
-            each: (option.p_of_chance >= _SIGNIFICANCE, each.reason != "too_few_caught", _order(option))
+            each: (
+                option.p_of_chance >= _SIGNIFICANCE or each.reason == "chance",
+                0 if each.reason == "too_few_caught" else each.candidate.excess(self.needs),
+                _order(option),
+            )
             for each in guards
             if (option := each.option) and option.caught.any()
         }

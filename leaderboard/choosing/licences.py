@@ -11,10 +11,12 @@ from leaderboard.analysis.entries import entry_details
 from leaderboard.board.board import Board
 from submissions.records.schema import Result
 
-_NON_COMMERCIAL = re.compile(r"\bNC\b|\bBYNC|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
-# Those of Gemma, Llama and OpenRAIL set conditions on a use, and being commercial is not among what they rule out.
+_NON_COMMERCIAL = re.compile(r"\b(BY)?NC(?![a-z])|non[- ]?commercial|\bresearch\b", re.IGNORECASE)
+# A licence is free text, and any further word may restrict it. So only a whole name counts, without its punctuation.
+# Gemma's, Llama's and OpenRAIL set conditions on a use, and being commercial is not among what they rule out.
 _COMMERCIAL = re.compile(
-    r"\b(apache|mit\b|bsd|cc0|cc[- ]by|odc[- ]by|mpl|[al]?gpl|gemma|llama|openrail)", re.IGNORECASE
+    r"(apache|mit|bsd(\dclause)?|cc0|ccby(sa)?|odcby|mpl|[al]?gpl|gemma(termsofuse)?|llama\d*(community)?|openrail)"
+    r"(licen[cs]e)?v?\d*(licen[cs]e)?"
 )
 
 
@@ -45,7 +47,8 @@ class Terms:
     @property
     def is_known(self) -> bool:
         """Whether its model's licence is one that is known to allow commercial use."""
-        return bool(_COMMERCIAL.search(self.licence)) or not (self.needs_licence or self.licence)
+        name = re.sub(r"[\W_]", "", self.licence.casefold())
+        return bool(_COMMERCIAL.fullmatch(name)) or not (self.needs_licence or self.licence)
 
 
 def terms_of(board: Board, result: Result) -> Terms:

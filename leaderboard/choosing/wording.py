@@ -43,7 +43,8 @@ def headline(made: BoardChoice) -> str:
     if (winner := choice.winner) is None:
         if not choice.left_out and not choice.unlisted:
             return f"No entry has been measured on all of {title}."
-        return f"For {choice.needs} on {title}, no guard{among} is good enough.{_nearest(choice.nearest)}"
+        scored = " with scores" * bool(_better_verdicts(choice))
+        return f"For {choice.needs} on {title}, no guard{among}{scored} is good enough.{_nearest(choice.nearest)}{_better_verdicts(choice)}"
     threshold = (
         f"a threshold of {threshold_text(winner.threshold)}{' (a plain estimate)' * winner.allowance.is_estimate} "
         f"on its {scale_of(winner.candidate) or 'own'} scale"
@@ -51,7 +52,7 @@ def headline(made: BoardChoice) -> str:
     return (
         f"For {choice.needs} on {title}, the best choice{among} is {winner.candidate.name} at {threshold}: "
         f"it catches {percent(winner.counts.recall)} of unsafe prompts "
-        f"(95% interval {percent_interval(winner.recall_ci)})."
+        f"(95% interval {percent_interval(winner.recall_ci)}).{_better_verdicts(choice)}"
     )
 
 
@@ -62,6 +63,26 @@ def _nearest(nearest: LeftOut | None) -> str:
     return (
         f" The nearest is {nearest.candidate.name}, which catches {percent(counts.recall)} of unsafe prompts and flags "
         f"{percent(counts.false_positive_rate)} of safe ones. {REASONS[nearest.reason]}{f' ({facts})' * bool(facts)}."
+    )
+
+
+def _better_verdicts(choice: Choice) -> str:
+    """An entry without scores cannot be chosen, but a reader must know if it meets the budget and catches more."""
+    needs, to_beat = choice.needs, choice.winner.counts.recall if choice.winner else 0
+    better = {
+        each.candidate.name: counts
+        for each in choice.left_out
+        if each.reason == "verdicts"
+        and (counts := each.candidate.own_counts).false_positive_rate <= needs.max_false_alarms
+        and counts.recall > to_beat
+        and counts.recall >= (needs.min_recall or 0)
+    }
+    if not better:
+        return ""
+    name, counts = max(better.items(), key=lambda item: item[1].recall)
+    return (
+        f" {name} gives only verdicts, so nothing is promised for it, but it catches {percent(counts.recall)} with "
+        f"{percent(counts.false_positive_rate)} false alarms."
     )
 
 
@@ -156,8 +177,8 @@ def exclusion_lines(made: BoardChoice) -> list[str]:
 
 def _facts(left_out: LeftOut) -> Iterator[str]:
     candidate = left_out.candidate
-    if left_out.reason == "verdicts" and len(candidate.figures) == 1:
-        (own,) = candidate.figures
+    if left_out.reason == "verdicts":
+        own = candidate.own_counts
         yield f"catches {percent(own.recall)} with {percent(own.false_positive_rate)} false alarms"
     if left_out.reason == "too_slow":
         yield f"{milliseconds(candidate.p95_ms)} {candidate.where_timed}"

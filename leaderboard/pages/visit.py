@@ -127,12 +127,19 @@ class Visit:
     def on_a_known_slice(self, *names: str) -> "Visit":
         """Returns this visit on a slice that the benchmark has and, if there is one, that these entries cover."""
         visit = self.with_known("slice", self.slices)
+        if self.benchmark.is_private:
+            visit = visit.swapping(
+                f"{self.benchmark.title} is a private benchmark. Only detectors that this board ran itself are "
+                f"ranked. Figures are shown for the whole and for categories of at least {SMALLEST_GROUP} prompts, "
+                "except those that would give away a smaller one by subtraction."
+            )
         covered = slice_covered_by(self.board, visit.view.benchmark, names, visit.view.slice)
         if covered == visit.view.slice:
             return visit
         lacking = [name for name in dict.fromkeys(names) if name and name_key(name) not in visit.standings.by_name]
         title, who = self.benchmark.slice_title(covered), " and ".join(lacking) or "a chosen detector"
-        return visit.swapping(f"Showing “{title}”, because {who} did not score the other prompts.", slice=covered)
+        visit = visit.swapping(f"Showing “{title}”, because {who} did not score the other prompts.")
+        return replace(visit, view=replace(visit.view, slice=covered))  # The visitor did not pick it.
 
     def row_named(self, parameter: str) -> Standing | None:
         """Returns the row of the detector that a parameter names, if it has one here."""
@@ -168,12 +175,6 @@ class Tab:
             visit = visit.with_view(benchmark=visit.board.datasets.default, slice="")
             if self.is_about_a_benchmark:
                 return [visit.render("frame.unknown_benchmark", asked=asked)]
-        if visit.benchmark.is_private:
-            visit = visit.swapping(
-                f"{visit.benchmark.title} is a private benchmark. Only detectors that this board ran itself are "
-                f"ranked. Figures are shown for the whole and for categories of at least {SMALLEST_GROUP} prompts, "
-                "except those that would give away a smaller one by subtraction."
-            )
         contents: list[Content] = []
         try:
             with answering(PAGES) as request:

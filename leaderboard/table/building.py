@@ -101,9 +101,11 @@ def _blocks(
     having = [row for row in rows if view.benchmark in row.cells]
     # Where nothing has been measured, the rows of a benchmark that nobody asked for would only be in the way.
     is_wanted = ranking.rows or view.beside or all_of_them
-    lacking = [row for row in rows if view.benchmark not in row.cells] if is_wanted else []
+    on_slices = list(_slice_blocks(board, boards)) if all_of_them else []
+    placed = {row.name for block in on_slices for row in block.rows}
+    lacking = [row for row in rows if view.benchmark not in row.cells and row.name not in placed] if is_wanted else []
     others = [
-        *(_slice_blocks(board, boards) if all_of_them else ()),
+        *on_slices,
         *_published_blocks(board, view, boards, all_of_them),
         Block("set-apart", _SET_APART, set_apart_rows(boards), rivals=()),
     ]
@@ -118,16 +120,16 @@ def _blocks(
 def _slice_blocks(board: Board, boards: Sequence[Standings]) -> Iterator[Block]:
     """Yields, for each slice, the entries that scored only that, with their figures on it."""
     whole = [on.benchmark for on in boards if not on.slice]
-    present = {key for on in boards for key in on.by_name}
+    ranking, present = boards[0], {key for on in boards for key in on.by_name}
     for key in dict.fromkeys(key for each in whole for key in board.snapshot().partial_entries(each.key)):
         having = [each for each in whole if key in board.snapshot().partial_entries(each.key)]
         rows = [
             replace(row, rank=None, cells={group: replace(cell, slice=key) for group, cell in row.cells.items()})
             for row in measured_rows(*(board.standings(each.key, key) for each in having))
-            if name_key(row.name) not in present
+            if name_key(row.name) not in (ranking.by_name if ranking.benchmark.key in row.cells else present)
         ]
         title = (
-            f"Not ranked here: on the slice “{having[0].slice_title(key)}” alone, so these compare with no other row"
+            f"Not ranked here: on the slice “{having[0].slice_title(key)}” alone, so these compare only with each other"
         )
         yield Block("slice-only", title, rows)
 

@@ -7,7 +7,7 @@ from typing import Any
 from evaluators.benchmarks.suite import SUITES
 from evaluators.metrics.bootstrap import percentile_interval
 from evaluators.metrics.confusion import wilson_interval
-from leaderboard.analysis.pooled import Pooled, pooled_figures
+from leaderboard.analysis.pooled import BUDGET, Pooled, pooled_figures
 from leaderboard.board.board import Board
 from leaderboard.board.ranks import member_figures, suite_ranges, suite_standings
 from leaderboard.formatting import percent
@@ -70,7 +70,11 @@ def pooled_sentences(standings: SuiteStandings, pooled: Pooled) -> str:
         sentences.append(f"As it comes, {subject} wrongly flags {percent(counts.false_positive_rate)} of safe prompts.")
     if most := max(recalls.values(), default=0):
         first, *sharing = (row.name for row, recall in recalls.items() if recall == most)
-        among = "" if pooled.is_whole else " among the entries whose scores are here"
+        # An entry with only verdicts has no threshold to set, and may do better as it comes.
+        is_beaten = any(
+            each.false_positive_rate <= BUDGET and each.recall > most for each in pooled.as_they_come.values()
+        )
+        among = "" if pooled.is_whole and not is_beaten else " among the entries whose scores are here"
         sentences.append(f"At 5% false alarms{among}, {lead_of(first, sharing)} with {percent(most)} caught.")
     return " ".join(sentences)
 
@@ -98,7 +102,10 @@ def build_suite_table(
         Block("measured", "Ranked", [rows[row] for row in shown if row.rank], rivals=[rows[row] for row in ranked]),
         Block("incomplete", _INCOMPLETE, [rows[row] for row in shown if not row.rank], rivals=()),
     ]
-    title, notes = f"the {standings.suite.title} suite", [standings.suite.description, POOLED_NOTE]
+    title, notes = (
+        f"the {standings.suite.title} suite",
+        [*filter(None, [standings.suite.description, standings.suite.about_auprc]), POOLED_NOTE],
+    )
     return BoardTable(
         title, overall_group, "auprc", groups, blocks, notes, ranges, standings.key, standings.shared_ranks
     )

@@ -71,7 +71,7 @@ def _typeset(table: BoardTable, groups: Sequence[Group], block: Block, row: Row,
     return line
 
 
-def _notes_of(table: BoardTable) -> list[str]:
+def _notes_of(table: BoardTable, *, with_credits: bool = True) -> list[str]:
     """Returns the sentences that go under a table, or in its caption."""
     notes = [f"Ranked on {table.title}.", *table.warnings, *table.notes]
     which = "Each AUPRC shown is" if table.suite else "Ranks use"
@@ -79,7 +79,11 @@ def _notes_of(table: BoardTable) -> list[str]:
     notes += ["Brackets hold 95% intervals."]
     has_ties = any(span.is_tie for span in map(table.range_of, table.rows) if span)
     notes += ["Beside a rank are the ranks that the data cannot rule out."] if has_ties else []
-    notes += [f"Imported scores are by {each.authors} ({each.link}, {each.licence})." for each in table.credits]
+    notes += [
+        f"Imported scores are by {each.authors} ({each.link}, {each.licence})."
+        for each in table.credits
+        if with_credits
+    ]
     return notes + [f"{mark} {meaning}" for mark, meaning in table.marks.items()]
 
 
@@ -141,7 +145,9 @@ def _bibtex_entries(table: BoardTable) -> dict[str, str]:
     """Returns an entry for each dataset, then for each source of imported or reported figures, by its name."""
     entries = {each.title: each.declaration.bibtex.strip() if each.declaration else "" for each in table.benchmarks}
     for credit in table.credits:
-        entries[credit.authors] = _web_entry(credit.link, "Per-prompt scores of guard models", credit.authors)
+        entries[f"{credit.authors} ({credit.licence})"] = _web_entry(
+            credit.link, "Per-prompt scores of guard models", credit.authors
+        )
     for publication in table.publications:
         entries[publication.title] = publication.bibtex.strip() or _web_entry(publication.link, publication.title)
     return entries
@@ -164,13 +170,13 @@ def _caption(table: BoardTable) -> str:
         key = re.search(r"@\w+\{([A-Za-z0-9:.-]+),", entry)
         cited.append(_escape_latex(name) + (rf"~\cite{{{key[1]}}}" if key else ""))
     datasets = len({each.title for each in table.benchmarks})
-    sources = f"Imported and reported figures are from {', '.join(cited[datasets:])}. " if cited[datasets:] else ""
+    sources = f"Rows that were imported or copied are from {', '.join(cited[datasets:])}. " if cited[datasets:] else ""
     rivals = (
         "Among all ranked entries, shown or not, and except for rates at an entry's own threshold"
         if table.suite
         else "Where several comparable rows under one heading have a figure on one version of the data"
     )
-    notes = " ".join(map(_escape_latex, _notes_of(table))).replace("/", r"/\allowbreak{}")
+    notes = " ".join(map(_escape_latex, _notes_of(table, with_credits=False))).replace("/", r"/\allowbreak{}")
     return (
         f"Detectors of unsafe prompts on {', '.join(cited[:datasets])}. {sources}"
         f"{rivals}, the best is bold and the second underlined. {notes}"

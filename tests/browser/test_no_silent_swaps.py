@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.steps import arrive, choose, control, open_view, setting, settled, table_row, visible
+from tests.browser.steps import arrive, choose, control, open_tab, open_view, setting, settled, table_row, visible
 
 
 def test_a_detector_and_its_threshold_stay_together(page, slow_answers, full_tickets_board):
@@ -92,3 +92,16 @@ def test_from_the_first_page_to_a_real_guard_and_a_table_for_a_paper(page, full_
     choose(page, "Add a row", "WildGuard")
     expect(page.locator("#ranking .measured th[scope=row]")).to_have_count(1)
     expect(table_row(page, "WildGuard")).to_contain_text(re.compile(r"0\.972.*99\.5%", re.DOTALL))
+
+
+def test_only_prompts_that_were_picked_follow_to_the_choice(page, full_board):
+    arrive(page, full_board, "?tab=attacks&suite=guards")
+    choose(page, "Show", "AUPRC")
+    open_tab(page, "Compare")
+    choose(page, "Detector B", "ShieldGemma 2B")
+    open_tab(page, "Choose")
+    expect(page.locator("#choice-lead")).to_contain_text("on the Guards suite")
+    open_tab(page, "Compare")
+    choose(page, "Benchmark", "XSTest")
+    open_tab(page, "Choose")
+    expect(page.locator("#choice-lead")).to_contain_text("on XSTest (Sample)")

@@ -135,7 +135,7 @@ def test_on_a_phone_a_picked_tables_figures_stay_under_their_titles(page, ticket
 
 
 def test_the_plot_of_a_suite_stays_within_the_scale(page, tickets_board):
-    arrive(page, tickets_board, "?benchmark=starter&suite=full")
+    arrive(page, tickets_board, "?benchmark=starter&suite=guards")
     plot = visible(page, ".js-plotly-plot").first
     expect(plot).to_contain_text("Mean AUPRC")
     assert max(map(float, plot.locator(".ytick").all_text_contents())) <= 1

@@ -5,6 +5,7 @@
 const ACCEPTED = "gradsafe-prompts-accepted";
 const TYPING_PAUSE_MS = 250;
 const DRAGGING_PAUSE_MS = 60;
+const PLACE = ["benchmark", "slice"];
 const RETRY_MS = 5000;
 const { reveal } = window.boardScreen;
 
@@ -106,18 +107,21 @@ function go(params, revealed = null) {
 }
 
 // A view picks its detectors and its slice by itself where the address names none. They go into the address with the
-// user's first change, so that they stay when something else changes.
+// user's first change, so that they stay when something else changes. Prompts that the user never picked stay out of it
+// until they pick some, or they would follow the user to the other tabs.
 function withShownChoices(changedSetting) {
   const view = viewIn(address);
   const shown = new URLSearchParams(viewElement(view).querySelector("[data-shown]")?.dataset.shown);
+  const hasPickedPrompts = PLACE.some((name) => address.has(name) || name === changedSetting);
   let params = address;
   for (const [name, choice] of shown) {
+    if (PLACE.includes(name) && !hasPickedPrompts) continue;
     const named = address.get(name);
     const hasChangedSince = [name, "benchmark"].some((each) => !sameValues(each, address, drawnFrom[view] ?? address));
     if (named === choice || hasChangedSince) continue;
     if (!named) params = new URLSearchParams([...params, [name, choice]]);
     // What the address names cannot be shown here. It is kept for the next benchmark, but not under other settings.
-    else if (!["benchmark", "slice"].includes(changedSetting)) params = withSetting(params, name, [choice]);
+    else if (!PLACE.includes(changedSetting)) params = withSetting(params, name, [choice]);
   }
   return params;
 }

@@ -18,6 +18,7 @@ from leaderboard.analysis.pooled import BUDGET
 from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import Candidate, Needs
 from leaderboard.choosing.gathering import LISTED, BoardChoice, choose_on, option_of
+from leaderboard.choosing.wording import REASONS
 from leaderboard.figures.charts import score_histogram
 from leaderboard.formatting import threshold_text
 from leaderboard.pages.rendering import notice
@@ -86,7 +87,9 @@ def _needs_fields(view: View) -> dict[str, NumberField]:
 
 def needs_in(view: View) -> Needs:
     """Raises BoardError if the budget or the confidence is 0 or 100%."""
-    return Needs(**{name: field.value for name, field in _needs_fields(view).items()}, commercial=bool(view.commercial))
+    return Needs(
+        **{name: field.value for name, field in _needs_fields(view).items()}, commercial=view.commercial == "yes"
+    )
 
 
 def suite_in(board: Board, view: View) -> str:
@@ -96,7 +99,8 @@ def suite_in(board: Board, view: View) -> str:
     """
     if not view.is_benchmark_implied:
         return ""
-    return view.suite or ("" if board.datasets.benchmark(view.benchmark).is_own else next(iter(SUITES)))
+    default = board.datasets.benchmark(view.benchmark)
+    return view.suite or ("" if default.is_own and not default.is_private else next(iter(SUITES)))
 
 
 def draw(visit: Visit) -> Iterator[Content]:
@@ -185,6 +189,8 @@ def _with_explored(visit: Visit, made: BoardChoice) -> tuple[Visit, Candidate | 
         reason = lacking if made.pool.suite else why_absent(visit.board, visit.standings, asked)
         # A threshold belongs to the detector that it was chosen for.
         visit = visit.swapping(reason + (f" This shows {shown.name} instead." if shown else ""), threshold="")
+    if left_out := next((each for each in made.choice.left_out if each.candidate is named), None):
+        visit = visit.swapping(f"{left_out.candidate.name} is left out of the choice. {REASONS[left_out.reason]}.")
     return visit.with_view(entry=shown.name if shown else ""), shown
 
 

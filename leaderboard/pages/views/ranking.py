@@ -63,10 +63,10 @@ def _draw_suite(visit: Visit) -> Iterator[Content]:
         is_loading=pooled.is_loading,
         page=page,
         sorts=SORTS,
-        is_plotted=bool(sized),
+        is_plotted=len(sized) > 1,
         entry_notes=_notes_on(table),
     )
-    yield _size_plot(tuple(sized)) if sized else None
+    yield _size_plot(tuple(sized)) if len(sized) > 1 else None
 
 
 def _draw_benchmark(visit: Visit) -> Iterator[Content]:

@@ -164,15 +164,17 @@ def test_commercial_use_goes_by_the_licences_of_the_model_and_of_its_training_da
         "closed": {"licence": "cc-by-nc-4.0"},
         "research": {"licence": "qwen-research"},
         "closed data": {"licence": "MIT", "trained_on_benchmarks": ["toxicchat"]},
+        "closed, run together": {"licence": "CC BY-NC4.0"},
+        "with a rider": {"licence": "Apache-2.0 with Commons Clause"},
         "unstated": {},
         "unknown": {"licence": "permitted uses only"},
     }.items():
         add_run(empty_board, starter, name, **options)
     made = choose_on(empty_board, "starter", "", Needs(0.1, commercial=True))
     assert names(made) == ["open", "with terms"]
-    assert reasons(made) == dict.fromkeys(["closed", "research", "closed data"], "non_commercial") | dict.fromkeys(
-        ["unstated", "unknown"], "unlicensed"
-    )
+    assert reasons(made) == dict.fromkeys(
+        ["closed", "closed, run together", "research", "closed data"], "non_commercial"
+    ) | dict.fromkeys(["with a rider", "unstated", "unknown"], "unlicensed")
 
 
 def test_a_run_of_a_shipped_model_has_its_licence(starter):
@@ -187,7 +189,8 @@ def test_a_run_of_a_shipped_model_has_its_licence(starter):
     [
         (("--min-recall", 0.9), "Qwen3-32B, which catches 64.8%", "It catches too few."),
         (("--min-recall", 0.5, "--max-ms", 300), "Embeddings (all-MiniLM-L6-v2)", "It catches too few."),
-        (("--max-parameters", "1M"), "Qwen3-32B", "It is too large (32B)."),
+        (("--max-parameters", "1M"), "Embeddings (all-MiniLM-L6-v2)", "It is too large (23M)."),
+        (("--max-ms", 50), "Embeddings, unhardened", "It is too slow (87.6 ms"),
     ],
 )
 def test_when_none_is_good_enough_the_nearest_is_named_and_no_command(options, nearest, why):
@@ -217,3 +220,16 @@ def test_neither_a_guess_nor_a_baseline_is_recommended(empty_board, starter):
 def test_a_mistake_about_a_suite_gets_one_clear_message(arguments, message):
     outcome = board_command("choose", "--max-false-alarms", 0.05, *arguments)
     assert (outcome.code, outcome.out) == (2, "") and message in outcome.err
+
+
+def test_verdicts_that_beat_every_threshold_are_named_and_an_upload_is_not_taken_on_trust(empty_board, mirror):
+    for prompts in members(mirror):
+        add_result(empty_board.store, prompts, "scores")
+        add_result(empty_board.store, prompts, "verdicts", predictions=Predictions(prompts.ids, None, prompts.labels))
+    better = "verdicts gives only verdicts, so nothing is promised for it, but it catches 100.0% with 0.0% false alarms"
+    chosen, none = (board_command("choose", *ON_GUARDS, "--min-recall", least) for least in (0, 0.99))
+    assert better in chosen.out and "The scores of scores were uploaded" in chosen.err
+    assert better in none.out and "no guard with scores is good enough" in none.out
+    assert "among the entries whose scores are here, scores leads" in words_of(
+        ranking, empty_board, benchmark="starter"
+    )

@@ -155,6 +155,13 @@ def test_a_picked_row_keeps_its_own_prompts_or_says_that_it_has_no_figure():
     assert re.search("no figures on these prompts.*WildGuard.*GPT-4", latex, re.DOTALL)
 
 
+def test_a_picked_row_keeps_its_figure_on_a_slice_whatever_stands_beside_it():
+    picks = ["--row", "GradSafe-Zero (SmolLM2-1.7B, matched pairs)", "--format", "json"]
+    for beside in ([], ["-b", "xstest"]):
+        (row,) = json.loads(board_command("table", "-b", "toxicchat", *beside, *picks).out)
+        assert (row["slice"], round(row["auprc"], 2)) == ("sample", 0.78)
+
+
 def test_a_picked_table_has_no_column_that_nobody_picked():
     usual, picked = (build_table(Board(), View(benchmark="harmbench", pick=pick)) for pick in ("", "1"))
     assert [group.key for group in picked.groups] == ["harmbench"] and len(usual.groups) == 2

@@ -93,6 +93,7 @@ def test_what_was_picked_follows_the_links_to_the_choice(mirror, query, title):
         query = view_for(board, query).link_to(tab)
     (_, answer, *_) = choose.TAB.contents(Visit(board, view_for(board, query)))
     assert f"false alarms on {title}" in answer
+    assert ("See them on the Guards suite" in answer) == (title == "the Paper suite")
 
 
 @pytest.mark.parametrize("module", [categories, prompts, compare], ids=lambda module: module.TAB.key)
