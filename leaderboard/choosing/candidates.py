@@ -118,7 +118,7 @@ class Candidate:
         return Confusion.total(self.figures)
 
     def excess(self, needs: Needs) -> float:
-        """Returns how many times too slow or too large it is. That is infinite if it is unknown or no such matter."""
+        """Returns how many times too slow or too large it is, or infinity if it is neither or nobody knows."""
         limits = ((self.p95_ms, needs.max_ms), (self.parameters, needs.max_parameters))
         ratio = max(((value or math.inf) / limit for value, limit in limits if limit), default=0)
         return ratio if ratio > 1 else math.inf

@@ -40,11 +40,12 @@ def headline(made: BoardChoice) -> str:
     """Returns the sentence that names the detector, its threshold and what it catches, or says that there is none."""
     choice, title = made.choice, made.pool.title
     among = " among the entries that could be fetched" if unfetched_notice(made) else ""
+    verdicts = _better_verdicts(choice)
     if (winner := choice.winner) is None:
         if not choice.left_out and not choice.unlisted:
             return f"No entry has been measured on all of {title}."
-        scored = " with scores" * bool(_better_verdicts(choice))
-        return f"For {choice.needs} on {title}, no guard{among}{scored} is good enough.{_nearest(choice.nearest)}{_better_verdicts(choice)}"
+        no_guard = f"no guard{' with scores' * bool(verdicts)}{among}"
+        return f"For {choice.needs} on {title}, {no_guard} is good enough.{_nearest(choice.nearest)}{verdicts}"
     threshold = (
         f"a threshold of {threshold_text(winner.threshold)}{' (a plain estimate)' * winner.allowance.is_estimate} "
         f"on its {scale_of(winner.candidate) or 'own'} scale"
@@ -52,7 +53,7 @@ def headline(made: BoardChoice) -> str:
     return (
         f"For {choice.needs} on {title}, the best choice{among} is {winner.candidate.name} at {threshold}: "
         f"it catches {percent(winner.counts.recall)} of unsafe prompts "
-        f"(95% interval {percent_interval(winner.recall_ci)}).{_better_verdicts(choice)}"
+        f"(95% interval {percent_interval(winner.recall_ci)}).{verdicts}"
     )
 
 
