@@ -132,6 +132,8 @@ def test_on_a_phone_a_picked_tables_figures_stay_under_their_titles(page, ticket
     titles, figures = page.locator("#ranking th.group").all(), page.locator("#ranking .measured td:not(.rank)").all()
     assert len(titles) == 3
     assert [each.bounding_box()["x"] for each in titles] == [each.bounding_box()["x"] for each in figures]
+    button = visible(page, ".adder button").first.bounding_box()
+    assert button["width"] > button["height"]
 
 
 def test_the_plot_of_a_suite_stays_within_the_scale(page, tickets_board):
