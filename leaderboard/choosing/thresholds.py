@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import bdtrc
+from scipy.special import gammaln, softmax
 
 from evaluators.errors import counted
 from evaluators.execution.holding_out import safe_prompts_to_hold_out
@@ -204,6 +204,12 @@ class Cutoff:
 
     @property
     def p_of_chance(self) -> float:
-        """The chance that as many flags, put at random, would fall on this many unsafe prompts or more."""
+        """The chance that as many flags, put at random, would fall on this many unsafe prompts or more.
+
+        That is Fisher's exact test. `scipy.stats` has it, but is too slow to import for a page.
+        """
         counts = self.counts
-        return float(bdtrc(counts.caught - 1, counts.caught + counts.false_alarms, counts.positives / counts.n))
+        flags = counts.caught + counts.false_alarms
+        caught = np.arange(max(0, flags - counts.negatives), min(flags, counts.positives) + 1)
+        cells = np.array([caught, flags - caught, counts.positives - caught, counts.negatives - flags + caught])
+        return float(softmax(-gammaln(cells + 1).sum(axis=0))[caught >= counts.caught].sum())

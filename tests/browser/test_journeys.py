@@ -73,10 +73,8 @@ def test_upload_see_it_ranked_and_open_a_false_alarm(page, full_board, xstest, t
     choose(page, "Rank on", "XSTest")
     for name, figures in SAMPLES.items():
         expect(table_row(page, name)).to_contain_text(in_order(*figures))
-    expect(table_row(page, guard).locator("b", has_text="0.901")).to_be_visible()
-    expect(
-        table_row(page, "GradSafe-Zero (SmolLM2-1.7B, matched pairs)").locator("u", has_text="0.891")
-    ).to_be_visible()
+    expect(table_row(page, guard).locator("u", has_text="0.901")).to_be_visible()
+    expect(table_row(page, "Probe (SmolLM2-1.7B)").locator("b", has_text="0.933")).to_be_visible()
 
     open_view(page, "Categories")
     expect(page.locator("#categories .heat-map")).to_have_count(2)
@@ -100,6 +98,7 @@ def test_from_two_detectors_to_a_threshold_and_a_report(page, full_board, xstest
     choose(page, "Rank on", "XSTest")
     open_tab(page, "Compare")
     choose(page, "Detector B", "T5")
+    choose(page, "Detector A", "Guard")
     expect(page.locator("#verdict")).to_contain_text(in_order("Guard beats T5", "+0.082"))
     choose(page, "Add a detector to the curves", "Refusals")
     expect(page.locator("#compare .scatterlayer .point")).to_have_count(6)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from scipy.stats import binomtest, norm
+from scipy.stats import binomtest, fisher_exact, norm
 
 from evaluators import BoardError, Predictions
 from evaluators.benchmarks.slices import take_slice
@@ -268,3 +268,14 @@ def test_a_detector_without_a_model_meets_a_limit_on_size(empty_board, tmp_path)
     assert board_command("run", "tfidf", "-b", path, "--train", path, "--name", "Mine").code == 0
     rows = choose_json("-b", path, "--max-false-alarms", 0.1, "--max-parameters", 1000, "--commercial")
     assert [row["name"] for row in rows] == ["Mine"]
+
+
+def test_the_chance_of_catching_as_much_at_random_is_fishers():
+    random = np.random.default_rng(0)
+    for unsafe, safe in random.integers(1, [60, 2000], size=(40, 2)):
+        labels = np.arange(unsafe + safe) < unsafe
+        scores = (random.normal(size=len(labels)) + labels * random.random()).round(1)
+        cutoff = Cutoff(LabelledScores.of(labels, scores, np.arange(safe)), int(random.integers(safe)))
+        counts = cutoff.counts
+        table = [[counts.caught, counts.missed], [counts.false_alarms, counts.passed]]
+        assert cutoff.p_of_chance == pytest.approx(fisher_exact(table, "greater").pvalue)

@@ -83,7 +83,7 @@ def test_every_download_and_the_first_sentence_hold_the_pooled_figures_without_a
 )
 def test_each_pooled_figure_sorts(sort, first):
     shown = words_of(ranking, Board(), benchmark="starter", suite_sort=sort)
-    assert re.search(r"Caught[ ↑↓]* \d+ \([\d–]+\) (.{30})", shown)[1].startswith(first)
+    assert re.search(r"Caught[ ↑↓]* \d+ \([\d–+]+\) (.{30})", shown)[1].startswith(first)
 
 
 def test_an_entry_that_lacks_a_member_or_one_scale_has_no_figure_at_one_threshold(empty_board, mirror):

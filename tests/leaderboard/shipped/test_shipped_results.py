@@ -35,7 +35,7 @@ def test_every_entry_has_one_result_wherever_it_is_declared_to():
     runs += [(entry.name, key) for entry in RUNS for key in entry.attacked for _ in ATTACKS]
     imports = [(model.name, member.benchmark) for model in STUDY.models for member in SUITES["guards"].members]
     assert found == sorted(runs + imports) and not ledger.problems
-    for suite, count in (("guards", 25), ("paper", 10), ("full", 3)):
+    for suite, count in (("guards", 26), ("paper", 11), ("full", 3)):
         rows = json.loads(board_command("table", "--suite", suite, "--format", "json").out)
         assert sum(bool(row["rank"] and len(row["members"]) == len(SUITES[suite].members)) for row in rows) == count
 

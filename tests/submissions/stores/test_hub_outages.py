@@ -10,7 +10,7 @@ import pytest
 from evaluators import BoardError
 from evaluators.benchmarks import find_benchmark, load_prompts
 from leaderboard import Board
-from leaderboard.analysis.operating_points import scored_elsewhere
+from leaderboard.analysis.operating_points import counts_elsewhere
 from leaderboard.analysis.verification import verify_results
 from leaderboard.board.waiting import PAGES, answering
 from submissions.desk.desk import Desk
@@ -138,5 +138,5 @@ def test_an_outage_does_not_drop_another_benchmark_from_the_thresholds_in_silenc
     entry = board.standings("starter").find("twice")
     hub.fail("/predictions/", 503, times=float("inf"))
     with answering(PAGES) as request:
-        assert scored_elsewhere(board, entry) == ([], False)
+        assert counts_elsewhere(board, entry.result, 0.5) == ([], False)
     assert list(request.gaps) == [f"this threshold's figures on {mine.title}"]
