@@ -102,10 +102,8 @@ def build_suite_table(
         Block("measured", "Ranked", [rows[row] for row in shown if row.rank], rivals=[rows[row] for row in ranked]),
         Block("incomplete", _INCOMPLETE, [rows[row] for row in shown if not row.rank], rivals=()),
     ]
-    title, notes = (
-        f"the {standings.suite.title} suite",
-        [*filter(None, [standings.suite.description, standings.suite.about_auprc]), POOLED_NOTE],
-    )
+    title = f"the {standings.suite.title} suite"
+    notes = [note for note in (standings.suite.description, standings.suite.about_auprc, POOLED_NOTE) if note]
     return BoardTable(
         title, overall_group, "auprc", groups, blocks, notes, ranges, standings.key, standings.shared_ranks
     )

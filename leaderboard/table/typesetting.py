@@ -79,11 +79,8 @@ def _notes_of(table: BoardTable, *, with_credits: bool = True) -> list[str]:
     notes += ["Brackets hold 95% intervals."]
     has_ties = any(span.is_tie for span in map(table.range_of, table.rows) if span)
     notes += ["Beside a rank are the ranks that the data cannot rule out."] if has_ties else []
-    notes += [
-        f"Imported scores are by {each.authors} ({each.link}, {each.licence})."
-        for each in table.credits
-        if with_credits
-    ]
+    if with_credits:
+        notes += [f"Imported scores are by {each.authors} ({each.link}, {each.licence})." for each in table.credits]
     return notes + [f"{mark} {meaning}" for mark, meaning in table.marks.items()]
 
 
