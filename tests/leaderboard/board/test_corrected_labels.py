@@ -181,7 +181,7 @@ def test_without_the_hashes_a_result_outlasts_a_deleted_row_only_if_no_id_can_ha
     rest = table.save()
     (row,) = table.board.standings(KEY).rows
     assert row.metrics.n == 79 and row.result.digest != rest.digest  # So the table marks it.
-    assert "nothing is promised" in report_html(table.board, choose_on(table.board, KEY, "", Needs(0.3)))
+    assert "nothing is promised" in report_html(table.board, choose_on(table.board, KEY, "", Needs(0.9)))
     assert "still match" not in board_command("verify", "-b", table.path).out
     table.rows["id"] = range(1, len(table.rows) + 1)
     table.save()

@@ -18,6 +18,7 @@ from leaderboard import Board
 from leaderboard.choosing import wording
 from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import choose_on
+from leaderboard.figures.charts import SizedEntry, quality_against_size
 from leaderboard.pages.router import view_for
 from leaderboard.pages.views import choose, ranking
 from leaderboard.pages.visit import Visit
@@ -233,3 +234,10 @@ def test_verdicts_that_beat_every_threshold_are_named_and_an_upload_is_not_taken
     assert "among the entries whose scores are here, scores leads" in words_of(
         ranking, empty_board, benchmark="starter"
     )
+
+
+@pytest.mark.parametrize("overalls", [[0.6], [0.01, 0.99]])
+def test_the_axis_of_mean_auprc_stays_within_its_scale(overalls):
+    entries = [SizedEntry(name="A", rank=1, parameters=10**8, overall=each, is_guard=False) for each in overalls]
+    bottom, top = quality_against_size(entries).layout.yaxis.range
+    assert -0.02 <= bottom < min(overalls) and max(overalls) < top <= 1.02
