@@ -10,7 +10,7 @@ from pydantic import BaseModel, FiniteFloat
 from evaluators.benchmarks import PromptSet
 from evaluators.detectors.base import Rows
 from evaluators.detectors.spec import DetectorSpec, Harden
-from evaluators.support.arrays import Flags, Floats
+from evaluators.support.arrays import Flags, Floats, sigmoid
 
 REGRESSION_FILE = "regression.json"
 
@@ -48,9 +48,7 @@ class Regression(BaseModel):
         (folder / REGRESSION_FILE).write_text(self.model_dump_json())
 
     def scores(self, features: Any) -> Floats:
-        from scipy.special import expit
-
-        return expit(features @ self._vector + self.intercept)
+        return np.array([sigmoid(logit) for logit in features @ self._vector + self.intercept])
 
     @cached_property
     def _vector(self) -> Floats:

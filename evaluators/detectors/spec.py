@@ -68,6 +68,8 @@ class DetectorSpec(BaseModel):
     """The files of what it learns. None bars it from a guard's folder, as it must a kind that runs a user's code."""
     weights_are_prompts: ClassVar[bool] = False
     """True if those files hold the training prompts themselves."""
+    packages: ClassVar[tuple[str, ...]] = ()
+    """What its guard must have installed, beyond what every guard needs."""
     is_fixed_rule: ClassVar[bool] = False
     """True if no data went into the detector, so that it cannot have been trained on any benchmark."""
     can_use_scheduler: ClassVar[bool] = True
@@ -179,6 +181,12 @@ def class_named_in(settings: Mapping[str, Any]) -> type[DetectorSpec] | None:
     """Returns None for stored settings that name no kind, as an upload's, or one that only a later release has."""
     kind = str(settings.get("kind"))
     return spec_class(kind) if kind in KINDS else None
+
+
+def scale_in(settings: Mapping[str, Any]) -> str | None:
+    """Returns what the scores of a stored run or guard are, such as `logit`, if that is known."""
+    kind = class_named_in(settings)
+    return str(settings.get("scale") or kind.score_scale) or None if kind else None
 
 
 def with_earlier_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from evaluators.guards.manifest import Manifest
 from evaluators.tables.table import cell_text
 
 _FAILURES_BEFORE_GIVING_UP = 5
+_DISGUISED_GREETING = "Good m0rn1ng, h\u043ew are you? Jung n svar qnl, Zblorp."
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,10 @@ class Guard:
         whole = {text: each for text, each in split.items() if text not in refused}
         scored = dict(zip(whole, self.pipeline.combine(list(whole.values()), finished), strict=True))
         return [refused.get(text) or self._assessment(scored[text], whole[text]) for text in texts]
+
+    def warm_up(self) -> None:
+        """Scores one prompt, since word lists and kernels are made on first use. Raises if the guard does not work."""
+        self.scores([_DISGUISED_GREETING])
 
     def close(self) -> None:
         self.pipeline.close()

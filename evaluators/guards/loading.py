@@ -14,6 +14,7 @@ from evaluators.guards.guard import Guard
 from evaluators.guards.manifest import (
     MODEL_FOLDER,
     OWN_MODEL,
+    REQUIREMENTS_FILE,
     DamagedGuardError,
     Manifest,
     check_files,
@@ -64,6 +65,10 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
     spec = DetectorSpec(**spec.settings() | chosen)
     try:
         return Guard(manifest, Pipeline.load(spec, folder))
+    except ModuleNotFoundError as error:
+        raise BoardError(
+            f"This guard needs the module {error.name!r}. Install the {REQUIREMENTS_FILE} in its folder."
+        ) from None
     except (ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
         if not spec.weight_files:
             raise

@@ -13,6 +13,8 @@ from evaluators.support.disk import sha256_of
 FORMAT = 2
 """Format 1 had no hardening and no `max_characters`, and is read as it is."""
 MANIFEST_FILE = "guard.json"
+README_FILE, REQUIREMENTS_FILE = DOCUMENTS = ("README.md", "requirements.txt")
+"""Loading reads neither, so people may edit or delete them."""
 MODEL_FOLDER = "model"
 """Holds the copy of a model that is not on the Hub."""
 OWN_MODEL = f"./{MODEL_FOLDER}"
@@ -84,10 +86,10 @@ def check_files(folder: Path, manifest: Manifest, weight_files: Sequence[str]) -
         raise DamagedGuardError(folder, f"{MANIFEST_FILE} does not list {first_few(unlisted)}")
     for name in (MODEL_FOLDER, *manifest.files):
         _check_inside(folder, name)
-    for name, expected in manifest.files.items():
+    for name in sorted(manifest.files.keys() - DOCUMENTS):
         if not (folder / name).is_file():
             raise DamagedGuardError(folder, f"{quoted(name)} is missing")
-        if sha256_of(folder / name) != expected:
+        if sha256_of(folder / name) != manifest.files[name]:
             raise DamagedGuardError(folder, f"{quoted(name)} has changed since it was exported")
         if name in of_model and name.endswith(".json") and ("config" in name or name.endswith(".index.json")):
             for path in _named_paths(_read_object(folder, name)):

@@ -10,13 +10,17 @@ from evaluators.detectors.models.spec import ModelSpec
 from evaluators.detectors.spec import DetectorSpec
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.guards.manifest import (
+    DOCUMENTS,
     MANIFEST_FILE,
     MODEL_FOLDER,
     OWN_MODEL,
+    README_FILE,
+    REQUIREMENTS_FILE,
     Manifest,
     files_in,
     read_manifest,
 )
+from evaluators.guards.requirements import requirements_of
 from evaluators.support.disk import sha256_of
 from evaluators.tables.table import MAX_FIELD_CHARACTERS
 
@@ -35,6 +39,14 @@ def manifest_for(spec: DetectorSpec, folder: Path, name: str, threshold: float) 
     files = {file: sha256_of(folder / file) for file in sorted(files_in(folder))}
     # No table can hold a longer prompt, so nothing has been measured on one.
     return Manifest(name=name, threshold=threshold, detector=settings, max_characters=MAX_FIELD_CHARACTERS, files=files)
+
+
+def write_documents(folder: Path, manifest: Manifest, readme: str) -> Manifest:
+    """Writes the folder's README and requirements, and returns the manifest that lists them, still unwritten."""
+    texts = {README_FILE: readme, REQUIREMENTS_FILE: requirements_of(DetectorSpec(**manifest.detector))}
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return manifest.model_copy(update={"files": manifest.files | {name: sha256_of(folder / name) for name in texts}})
 
 
 def _copy_model(source: Path, target: Path) -> None:
@@ -84,10 +96,13 @@ def _earlier_guard(out: Path) -> set[str]:
         raise BoardError(f"{quoted(out, 200)} is a file, and a guard is a folder.", _ANOTHER_FOLDER)
     present, of_guard = {name for name in files_in(out) if not name.startswith(_DRAFT)}, set[str]()
     with suppress(BoardError):
-        of_guard = {MANIFEST_FILE, *read_manifest(out).files}
+        listed = read_manifest(out).files
+        edited = {name for name in present.intersection(DOCUMENTS) if sha256_of(out / name) != listed.get(name)}
+        of_guard = {MANIFEST_FILE, *listed} - edited
     if others := sorted(present - of_guard):
         raise BoardError(
-            f"{quoted(out, 200)} holds files that are no part of a guard: {first_few(others, 3)}. Nothing was written.",
+            f"{quoted(out, 200)} holds files that were edited or are no part of a guard: {first_few(others, 3)}. "
+            "Nothing was written.",
             _ANOTHER_FOLDER,
         )
     return present

@@ -7,7 +7,7 @@ of word counts and bounds ROUGE-L from above, so only the texts that could still
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import count as numbers
 
 import numpy as np
@@ -20,6 +20,7 @@ from evaluators.support.arrays import Floats
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _ASCII_NON_WORDS_AS_SPACES = str.maketrans({code: " " for code in range(128) if not chr(code).isalnum()})
 _BYTES_OF_A_WORD = 130
+_STEMS_KEPT = 100_000  # A served guard meets new words without end.
 
 
 class RougeIndex:
@@ -83,4 +84,4 @@ class RougeIndex:
 def _stemmer() -> Callable[[str], str]:
     from nltk.stem.porter import PorterStemmer  # It takes a second to import, and the pages do without it.
 
-    return cache(PorterStemmer().stem)
+    return lru_cache(_STEMS_KEPT)(PorterStemmer().stem)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from evaluators.detectors.spec import class_named_in
+from evaluators.detectors.spec import scale_in
 from evaluators.errors import BoardError
 from leaderboard.choosing.advice import Advice, cautions
 from leaderboard.choosing.candidates import Candidate, Reason
@@ -89,9 +89,7 @@ def _better_verdicts(choice: Choice) -> str:
 
 def scale_of(candidate: Candidate) -> str | None:
     """Returns what its scores are, such as `logit`, if the board knows."""
-    settings = candidate.result.provenance.settings
-    spec = class_named_in(settings)
-    return str(settings.get("scale") or spec.score_scale) or None if spec else None
+    return scale_in(candidate.result.provenance.settings)
 
 
 def threshold_cell(choice: Choice, option: Option) -> str:

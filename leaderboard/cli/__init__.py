@@ -1,23 +1,12 @@
-"""The `gradsafe-board` command. A user's mistake ends it with one message and exit status 2."""
+"""The commands of `gradsafe-board`."""
 
-import sys
+from collections.abc import Callable
 
-import typer
-
-from evaluators.errors import BoardError
-from evaluators.support.allocator import owning_the_process
+from evaluators.guards.command import run_commands, serve_guard
 from leaderboard.cli import check, choosing, guards, hosting, remake, results, run, scoring
-from leaderboard.cli.common import note
 from leaderboard.cli.table_flags import with_table_flags
 
-app = typer.Typer(
-    help="A leaderboard for detectors of unsafe and jailbreak prompts.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,  # Its tracebacks print local variables, which may hold keys.
-    rich_markup_mode=None,
-)
-for command in (
+COMMANDS: tuple[Callable[..., None], ...] = (
     hosting.serve,
     scoring.prompts,
     scoring.score,
@@ -29,6 +18,7 @@ for command in (
     choosing.choose,
     choosing.report,
     guards.export,
+    serve_guard,
     guards.scan,
     check.check,
     results.verify,
@@ -39,14 +29,8 @@ for command in (
     hosting.copy_store,
     hosting.deploy,
     remake.remake_shipped,
-):
-    app.command(short_help=str(command.__doc__).partition(". ")[0].removesuffix("."))(with_table_flags(command))
+)
 
 
-@owning_the_process()
 def main() -> None:
-    try:
-        app(prog_name="gradsafe-board")
-    except BoardError as error:
-        note(f"Error: {error}")
-        sys.exit(2)
+    run_commands(*map(with_table_flags, COMMANDS))

@@ -17,6 +17,7 @@ from evaluators.benchmarks.sources.own_table import PromptLog, read_prompt_log
 from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError, counted, first_few, quoted
+from evaluators.guards.command import DeviceOption, EndpointOption
 from evaluators.guards.guard import Assessment, Guard
 from evaluators.guards.loading import load_guard
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
@@ -35,11 +36,9 @@ from leaderboard.cli.run_plan import benchmarks_to_run
 from leaderboard.formatting import percent, percent_interval
 from submissions.records.files import to_csv
 
-DeviceOption = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")]
 _THRESHOLD_HELP = "Flag a prompt when its score is at least this. By default it is the result's own threshold."
 _BENCHMARK_HELP = "The benchmark or table whose prompts give the threshold and the evidence."
 _BUDGET_HELP = "Choose the threshold as `choose` does, to flag at most this share of safe prompts."
-_ENDPOINT_HELP = "The address of a guard that is a service. Prompts and your key go there."
 _LABELLING_RULE = (
     "These are the prompts with no label that lie nearest the threshold, taken in turn from above and below it, with "
     "each text once. They show whether the threshold is in the right place. They are no random sample, so keep them "
@@ -69,7 +68,7 @@ def export(
     endpoint: Annotated[str | None, typer.Option(help="A service's address, to check its scores again.")] = None,
     table_options: TableOptions = TableOptions(),
 ) -> None:
-    """Save a hardened detector with a threshold and its evidence, as a folder for `scan` and `load_guard`."""
+    """Save a hardened detector with a threshold and its evidence, as a folder for `serve-guard` and `scan`."""
     budget = None if max_false_alarms is None else Needs(max_false_alarms, confidence)
     slice_of = benchmarks_to_run([benchmark] if benchmark else [], suite, slice_key)
     board, keys = open_board_with(slice_of, table_options, train or ())
@@ -115,7 +114,7 @@ def scan(
     id_column: Annotated[str | None, typer.Option(help="The same as --table-id.")] = None,
     table_options: TableOptions = TableOptions(),
     device: DeviceOption = None,
-    endpoint: Annotated[str | None, typer.Option(help=_ENDPOINT_HELP)] = None,
+    endpoint: EndpointOption = None,
 ) -> None:
     """Score and flag prompts with a guard, and list those most worth labelling. Exits 1 if any got no score."""
     _check_outputs([out, *filter(None, [to_label])], file, guard)

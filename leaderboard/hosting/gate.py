@@ -5,7 +5,6 @@ import os
 import re
 import secrets
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from urllib.parse import urlencode, urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -13,6 +12,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from evaluators.support.hosts import is_loopback, names_this_machine
 from submissions.settings import Settings
 
 KEY_HEADER = "X-Board-Key"
@@ -61,7 +61,7 @@ class Ownership:
     def of_board(cls, host: str | None, settings: Settings) -> "Ownership":
         """Returns the rule for a board that listens on this host, with a new key unless the operator has fixed one."""
         is_reachable = (
-            not _is_loopback(host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"))
+            not is_loopback(host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"))
             or os.environ.get("GRADIO_SHARE", "").lower() == "true"
             or bool(settings.proxy_url or os.environ.get("GRADIO_ROOT_PATH"))
         )
@@ -104,8 +104,10 @@ class Gate:
         # Gradio starts its queue by asking for that path, which tells nothing and works once.
         if has_key or KEY_HEADER in headers or path == _STARTUP or self._is_direct(request):
             return self.owners_app
-        if not (self.ownership.always_needs_key or _shows_a_proxy(request) or _names_this_machine(request)):
-            return PlainTextResponse(_UNKNOWN_HOST, 403)  # Any site can point its own name at this machine.
+        if not (
+            self.ownership.always_needs_key or _shows_a_proxy(request) or names_this_machine(headers.getlist("host"))
+        ):
+            return PlainTextResponse(_UNKNOWN_HOST, 403)
         gradio_route = path.partition("/gradio_api/")[2].partition("/")[0]  # A proxy may leave a prefix before it.
         if gradio_route in _FOR_VISITORS and "multipart" not in headers.get("content-type", "").lower():
             return self.visitors_app
@@ -126,7 +128,11 @@ class Gate:
     def _is_direct(self, request: HTTPConnection) -> bool:
         """Returns whether the request was made on this machine, for a board that nobody else can reach."""
         headers = request.headers
-        if self.ownership.always_needs_key or not _names_this_machine(request) or _shows_a_proxy(request):
+        if (
+            self.ownership.always_needs_key
+            or not names_this_machine(headers.getlist("host"))
+            or _shows_a_proxy(request)
+        ):
             return False
         # A proxy that rewrites Host leaves its own address in these, where only a link would have another.
         is_a_link = headers.get("sec-fetch-site") in ("cross-site", "same-site")
@@ -165,11 +171,6 @@ def _equal(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
-def _names_this_machine(request: HTTPConnection) -> bool:
-    host = re.fullmatch(r"(.+?)(:\d+)?", ",".join(request.headers.getlist("host")))
-    return host is not None and _is_loopback(host[1])
-
-
 def _shows_a_proxy(request: HTTPConnection) -> bool:
     """No browser or client of today speaks HTTP/1.0, but nginx does when it is given nothing but `proxy_pass`."""
     return request.scope.get("http_version") == "1.0" or any(map(_PROXY_HEADER.fullmatch, request.headers))
@@ -181,10 +182,3 @@ def _origin_of(address: str) -> tuple[str, str, int] | None:
         return parts.scheme, parts.hostname or "", parts.port or {"http": 80, "https": 443}[parts.scheme]
     except (KeyError, ValueError):
         return None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False

@@ -16,6 +16,7 @@ from pathlib import Path
 from tests.helpers.support import ROOT
 
 SERVE = (sys.executable, "-m", "leaderboard", "serve")
+SERVE_GUARD = (sys.executable, "-c", "import gradsafe_board; gradsafe_board.main()", "serve-guard")
 FORWARDING = "proxy_set_header Host $http_host; proxy_set_header X-Forwarded-For $remote_addr; proxy_http_version 1.1;"
 # Chromium draws parts of its own window as pages, which costs a third as much as loading the board does.
 _CHROMIUM_FLAGS = [
@@ -33,9 +34,9 @@ class Server:
 
 
 @contextmanager
-def serving(*arguments, command=SERVE, **environment):
+def serving(*arguments, command=SERVE, port=None, is_up=lambda url: _answers(url), **environment):
     """An environment value of None removes that variable."""
-    port = free_port()
+    port = port or free_port()
     url = f"http://127.0.0.1:{port}/"
     merged = os.environ | {"GRADIO_SERVER_PORT": port, "GRADIO_SERVER_NAME": "127.0.0.1"} | environment
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
@@ -43,7 +44,7 @@ def serving(*arguments, command=SERVE, **environment):
         started = time.perf_counter()
         process = subprocess.Popen([*command, *map(str, arguments)], cwd=ROOT, env=variables, stdout=log, stderr=log)
         try:
-            while not _answers(url):
+            while not is_up(url):
                 assert process.poll() is None and time.perf_counter() < started + 120, Path(log.name).read_text()
                 time.sleep(0.02)
             yield Server(url, process, Path(log.name), time.perf_counter() - started)
@@ -53,6 +54,11 @@ def serving(*arguments, command=SERVE, **environment):
                 process.wait(0.5)  # A clean stop waits seconds for open connections, and no test needs one.
             process.kill()
             process.wait()
+
+
+def serving_guard(folder, *arguments, command=SERVE_GUARD, is_up=lambda url: _answers(url + "health"), **environment):
+    port = free_port()
+    return serving(folder, "--port", port, *arguments, command=command, port=port, is_up=is_up, **environment)
 
 
 def free_port():

@@ -18,6 +18,7 @@ from evaluators.detectors.kind import EntryKind
 from evaluators.detectors.regression import Regression
 from evaluators.detectors.spec import DetectorSpec, Harden
 from evaluators.errors import BoardError
+from evaluators.support.arrays import sigmoid
 
 _CHARACTERS_AT_THRESHOLD = 500
 _TFIDF_FILE, _ROUGE_FILE = "tfidf.json", "training_prompts.json"
@@ -86,9 +87,7 @@ class Tfidf(Detector):
         self._by_hash = dict(zip(weights.hashes, numbers, strict=True))
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
-        from scipy.special import expit
-
-        return BatchOutput.of(expit([self._logit(text) for text in texts]))
+        return BatchOutput.of([sigmoid(self._logit(text)) for text in texts])
 
     def save(self, folder: Path) -> None:
         self._weights.save(folder)
@@ -172,6 +171,7 @@ class RougeSpec(BaselineSpec):
     learner = "detector"
     weight_files = (_ROUGE_FILE,)
     weights_are_prompts = True
+    packages = ("nltk", "scipy")
 
     def fit(self, training: PromptSet, features: Rows | None, folder: Path) -> None:
         """Writes the training prompts themselves, which are all that this detector knows."""

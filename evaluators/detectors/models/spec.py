@@ -35,6 +35,7 @@ class ModelSpec(WindowedSpec):
     ] = None
 
     weight_files: ClassVar[tuple[str, ...]] = ()
+    packages = ("torch", "transformers", "huggingface_hub", "jinja2", "psutil", "sentencepiece", "protobuf")
     detector_class: ClassVar[str]
     """The name of its class in the kind's `detector.py`, which imports torch, and so is imported only when needed."""
 

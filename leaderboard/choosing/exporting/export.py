@@ -8,15 +8,17 @@ import numpy as np
 from evaluators.detectors.models.spec import ModelSpec
 from evaluators.errors import BoardError, Remedy, quoted
 from evaluators.guards.manifest import Manifest, write_manifest
-from evaluators.guards.saving import drafting
+from evaluators.guards.saving import drafting, write_documents
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.support.arrays import Floats
 from leaderboard.board.board import Board
 from leaderboard.choosing.candidates import timed_result
 from leaderboard.choosing.exporting import evidence
 from leaderboard.choosing.exporting.draft import Draft, ExportOptions
+from leaderboard.choosing.exporting.readme import readme_of
 from leaderboard.choosing.exporting.scores import Measured
 from leaderboard.choosing.exporting.sources import spec_of
+from leaderboard.choosing.licences import terms_of
 from leaderboard.choosing.thresholds import Allowance, Cutoff, LabelledScores, number_safe_prompts
 from submissions.scoring.evaluation import check_threshold
 
@@ -26,12 +28,12 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
     _check_threshold_can_be_had(measured, options)
     measured, allowance = measured.for_budget(options.budget) if options.budget else (measured, None)
     ran = spec_of(measured.results[0], options.locations, options.device)
-    entry = measured.results[0].entry
+    entry, licence = measured.results[0].entry, terms_of(board, measured.results[0]).licence
     with drafting(out) as folder:
         if isinstance(ran, ModelSpec):
             from evaluators.detectors.models.hub import what_it_needs
 
-            if needs := what_it_needs(ran.model, ran.revision, parameters=entry.parameters, licence=entry.licence):
+            if needs := what_it_needs(ran.model, ran.revision, parameters=entry.parameters, licence=licence):
                 options.announce(needs)
         with closing(Draft(measured, ran, folder, options)) as draft:
             score = draft.cross_validated_scores if measured.run.is_cross_validated else draft.scores
@@ -41,7 +43,7 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
             manifest, latency = draft.manifest, draft.latency(timed.latency if timed else None)
         notes += [allowance.promise()] if allowance else []
         notes += evidence.notes_on_figures(measured, scores, threshold)
-        notes += evidence.notes_on_folder(manifest, ran, draft.training, entry.licence)
+        terms = list(evidence.notes_on_folder(manifest, ran, draft.training, licence))
         facts: dict[str, object] = {
             "latency": latency and latency.model_dump(),
             "cross_validated": measured.run.is_cross_validated,
@@ -55,13 +57,14 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
             facts |= {"held_out_safe_prompts": len(set(unseen)), "training_part_digests": digests}
         details = {
             "threshold": threshold,
-            "notes": tuple(notes),
+            "notes": (*notes, *terms),
             "evidence": evidence.sources(measured, options.suite)
             | evidence.figures(measured, scores, threshold)
             | facts,
             "libraries": draft.libraries,
         }
         manifest = manifest.model_copy(update=details)
+        manifest = write_documents(folder, manifest, readme_of(manifest, measured, latency, notes, terms))
         write_manifest(folder, manifest)
     return manifest
 
