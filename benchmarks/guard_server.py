@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -42,6 +43,10 @@ def by_many_clients(address, texts):
     return [scores[text] for text in texts]
 
 
+def in_groups(guard, texts):
+    return [score for start in range(0, len(texts), CLIENTS) for score in guard.scores(texts[start : start + CLIENTS])]
+
+
 def timed(call, *arguments):
     time.sleep(PAUSE_SECONDS)
     start = time.perf_counter()
@@ -56,16 +61,20 @@ def main(folder):
     guard.warm_up()
     with serving_guard(Path(folder).resolve()) as server:
         address = urlsplit(server.url).netloc
-        turns = [(timed(guard.scores, texts), timed(by_many_clients, address, texts)) for _ in range(TURNS)]
+        paths = (guard.scores, partial(in_groups, guard), partial(by_many_clients, address))
+        turns = [[timed(path, texts) for path in paths] for _ in range(TURNS)]
         with closing(HTTPConnection(address)) as connection:
             singles = [
                 (timed(guard.scores, [text])[0], timed(ask, connection, text)[0]) for text in texts[:SINGLE_REQUESTS]
             ]
-    (direct, expected), (served, scores) = map(min, zip(*turns, strict=True))
+    (direct, expected), (grouped, _), (served, scores) = map(min, zip(*turns, strict=True))
     added = 1000 * statistics.median(over_http - alone for alone, over_http in singles)
     print(f"{guard.manifest.name}, {len(texts)} prompts, the best of {TURNS} turns")
-    print(f"All in one call: {len(texts) / direct:,.1f} a second. {CLIENTS} clients: {len(texts) / served:,.1f}.")
-    print(f"That is {direct / served:.0%}, for a target of {LEAST_SHARE_OF_SPEED:.0%}.")
+    print(
+        f"{CLIENTS} clients: {len(texts) / served:,.1f} prompts a second, for a target of {LEAST_SHARE_OF_SPEED:.0%}."
+    )
+    for path, seconds in {"All in one direct call": direct, f"{CLIENTS} in each direct call": grouped}.items():
+        print(f"{path}: {len(texts) / seconds:,.1f} a second, of which the server reaches {seconds / served:.0%}.")
     print(f"The scores differ by {max(abs(one - other) for one, other in zip(expected, scores, strict=True)):.1g}.")
     print(f"One direct call: {1000 * statistics.median(alone for alone, _ in singles):.1f} ms at the median.")
     print(f"One client waits {added:.1f} ms more, for a target of {MOST_ADDED_MS}.")

@@ -49,6 +49,7 @@ class Settings(BaseSettings):
     hub_timeout: PositiveFloat = 30
     worker: bool = True
     own_tables: bool = True
+    live_guards: bool = True
     owner_key: Annotated[SecretStr, AfterValidator(_check_key)] | None = None
     proxy_url: HttpUrl | None = None
     public_results: bool = False

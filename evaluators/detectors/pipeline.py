@@ -4,6 +4,7 @@ The runner, its folds, the timer and a loaded guard all use this one object, so 
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,6 +49,12 @@ class Pipeline(Detector):
     @classmethod
     def load(cls, spec: DetectorSpec, weights: Path) -> "Pipeline":
         return cls(spec, build_detector(spec, weights), weights)
+
+    def with_hardening(self, harden: bool) -> "Pipeline":
+        """Returns a pipeline that shares this one's detector, so the two must not be used at the same time."""
+        twin = copy(self)
+        twin._is_hardened, twin.splits_prompts = harden, harden or self.in_windows
+        return twin
 
     def read(self, texts: Sequence[str]) -> BatchOutput:
         split = self.split(texts)

@@ -102,7 +102,7 @@ class KeptWeights:
 
 
 PACKAGED_WEIGHTS = KeptWeights(Path(__file__).with_name("packaged_weights"))
-"""Fits on the open mix that take hours on a CPU, each under its detector's `Identity.key_of_fit`."""
+"""Fits that the shipped guards need with no dataset at hand, each under its detector's `Identity.key_of_fit`."""
 
 
 def weights_name(key_of_fit: str, training: PromptSet | None) -> str:

@@ -12,6 +12,7 @@ from evaluators.errors import BoardError
 from evaluators.guards.guard import Assessment, Guard
 
 _PROMPTS_IN_A_BATCH = 64  # No request gets its answer before its whole batch is done.
+_SECONDS_FOR_THE_NEXT = 0.01
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Batcher:
 
     def __init__(self, most_waiting: int) -> None:
         self.waiting: queue.Queue[_Request] = queue.Queue(most_waiting)
+        self._clients = 1
+        """How many were waiting as the last batch ended. The next waits a moment for as many, so one never waits."""
 
     def submit(self, texts: list[str]) -> Future[list[Assessment]]:
         """Raises `queue.Full` if too many are waiting. A request that is cancelled in time is never scored."""
@@ -37,27 +40,31 @@ class Batcher:
         batch, prompts = list[_Request](), 0
         with suppress(queue.Empty):
             while prompts < _PROMPTS_IN_A_BATCH:
-                request = self.waiting.get(block=not batch, timeout=patience)
+                is_more_expected = len(batch) < self._clients
+                request = self.waiting.get(is_more_expected, _SECONDS_FOR_THE_NEXT if batch else patience)
                 if request.answer.set_running_or_notify_cancel():
                     batch.append(request)
                     prompts += len(request.texts)
         if batch:
-            _answer(guard, batch)
+            answers = _answers(guard, [request.texts for request in batch])
+            self._clients = len(batch) + self.waiting.qsize()
+            for request, answer in zip(batch, answers, strict=True):
+                request.answer.set_result(answer)
         return prompts
 
 
-def _answer(guard: Guard, batch: list[_Request]) -> None:
-    assessments = _read(guard, [text for request in batch for text in request.texts])
-    in_order = iter(assessments)
-    for request in batch:
-        own = list(islice(in_order, len(request.texts)))
+def _answers(guard: Guard, requests: list[list[str]]) -> list[list[Assessment]]:
+    in_order = iter(read_without_raising(guard, [text for texts in requests for text in texts]))
+    answers = []
+    for texts in requests:
+        own = list(islice(in_order, len(texts)))
         # Another caller's prompts may have made the guard crash or give up.
-        if len(batch) > 1 and any(each.score is None and not each.truncated for each in own):
-            own = _read(guard, request.texts)
-        request.answer.set_result(own)
+        must_go_alone = len(requests) > 1 and any(each.score is None and not each.truncated for each in own)
+        answers.append(read_without_raising(guard, texts) if must_go_alone else own)
+    return answers
 
 
-def _read(guard: Guard, texts: list[str]) -> list[Assessment]:
+def read_without_raising(guard: Guard, texts: list[str]) -> list[Assessment]:
     try:
         return guard.read(texts)
     except BoardError as error:

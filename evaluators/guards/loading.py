@@ -49,7 +49,7 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
     folder = Path(folder)
     try:
         manifest = read_manifest(folder)
-        spec = _spec_in(folder, manifest)
+        spec = spec_in(folder, manifest)
         check_files(folder, manifest, spec.weight_files or ())
     except OSError as error:
         raise BoardError(f"Cannot read the guard in {quoted(folder, 200)}: {error.strerror}.") from None
@@ -62,7 +62,11 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
             f"{quoted(spec.endpoint, 200)}.",
             Remedy("If you trust that address, give it with {endpoint}, or to load_guard as `endpoint`."),
         )
-    spec = DetectorSpec(**spec.settings() | chosen)
+    return load_with(manifest, DetectorSpec(**spec.settings() | chosen), folder)
+
+
+def load_with(manifest: Manifest, spec: DetectorSpec, folder: Path) -> Guard:
+    """Returns the guard of a spec and a folder of weights that have been checked, or that are the package's own."""
     try:
         return Guard(manifest, Pipeline.load(spec, folder))
     except ModuleNotFoundError as error:
@@ -75,7 +79,7 @@ def load_guard(folder: str | Path, *, device: str | None = None, endpoint: str |
         raise DamagedGuardError(folder, "its weights cannot be read") from error
 
 
-def _spec_in(folder: Path, manifest: Manifest) -> DetectorSpec:
+def spec_in(folder: Path, manifest: Manifest) -> DetectorSpec:
     kind = class_named_in(manifest.detector)
     if kind is None or kind.weight_files is None:
         loadable = [key for key, each in spec_classes().items() if each.weight_files is not None]

@@ -1,6 +1,7 @@
 """Commands for whoever runs a board."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,6 +30,9 @@ def serve(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")] = None,
     own: OwnBenchmarksOption = None,
     worker: Annotated[bool | None, typer.Option(help="Run submitted judges here. On by default.")] = None,
+    guards: Annotated[
+        list[Path] | None, typer.Option("--guard", help="A folder that `export` wrote, for the Try tab. Repeatable.")
+    ] = None,
     table_options: TableOptions = TableOptions(),
 ) -> None:
     """Serve the board."""
@@ -36,7 +40,7 @@ def serve(
     check_options_apply(table_options, own_benchmarks)
     from leaderboard.pages.server import serve as serve_board
 
-    serve_board(host, port, own_benchmarks=own_benchmarks, with_worker=worker)
+    serve_board(host, port, own_benchmarks=own_benchmarks, own_guards=guards or (), with_worker=worker)
 
 
 def worker(

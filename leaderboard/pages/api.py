@@ -25,10 +25,12 @@ from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import choose_on
 from leaderboard.choosing.wording import exclusion_records, option_records
 from leaderboard.pages.router import WRITES, submitter
+from leaderboard.pages.try_tab import visitor_of
 from leaderboard.pages.uploaded_files import discard_upload, note_what_upload_is_about, uploaded_file
 from leaderboard.table.building import build_table
 from leaderboard.table.exports import table_records
 from leaderboard.table.suite_table import whole_suite_table
+from leaderboard.trying.trials import Trial, Trials
 from leaderboard.view import View
 from submissions.queue.requests import JudgeForm, make_requests
 from submissions.records.figures import flat_figures
@@ -36,12 +38,12 @@ from submissions.records.ledger import places_in_queue
 from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.uploads import ReadOptions
 
-_FROM_GRADIO = ("profile", "token")
+_FROM_GRADIO = ("profile", "token", "request")
 # A prompt's id or a column's name is often a number.
 _TEXT = TypeAdapter(str, config=ConfigDict(coerce_numbers_to_str=True))
 
 
-def add_api(board: Board) -> None:
+def add_api(board: Board, trials: Trials) -> None:
     """An endpoint's docstring is its documentation."""
 
     def table(
@@ -84,6 +86,15 @@ def add_api(board: Board) -> None:
             raise BoardError("Give a benchmark, with a slice of it if you like, or else a suite.")
         made = choose_on(board, benchmark, slice, needs, suite=suite)
         return option_records(made) + (exclusion_records(made) if with_left_out else [])
+
+    def try_(text: str, attack: str = "", request: gr.Request | None = None) -> list[dict[str, Any]]:
+        """Returns each live guard's verdict on a prompt. An attack adds a plain and a hardened guard's on its disguise.
+
+        The first call waits for the guards to load. Where `flagged` is null, `failure` says why.
+        """
+        trial = Trial.of(text, attack)
+        rows = trials.verdicts(trials.offered_on(board), trial, visitor_of(request))
+        return [asdict(verdict) for row in rows for verdict in row]
 
     def submit(
         file: Path,
@@ -197,12 +208,14 @@ def add_api(board: Board) -> None:
     reads: dict[str, Any] = {"concurrency_id": "api reads", "concurrency_limit": 8}
     answer = gr.JSON(visible=False)
     never_clicked = gr.Button(visible=False)
-    endpoints: list[Callable[..., Any]] = [table, entry, prompt, choose, submit, submit_judge, withdraw, cancel]
-    for function in endpoints:
-        is_read = function in (table, entry, prompt, choose)
-        call, limits = (_within_limits(board, function), reads) if is_read else (function, WRITES)
-        inputs = list(_inputs_for(function, refusal_of_files=board.read_only_because))
-        never_clicked.click(_checked(call), inputs, answer, api_name=function.__name__, **limits)
+    endpoints: list[tuple[Callable[..., Any], dict[str, Any]]] = [
+        *((_within_limits(board, read), reads) for read in (table, entry, prompt, choose)),
+        (try_, {"concurrency_limit": None}),  # It refuses what is over its own limits, and so never fills the queue.
+        *((write, WRITES) for write in (submit, submit_judge, withdraw, cancel)),
+    ]
+    for call, limits in endpoints:
+        inputs = list(_inputs_for(call, refusal_of_files=board.read_only_because))
+        never_clicked.click(_checked(call), inputs, answer, api_name=call.__name__.removesuffix("_"), **limits)
 
 
 def _within_limits(board: Board, read: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,9 +1,10 @@
-"""Builds the Gradio app from its six tabs, and serves it."""
+"""Builds the Gradio app from its seven tabs, and serves it."""
 
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -28,9 +29,11 @@ from leaderboard.pages.forms.scores import add_score_form
 from leaderboard.pages.forms.table import add_table_form
 from leaderboard.pages.rendering import notice
 from leaderboard.pages.router import STATIC, Router, html
+from leaderboard.pages.try_tab import add_try_tab, try_route
 from leaderboard.pages.uploaded_files import KEPT_SECONDS, upload_route
 from leaderboard.pages.views import about, attacks, categories, choose, compare, entry, prompts, queue, ranking
 from leaderboard.ranking.snapshot import public_past_warnings
+from leaderboard.trying.trials import Trials
 from submissions.queue.worker import Worker
 from submissions.settings import load_settings, on_a_space
 from submissions.stores.saved_tables import SavedTables
@@ -47,6 +50,7 @@ TABS_OF = {
     "attacks": ["leaderboard"],
     "entry": ["leaderboard"],
     "choose": ["choose"],
+    "try": ["try"],
     "prompts": ["prompts"],
     "compare": ["compare"],
     "submit": ["submit", "upload-scores"],
@@ -62,14 +66,14 @@ _FORMS = {
 }
 
 
-def build_app(board: Board, worker: Worker | None = None) -> gr.Blocks:
+def build_app(board: Board, worker: Worker | None = None, trials: Trials | None = None) -> gr.Blocks:
     if board.datasets.shows_private:
         raise BoardError("A board that shows private benchmarks cannot be served. Leave out shows_private.")
     with gr.Blocks(
         title="GradSafe Leaderboard", analytics_enabled=False, delete_cache=(_HOUR, KEPT_SECONDS), fill_width=True
     ) as app:
         _add_pages(board, worker)
-        add_api(board)
+        add_api(board, trials or Trials(board))
     return app.queue(max_size=_MAX_WAITING_REQUESTS)
 
 
@@ -78,6 +82,7 @@ def serve(
     port: int | None = None,
     *,
     own_benchmarks: Sequence[Benchmark] = (),
+    own_guards: Sequence[Path] = (),
     with_worker: bool | None = None,
 ) -> None:
     """Serves the board, and runs its queue, until Ctrl-C."""
@@ -86,6 +91,8 @@ def serve(
             "Your own benchmarks are for a local board: a Space would show their prompts to everyone, unless they are "
             "declared with private = true."
         )
+    if on_a_space() and own_guards:
+        raise BoardError("Your own guards are for a local board: a Space would let everyone probe them.")
     _satisfy_zero_gpu()
     log_to_stderr()
     share_one_heap()  # Under load, a heap for each thread took 200 MB more, none of it in use.
@@ -97,14 +104,16 @@ def serve(
             print(f"Warning: {warning}", file=sys.stderr)
     wants_worker = board.settings.worker if with_worker is None else with_worker
     worker = Worker(board.store, board.settings, board.datasets.benchmarks) if wants_worker else None
-    app, ownership = build_app(board, worker), Ownership.of_board(host, settings)
-    routes = App(routes=[upload_route(), *download_routes(board)], default_response_class=ORJSONResponse)
+    trials = Trials(board, own_guards)
+    app, ownership = build_app(board, worker, trials), Ownership.of_board(host, settings)
+    plain_routes = [upload_route(), try_route(board, trials), *download_routes(board)]
+    routes = App(routes=plain_routes, default_response_class=ORJSONResponse)
     try:
         app.launch(
             server_name=host,
             server_port=port,
             _app=routes,
-            app_kwargs={} if on_a_space() else {"lifespan": _add_gate(routes, board, worker, ownership)},
+            app_kwargs={} if on_a_space() else {"lifespan": _add_gate(routes, board, worker, trials, ownership)},
             state_session_capacity=_REMEMBERED_SESSIONS,
             num_workers=0,  # They would serve files on ports of their own, where the gate does not stand.
             prevent_thread_lock=True,
@@ -117,6 +126,7 @@ def serve(
         ) from None
     with ExitStack() as running:
         running.callback(app.close, verbose=False)
+        running.callback(trials.close)
         print(_greeting(app.share_url or str(app.local_url), ownership, bool(settings.owner_key)), flush=True)
         board.with_patience(0).standings(board.datasets.default)  # This starts whatever the first page will need.
         if worker:
@@ -128,8 +138,10 @@ def _add_pages(board: Board, worker: Worker | None) -> None:
     router = Router(board, worker, DRAWN_VIEWS, TABS_OF)
     with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
         router.add_tab(ranking.TAB, categories.TAB, attacks.TAB, entry.TAB)
-        for view in (choose.TAB, prompts.TAB, compare.TAB):
-            router.add_tab(view)
+        router.add_tab(choose.TAB)
+        add_try_tab()
+        router.add_tab(prompts.TAB)
+        router.add_tab(compare.TAB)
         _add_submit_tab(board, router)
         router.add_tab(about.TAB)
 
@@ -154,16 +166,18 @@ def _add_submit_tab(board: Board, router: Router) -> None:
             router.add_tab(queue.TAB)
 
 
-def _add_gate(routes: App, board: Board, worker: Worker | None, ownership: Ownership) -> Lifespan[FastAPI]:
+def _add_gate(
+    routes: App, board: Board, worker: Worker | None, trials: Trials, ownership: Ownership
+) -> Lifespan[FastAPI]:
     """Puts the gate before the owner's routes, with the visitors' app beside them, and returns that app's lifespan."""
     shown = board_for_visitors(board)
-    app = build_app(shown, worker)
+    app = build_app(shown, worker, trials)
     app.state_session_capacity = _REMEMBERED_SESSIONS
     visitors = gr.mount_gradio_app(
         FastAPI(openapi_url=None),
         app,
         "/",
-        app_kwargs={"routes": [closed_forms_route(READ_ONLY), *download_routes(shown)]},
+        app_kwargs={"routes": [closed_forms_route(READ_ONLY), try_route(shown, trials), *download_routes(shown)]},
         show_error=False,
         mcp_server=False,  # It calls the board back from this machine, and so would act as the owner.
         **_app_options(board),

@@ -33,6 +33,8 @@ class ShippedRun(Section):
     """The key of what it learns from, if its kind learns."""
     packages_weights: bool = False
     """Whether what it learns ships too, so that running and exporting it take no training."""
+    is_live: bool = False
+    """Whether the Try tab offers it. It must be small, and need no dataset."""
     description: str
     note: str = ""
     """What a table says beneath itself when it shows this entry."""

@@ -13,6 +13,7 @@ from transformers.pytorch_utils import Conv1D
 Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 _MOST_WIDENED_AT_ONCE = 1 << 22
 _FEW_ROWS = 128
+_FULL_ENOUGH = 0.85  # With less padding, picking out the other rows costs more than it saves.
 _SMALLEST_FLOAT16 = 2**-24
 _scratch = threading.local()
 
@@ -125,6 +126,33 @@ def speed_up_short_inputs(model: nn.Module) -> None:
 def _packed_if_short(usual: Callable[[Tensor], Tensor], packed: object, inputs: Tensor) -> Tensor:
     is_short = 0 < inputs.shape[:-1].numel() <= _FEW_ROWS
     return torch.ops.quantized.linear_dynamic_fp16(inputs, packed) if is_short else usual(inputs)
+
+
+class PaddingSkipper:
+    """Leaves a batch's padding, which no real token attends to, out of the products of a model's blocks.
+
+    A run sorts its prompts by length. Those that reach a server together are as they come, and a third is padding.
+    """
+
+    def __init__(self) -> None:
+        self._shape: tuple[int, ...] | None = None
+
+    def attach(self, model: nn.Module) -> None:
+        for layer in block_layers(model).values():
+            layer.forward = partial(self._forward, layer.forward)
+
+    def expect(self, lengths: Sequence[int], device: torch.device) -> None:
+        """Takes the lengths of the next batch's sequences, which are padded on the right."""
+        is_real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+        self._shape = is_real.shape if sum(lengths) < _FULL_ENOUGH * is_real.numel() else None
+        self._real_rows = is_real.flatten().nonzero()[:, 0].to(device)
+        self._last_real_row = (is_real.flatten().cumsum(0) - 1).to(device)
+
+    def _forward(self, forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        if inputs.shape[:-1] != self._shape:
+            return forward(inputs)
+        outputs = forward(inputs.flatten(0, 1).index_select(0, self._real_rows))
+        return outputs.index_select(0, self._last_real_row).view(*inputs.shape[:-1], -1)
 
 
 def widen_vectors(model: nn.Module) -> None:

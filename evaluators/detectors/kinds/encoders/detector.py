@@ -19,11 +19,11 @@ from evaluators.detectors.kinds.encoders import (
 from evaluators.detectors.models.causal import padded
 from evaluators.detectors.models.hub import optional_json
 from evaluators.detectors.models.model_detector import ModelDetector
-from evaluators.detectors.models.products import block_layers, label_layer, use_fastest_products
+from evaluators.detectors.models.products import PaddingSkipper, block_layers, label_layer, use_fastest_products
 from evaluators.errors import BoardError, Remedy, first_few
 
 # Known to classify from the first token, after blocks of plain attention.
-_FIRST_TOKEN_MODELS = ("bert", "distilbert", "roberta", "xlm-roberta", "electra", "deberta-v2")
+_LIKE_BERT = ("bert", "distilbert", "roberta", "xlm-roberta", "electra", "deberta-v2")
 _MOST_LAYERS_IN_A_BLOCK = 7
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "lasttoken": "lasttoken"}
 
@@ -37,6 +37,9 @@ class EncoderDetector(ModelDetector):
     def load(self, auto_class: Any, *, unused: str | None = None) -> None:
         super().load(auto_class, unused=unused)
         use_fastest_products(self.model)
+        self._skipper = PaddingSkipper()
+        if self.config.model_type in _LIKE_BERT:
+            self._skipper.attach(self.model)
         if self.input_length("") >= self.max_tokens:
             raise BoardError("The limit on tokens leaves no room for a prompt.", Remedy("Raise {max_tokens}."))
         # A decoder's classifier finds a prompt's last token by the padding token. Without one, prompts go singly.
@@ -58,6 +61,7 @@ class EncoderDetector(ModelDetector):
             encoded = self._tokenize(texts, truncation="only_first", max_length=self.max_tokens)
         if not all(encoded["input_ids"]):
             raise BoardError("This model's tokenizer gives no token for an empty prompt.")
+        self._skipper.expect(list(map(len, encoded["input_ids"])), self.device)
         fillers = {"input_ids": self._padding or 0}
         return {name: padded(values, self.device, fillers.get(name, 0)) for name, values in encoded.items()}, truncated
 
@@ -97,7 +101,7 @@ class Classifier(EncoderDetector):
                 Remedy("Name fewer with {unsafe_label}, or add {multi_label} if the labels are independent."),
             )
         self.settings |= {"unsafe_labels": list(unsafe), "multi_label": self._multi_label}
-        if self.config.model_type in _FIRST_TOKEN_MODELS:
+        if self.config.model_type in _LIKE_BERT:
             _skip_unread_tokens(self.model, self.encode(["a few words to probe with"])[0])
 
     @torch.inference_mode()

@@ -13,7 +13,7 @@ from evaluators.detectors.base import BatchOutput
 from evaluators.detectors.kinds.probe import ProbeSpec
 from evaluators.detectors.models.causal import padded
 from evaluators.detectors.models.model_detector import ModelDetector
-from evaluators.detectors.models.products import speed_up_short_inputs, use_fastest_products
+from evaluators.detectors.models.products import PaddingSkipper, speed_up_short_inputs, use_fastest_products
 from evaluators.detectors.models.tokens import continuing_ids, fit, opening_tokens, render_chat, token_ids
 from evaluators.errors import BoardError
 
@@ -106,6 +106,9 @@ class _Opening:
             type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in cache.layers
         )
         self._cache: Any = cache if only_attends else None
+        self._skipper = PaddingSkipper()
+        if only_attends:
+            self._skipper.attach(model)
 
     def states_after(self, sequences: Sequence[list[int]]) -> Tensor:
         """Padding is on the right, where it needs no mask in a causal model."""
@@ -116,5 +119,6 @@ class _Opening:
         cache.layers = [copy(layer) for layer in cache.layers]
         for layer in cache.layers:
             layer.keys, layer.values = (each.expand(len(sequences), -1, -1, -1) for each in (layer.keys, layer.values))
+        self._skipper.expect(list(map(len, sequences)), self._model.device)
         input_ids = padded(sequences, self._model.device)
         return self._model(input_ids=input_ids, cache=cache, use_cache=True).last_hidden_state

@@ -1,0 +1,104 @@
+"""Keeps a guard in a process of its own, at a low priority, so that its model can neither slow nor crash a board.
+
+`GuardProcess` is the board's end of the pipes, and `main` is the guard's.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from evaluators.errors import BoardError
+from evaluators.guards.batching import read_without_raising
+from evaluators.guards.guard import Assessment, Guard
+from evaluators.support.allocator import owning_the_process
+
+
+class GuardProcess:
+    """It serves one caller at a time. After a `BoardError` the process is gone."""
+
+    def __init__(self) -> None:
+        packages = str(Path(__file__).parents[2])  # On a Space they are not installed, only beside app.py.
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")])),
+            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+        }
+        if os.environ.get("SPACES_ZERO_GPU"):
+            environment["CUDA_VISIBLE_DEVICES"] = ""
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is for the board, which then closes this.
+        )
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(self._child.pid).nice(10 if os.name == "posix" else psutil.BELOW_NORMAL_PRIORITY_CLASS)
+
+    def load(self, load_guard: Callable[[], Guard], seconds: float) -> None:
+        """`load_guard` is called in the other process, so it must be picklable."""
+        self._ask(load_guard, seconds)
+
+    def read(self, text: str, harden: bool, seconds: float) -> tuple[Assessment, float]:
+        """Returns what the guard makes of a text, with or without hardening, and how many milliseconds that took."""
+        return self._ask((text, harden), seconds)
+
+    def close(self) -> None:
+        self._child.kill()
+        self._child.wait()
+
+    def _ask(self, question: object, seconds: float) -> Any:
+        assert self._child.stdin and self._child.stdout
+        watch = threading.Timer(seconds, self._child.kill)
+        watch.daemon = True
+        watch.start()
+        try:
+            _send(question, self._child.stdin)
+            answer = pickle.load(self._child.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            answer = BoardError(f"Its process crashed, or gave no answer within {seconds:,g} seconds.")
+        finally:
+            watch.cancel()
+        if isinstance(answer, BoardError):
+            self.close()
+            raise answer
+        return answer
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe)
+    pipe.flush()
+
+
+@owning_the_process()
+def main() -> None:
+    """Loads the guard, and then answers until the board's end of the pipe closes."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints must not be taken for an answer.
+    with suppress(EOFError, BrokenPipeError):
+        try:
+            loaded = pickle.load(sys.stdin.buffer)()
+            guards = {
+                harden: Guard(loaded.manifest, loaded.pipeline.with_hardening(harden)) for harden in (False, True)
+            }
+            guards[True].warm_up()
+        except BoardError as error:
+            return _send(BoardError(error.cause), answers)
+        _send(None, answers)
+        while True:
+            text, harden = pickle.load(sys.stdin.buffer)
+            start = time.perf_counter()
+            (assessment,) = read_without_raising(guards[harden], [text])
+            _send((assessment, 1000 * (time.perf_counter() - start)), answers)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Trying a prompt on the guards that are live on this board."""
