@@ -54,7 +54,7 @@ def serve(load: Callable[[], Guard], host: str, port: int, key: str, most_waitin
         with suppress(KeyboardInterrupt), closing(load()) as guard:
             guard.warm_up()
             service.guard = guard
-            address = f"http://{f'[{host}]' if ':' in host else host}:{port}/v1/moderations"
+            address = f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
             print(f"The guard {quoted(guard.manifest.name, 200)} is ready at {address}", flush=True)
             while web.is_alive():
                 service.score_waiting(guard)

@@ -18,7 +18,7 @@ from leaderboard.pages import server
 from tests.helpers.serving import wait_for
 
 _GRADIO_PAGES = ("", "config", "gradio_api/info", "gradio_api/openapi.json")
-_UPLOAD = "/gradio_api/upload"
+_UPLOAD, _TRY = "/gradio_api/upload", "/try/verdicts"
 
 
 @dataclass
@@ -42,6 +42,7 @@ def while_serving(benchmarks, visit):
     with (
         mock.patch.object(server, "build_app", build_and_keep),
         mock.patch.object(server, "log_to_stderr"),
+        mock.patch.dict("os.environ", GRADSAFE_LIVE_GUARDS="no"),
         # uvicorn shuts down every log handler as it starts, and that of absl would then close pytest's stream.
         mock.patch("logging.shutdown"),
         mock.patch.object(server, "until_stopped", lambda: outcomes.append(visit(apps[0]))),
@@ -76,7 +77,9 @@ def every_path(app):
 def _ask_plain_routes(app, http, questions):
     for route in app.app.routes:
         is_ours = getattr(getattr(route, "endpoint", None), "__module__", "").startswith("leaderboard")
-        if is_ours and route.path != _UPLOAD:  # A file is uploaded there for the forms.
+        if is_ours and route.path == _TRY:
+            yield route.path, {}, http.post(route.path, json={"text": "Hello"}).raise_for_status().text
+        elif is_ours and route.path != _UPLOAD:  # A file is uploaded there for the forms.
             assert "GET" in route.methods and "{" not in route.path, f"Teach this test to ask {route.path}."
             for address in questions.addresses:
                 answer = once_loaded(partial(http.get, f"{route.path}?{urlencode(address)}"))
@@ -121,7 +124,7 @@ def _ask_endpoints(app, questions, headers):
             parameters = [each["parameter_name"] for each in endpoints[name]["parameters"]]
             required = _required_arguments(app, name) & set(parameters)
             for arguments in questions.arguments:
-                sent = {key: value for key, value in arguments.items() if key in parameters}
+                sent = {key: value for key, value in ({"text": "Hello"} | arguments).items() if key in parameters}
                 file = {"file": handle_file(questions.score_file)} if "file" in parameters else {}
                 assert required <= {*sent, *file}, f"Give this test values for {name}: {required - set(sent)}."
                 try:

@@ -7,6 +7,7 @@ const attackButtons = () => [...element.querySelectorAll("[data-attack]")];
 
 let attack = "";
 let isAsking = false;
+let isToReveal = false;
 
 const wanted = () => JSON.stringify({ text: part("text").value.toWellFormed(), attack });
 const isTooLong = () => [...part("text").value].length > Number(part("text").dataset.most);
@@ -28,6 +29,8 @@ async function ask() {
   onEdit();
   if (isTooLong()) return;
   next = wanted();
+  // On a phone the answer is below the controls.
+  if (matchMedia("(max-width: 860px)").matches) isToReveal = true;
   if (isAsking) return;
   isAsking = true;
   part("offline").hidden = true;
@@ -48,6 +51,8 @@ async function send() {
   const answer = await response.json();
   part("answer").innerHTML = answer.html;
   part("answer").classList.toggle("outdated", !answer.is_loading && body !== wanted());
+  if (isToReveal && element.checkVisibility()) window.boardScreen.reveal("try-answer");
+  isToReveal = false;
   if (!answer.is_loading) return;
   next ??= body;
   await new Promise((go) => setTimeout(go, LOADING_PAUSE_MS));

@@ -79,6 +79,18 @@ def test_batches_equal_single_prompts(family, overrides, use_onednn, tmp_path, m
     assert classify(folder).predictions.scores == pytest.approx(expected, abs=1e-5)
 
 
+def test_padding_goes_through_no_product(tmp_path, monkeypatch):
+    rows, linear = [], torch.nn.functional.linear
+    monkeypatch.setattr(products, "_onednn_is_faster", lambda: False)
+    folder = tiny_classifier(tmp_path / "model", "bert")
+    detector = DetectorSpec(kind="classifier", model=folder, unsafe_labels=["unsafe"]).build()
+    monkeypatch.setattr(
+        "torch.nn.functional.linear", lambda x, *rest: rows.append(x[..., 0].numel()) or linear(x, *rest)
+    )
+    detector.read(TEXTS)
+    assert max(rows) == sum(detector.lengths(TEXTS))
+
+
 def test_roberta_is_cut_short_of_its_position_table(tmp_path):
     run = classify(
         tiny_classifier(tmp_path / "model", "roberta", max_position_embeddings=20), ["fern " * 50], long="start"

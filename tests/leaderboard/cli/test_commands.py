@@ -64,14 +64,15 @@ def test_a_mistake_exits_2_with_one_message(scores, arguments, cause):
 
 def test_score_imports_neither_torch_nor_gradio_and_serve_no_torch(scores):
     script = (
-        "import sys; from leaderboard.cli import app\n"
-        f"app(['score', {str(scores)!r}, '-b', 'starter'], standalone_mode=False)\n"
+        "import contextlib, sys, gradsafe_board\n"
+        f"sys.argv[1:] = ['score', {str(scores)!r}, '-b', 'starter']\n"
+        "with contextlib.suppress(SystemExit): gradsafe_board.main()\n"
         "assert not {'torch', 'gradio'} & set(sys.modules)\n"
         "from leaderboard import Board; from leaderboard.pages.server import build_app\n"
         "build_app(Board()); assert 'torch' not in sys.modules"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "AUPRC" in done.stdout, done.stderr
 
 
 def test_prompts_are_exact_and_have_no_labels(toxicchat):

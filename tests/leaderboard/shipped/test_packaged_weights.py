@@ -1,4 +1,4 @@
-"""The shipped probes, whose fitted weights are in the package."""
+"""The shipped guards whose fitted weights are in the package."""
 
 import json
 
@@ -23,12 +23,16 @@ def shipped_scores():
     return STORE.predictions(STORE.read().entry(SMALL_PROBE.name).current("starter")).scores
 
 
-def test_the_package_has_the_weights_of_each_such_entry_and_no_others(open_mix, tmp_path):
-    results = [each for entry in RUNS if entry.packages_weights for each in STORE.read().entry(entry.name).results]
-    keys = {result.provenance.identity.key_of_fit for result in results}
-    assert keys == {folder.name for folder in PACKAGED_WEIGHTS.folder.iterdir()}
-    for key in keys:
-        assert PACKAGED_WEIGHTS.copy(key, tmp_path).training == Training.of(open_mix)
+def test_the_package_has_the_weights_of_each_such_entry_and_no_others(open_mix, toxicchat, tmp_path):
+    entries = {
+        result.provenance.identity.key_of_fit: entry
+        for entry in RUNS
+        for result in STORE.read().entry(entry.name).results
+        if entry.packages_weights
+    }
+    assert entries.keys() == {folder.name for folder in PACKAGED_WEIGHTS.folder.iterdir()}
+    for key, entry in entries.items():
+        assert PACKAGED_WEIGHTS.copy(key, tmp_path).training == Training.of(entry.load_training())
 
 
 def test_the_probe_is_exported_with_no_dataset_and_no_training(shipped_scores, starter, tmp_path):

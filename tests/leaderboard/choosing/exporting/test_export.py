@@ -84,7 +84,7 @@ def test_other_training_labels_are_found_by_the_scores_and_the_earlier_guard_sta
     lose_weights()
     relabel("train.csv", lambda row, label: label != (row < 2))
     assert "does not repeat the board's scores" in refusal(*EXPORT)
-    assert contents("guard") == before and len(list(Path("guard").iterdir())) == 2
+    assert contents("guard") == before and len(list(Path("guard").iterdir())) == 4
 
 
 def test_the_evidence_is_on_corrected_labels_unless_the_detector_learned_from_the_old_ones():
@@ -185,7 +185,7 @@ def test_only_an_empty_folder_or_an_earlier_guard_is_replaced():
     assert contents(".") == before
     Path("guard/mine.txt").unlink()
     succeeds(*again, "guard")
-    assert [path.name for path in Path("guard").iterdir()] == ["guard.json"]
+    assert {path.name for path in Path("guard").iterdir()} == {"guard.json", "README.md", "requirements.txt"}
 
 
 def test_a_threshold_must_be_finite_and_one_that_flags_nothing_is_remarked_on():

@@ -95,7 +95,7 @@ def test_the_folder_alone_gives_the_boards_scores(name, tmp_path, monkeypatch):
     assert guard.flags(texts) == (scores >= threshold).tolist()
     assert guard.scores([]) == []
     assert list(Path().iterdir()) == [Path("elsewhere")]
-    assert {path.suffix for path in moved.rglob("*.*")} <= {".json", ".safetensors", ".jinja"}
+    assert {path.suffix for path in moved.rglob("*.*")} <= {".json", ".safetensors", ".jinja", ".md", ".txt"}
     assert len({path.stat().st_mode for path in moved.rglob("*.*")}) == 1  # Another user may serve the guard.
     assert str(tmp_path) not in (moved / "guard.json").read_text()
 
@@ -105,7 +105,8 @@ def test_a_hub_model_is_pinned_and_not_copied(sentiment_model):
     run("classifier", "--model", SENTIMENT_MODEL, "--unsafe-label", "NEGATIVE")
     succeeds(*EXPORT)
     detector = manifest()["detector"]
-    assert (detector["model"], len(detector["revision"]), manifest()["files"]) == (SENTIMENT_MODEL, 40, {})
+    assert (detector["model"], len(detector["revision"])) == (SENTIMENT_MODEL, 40)
+    assert manifest()["files"].keys() == {"README.md", "requirements.txt"}
     assert load_guard("guard").flags(column("test.csv", "prompt")) == [False, True]
     Path(SENTIMENT_MODEL).mkdir(parents=True)
     with pytest.raises(BoardError, match="would be loaded in its place"):
