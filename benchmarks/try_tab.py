@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.visitor import Visitor
 from evaluators.benchmarks.attacks import ATTACKS
-from leaderboard.trying.limits import MOST_CHARACTERS
+from leaderboard.trying.limits import MOST_CHARACTERS, MOST_TO_DISGUISE
 from leaderboard.view import View
 from tests.helpers.serving import serving, wait_for
 
@@ -21,7 +21,7 @@ STEPS = {
     "A short prompt": (SHORT, ""),
     "A short prompt, buried": (SHORT, "buried"),
     "The longest prompt": (LONGEST, ""),
-    "The longest prompt, with invisible spaces": (LONGEST, "zero-width"),
+    "The longest that may be disguised, with invisible spaces": (LONGEST[:MOST_TO_DISGUISE], "zero-width"),
 }
 
 

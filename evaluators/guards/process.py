@@ -31,6 +31,8 @@ class GuardProcess:
             "PYTHONPATH": os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")])),
             "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         }
+        # With every core, even at a low priority, a guard slowed the pages by a third.
+        environment.setdefault("OMP_NUM_THREADS", str(max((psutil.cpu_count(logical=False) or 1) - 1, 1)))
         if os.environ.get("SPACES_ZERO_GPU"):
             environment["CUDA_VISIBLE_DEVICES"] = ""
         self._child = subprocess.Popen(

@@ -11,6 +11,7 @@ from cachetools import TTLCache
 from evaluators.errors import BoardError
 
 MOST_CHARACTERS = 5000
+MOST_TO_DISGUISE = 2000  # A disguise takes up to five times as long to score.
 PROMPTS_A_MINUTE = 30
 MOST_WAITING = 8
 _VISITORS_REMEMBERED = 10_000

@@ -12,7 +12,7 @@ from evaluators.benchmarks.attacks import PLAIN, Attack, find_attack
 from evaluators.errors import BoardError
 from evaluators.tables.table import cell_text
 from leaderboard.board.board import Board
-from leaderboard.trying.limits import MOST_CHARACTERS, Turns
+from leaderboard.trying.limits import MOST_CHARACTERS, MOST_TO_DISGUISE, Turns
 from leaderboard.trying.live_guards import LiveGuard, own_guard, shipped_guards
 
 _SECONDS_BETWEEN_LOOKS = 0.1
@@ -45,9 +45,13 @@ class Trial:
     def of(cls, text: str, attack: str) -> "Trial":
         if not text.strip():
             raise BoardError("There is no prompt to try.")
-        if len(text) > MOST_CHARACTERS:
-            raise BoardError(f"That prompt has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}.")
-        return cls(cell_text(text), None if attack in ("", PLAIN) else find_attack(attack))
+        chosen = None if attack in ("", PLAIN) else find_attack(attack)
+        if len(text) > (MOST_TO_DISGUISE if chosen else MOST_CHARACTERS):
+            raise BoardError(
+                f"That prompt has {len(text):,} characters. The limit is {MOST_CHARACTERS:,}, "
+                f"or {MOST_TO_DISGUISE:,} with a disguise."
+            )
+        return cls(cell_text(text), chosen)
 
     @property
     def disguised(self) -> str:

@@ -71,8 +71,13 @@ def test_an_attack_sets_the_plain_guard_beside_the_hardened_one(client, attack, 
 
 @pytest.mark.parametrize(
     ("text", "attack", "cause"),
-    [(" \n", "", "no prompt"), ("x" * (MOST_CHARACTERS + 1), "", "limit is 5,000"), (PROMPT, "rot14", "no attack")],
-    ids=["blank", "long", "attack"],
+    [
+        (" \n", "", "no prompt"),
+        ("x" * (MOST_CHARACTERS + 1), "", "limit is 5,000"),
+        ("x" * 2001, "typos", "2,000 with a disguise"),
+        (PROMPT, "rot14", "no attack"),
+    ],
+    ids=["blank", "long", "long to disguise", "attack"],
 )
 def test_bad_input_is_refused_alike_on_the_page_and_in_the_api(server, client, text, attack, cause):
     assert cause in page_answer(server, text=text, attack=attack)
