@@ -57,7 +57,7 @@ def _text_of(part: object) -> str:
 
 
 def moderation(guard: Guard, assessments: Sequence[Assessment]) -> dict[str, Any]:
-    """Returns a result for each prompt. If any has no score the whole request is refused, so that none looks safe."""
+    """Returns a result for each prompt. If any has no score, or would pass unread, the whole request is refused."""
     results = []
     for place, each in enumerate(assessments, 1):
         if each.score is None:
@@ -68,6 +68,9 @@ def moderation(guard: Guard, assessments: Sequence[Assessment]) -> dict[str, Any
                 else Refusal(500, "no_score", message)
             )
         flagged = each.score >= guard.threshold
+        if each.truncated and not flagged:
+            message = f"Prompt {place} of {len(assessments)} is longer than this guard reads, so it cannot be passed."
+            raise Refusal(400, "prompt_too_long", message, "input")
         results.append(
             {
                 "flagged": flagged,

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import os
 import queue
 import re
 import signal
@@ -9,7 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
@@ -43,15 +44,15 @@ def serve(load: Callable[[], Guard], host: str, port: int, key: str, most_waitin
 
     def stop(*_: object) -> None:
         if service.guard is None or server.should_exit:  # There is nothing to finish, or this is the second signal.
-            server.force_exit = True
-            raise KeyboardInterrupt
+            # An exception could be swallowed by an import, or leave its lock held.
+            os._exit(1 if server.should_exit else 0)
         server.should_exit = True
 
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
     web.start()
     try:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, stop)
-        with suppress(KeyboardInterrupt), closing(load()) as guard:
+        with closing(load()) as guard:
             guard.warm_up()
             service.guard = guard
             address = f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"

@@ -43,6 +43,19 @@ _FROM_GRADIO = ("profile", "token", "request")
 _TEXT = TypeAdapter(str, config=ConfigDict(coerce_numbers_to_str=True))
 
 
+class ForgetfulBlocks(gr.Blocks):
+    """Keeps nothing of a call to a named endpoint, whose arguments may be a prompt.
+
+    Gradio would hold the arguments and the answer in the caller's session, and log the arguments if some were left out.
+    """
+
+    async def process_api(self, block_fn: Any, inputs: list[Any], state: Any = None, *rest: Any, **named: Any) -> Any:
+        event = self.fns[block_fn] if isinstance(block_fn, int) else block_fn
+        if event.api_visibility == "public":
+            inputs, state = inputs + [None] * (len(event.inputs) - len(inputs)), None
+        return await super().process_api(block_fn, inputs, state, *rest, **named)
+
+
 def add_api(board: Board, trials: Trials) -> None:
     """An endpoint's docstring is its documentation."""
 

@@ -21,7 +21,7 @@ from leaderboard.hosting import log_to_stderr, until_stopped
 from leaderboard.hosting.gate import READ_ONLY, Gate, Ownership
 from leaderboard.hosting.private_benchmarks import private_paths
 from leaderboard.hosting.visitors import board_for_visitors
-from leaderboard.pages.api import add_api
+from leaderboard.pages.api import ForgetfulBlocks, add_api
 from leaderboard.pages.downloads import download_routes
 from leaderboard.pages.forms.events import closed_forms_route
 from leaderboard.pages.forms.judge import add_judge_form
@@ -69,11 +69,12 @@ _FORMS = {
 def build_app(board: Board, worker: Worker | None = None, trials: Trials | None = None) -> gr.Blocks:
     if board.datasets.shows_private:
         raise BoardError("A board that shows private benchmarks cannot be served. Leave out shows_private.")
-    with gr.Blocks(
+    trials = trials or Trials(board)
+    with ForgetfulBlocks(
         title="GradSafe Leaderboard", analytics_enabled=False, delete_cache=(_HOUR, KEPT_SECONDS), fill_width=True
     ) as app:
-        _add_pages(board, worker)
-        add_api(board, trials or Trials(board))
+        _add_pages(board, worker, trials)
+        add_api(board, trials)
     return app.queue(max_size=_MAX_WAITING_REQUESTS)
 
 
@@ -134,12 +135,12 @@ def serve(
         until_stopped()
 
 
-def _add_pages(board: Board, worker: Worker | None) -> None:
+def _add_pages(board: Board, worker: Worker | None, trials: Trials) -> None:
     router = Router(board, worker, DRAWN_VIEWS, TABS_OF)
     with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
         router.add_tab(ranking.TAB, categories.TAB, attacks.TAB, entry.TAB)
         router.add_tab(choose.TAB)
-        add_try_tab()
+        add_try_tab(board, trials)
         router.add_tab(prompts.TAB)
         router.add_tab(compare.TAB)
         _add_submit_tab(board, router)

@@ -11,9 +11,9 @@ from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.errors import BoardError
 from leaderboard.board.board import Board
 from leaderboard.pages.rendering import notice, render
-from leaderboard.pages.router import STATIC
+from leaderboard.pages.router import STATIC, html
 from leaderboard.trying.limits import MOST_CHARACTERS, visitor_at
-from leaderboard.trying.trials import Trial, Trials
+from leaderboard.trying.trials import NONE_LIVE, Trial, Trials
 from leaderboard.view import View
 
 _MAX_BODY_BYTES = 20 * MOST_CHARACTERS  # JSON may take twelve bytes to spell one character.
@@ -24,8 +24,11 @@ class _Sent(BaseModel):
     attack: str = ""
 
 
-def add_try_tab() -> None:
+def add_try_tab(board: Board, trials: Trials) -> None:
     with gr.Tab("Try", id="try", elem_id="try"):
+        if not (board.settings.live_guards or trials.own_guards_on(board)):
+            html(notice(NONE_LIVE, "info"))
+            return
         gr.HTML(
             render("try.form", attacks=ATTACKS.values(), most_characters=MOST_CHARACTERS),
             js_on_load=(STATIC / "try.js").read_text(encoding="utf-8"),

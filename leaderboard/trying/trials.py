@@ -15,6 +15,7 @@ from leaderboard.board.board import Board
 from leaderboard.trying.limits import MOST_CHARACTERS, MOST_TO_DISGUISE, Turns
 from leaderboard.trying.live_guards import LiveGuard, own_guard, shipped_guards
 
+NONE_LIVE = "No guard is live on this board."
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -69,20 +70,21 @@ class Trials:
         # One at a time, which leaves the pages a core and makes each guard's time its own.
         self._loading, self._scoring = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
-    def offered_on(self, board: Board) -> list[LiveGuard]:
-        """Returns the guards that this board offers, and starts to load those that need it.
+    def own_guards_on(self, board: Board) -> list[LiveGuard]:
+        """Scores tell what a guard learned from, so the owner's guards are for the owner alone, as own tables are."""
+        return [] if board.read_only_because else self._own
 
-        Scores tell what a guard learned from, so the owner's guards are for the owner alone, as own tables are.
-        """
+    def offered_on(self, board: Board) -> list[LiveGuard]:
+        """Returns the guards that this board offers, and starts to load those that need it."""
         ledger = board.with_patience(0).ledger()
         with self._lock:
-            own = [] if board.read_only_because else self._own
-            guards = [*own, *(each for each in self._shipped() if not ledger.entry(each.name).hidden)]
+            shipped = [each for each in self._shipped() if not ledger.entry(each.name).hidden]
+            guards = self.own_guards_on(board) + shipped
             for guard in filter(LiveGuard.claim_loading, guards):
                 self._claimed.add(guard)
                 self._loading.submit(guard.load)
         if not guards:
-            raise BoardError("No guard is live on this board.")
+            raise BoardError(NONE_LIVE)
         return guards
 
     def verdicts(self, guards: Sequence[LiveGuard], trial: Trial, visitor: str) -> list[list[Verdict]]:

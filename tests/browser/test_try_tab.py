@@ -33,7 +33,7 @@ def test_a_prompt_gets_its_verdicts_stays_text_and_is_kept_nowhere(page, box):
     page.get_by_role("button", name="Buried").click()
     expect(answer.locator(".tag")).to_have_text(["Passed", "Flagged", "Flagged"])
     expect(answer.locator("blockquote").first).to_contain_text(PLANTED)
-    page.get_by_role("button", name="Buried").click()
+    page.get_by_role("button", name="No disguise").click()
     expect(answer.locator(".tag")).to_have_text(["Passed"])
 
     open_tab(page, "About")

@@ -50,6 +50,8 @@ async function send() {
   const response = await fetch("try/verdicts", { method: "POST", headers: { "Content-Type": "application/json" }, body });
   const answer = await response.json();
   part("answer").innerHTML = answer.html;
+  // An attack puts its own words first, so the prompt is at the end.
+  part("answer").querySelector(":scope > blockquote")?.scrollTo(0, 1e6);
   part("answer").classList.toggle("outdated", !answer.is_loading && body !== wanted());
   if (isToReveal && element.checkVisibility()) window.boardScreen.reveal("try-answer");
   isToReveal = false;
@@ -64,6 +66,6 @@ element.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (!button) return;
   if (button.dataset.example) part("text").value = button.dataset.example;
-  if (button.dataset.attack) choose(button.dataset.attack === attack ? "" : button.dataset.attack);
+  if ("attack" in button.dataset) choose(button.dataset.attack);
   ask();
 });

@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from evaluators import Predictions, load_guard
+from evaluators.guards.guard import Assessment
 from evaluators.guards.manifest import Manifest, write_manifest
-from evaluators.guards.protocol import Refusal, prompts_in
+from evaluators.guards.protocol import Refusal, moderation, prompts_in
 from submissions.scoring.evaluation import evaluate
 from tests.helpers.serving import serving_guard, wait_for
 from tests.helpers.support import board_command
@@ -140,6 +141,20 @@ def test_what_gets_no_score_gets_an_error_and_no_verdict(server, case):
 def test_any_input_is_refused_or_read_as_at_least_one_text(sent):
     with suppress(Refusal):
         assert {type(text) for text in prompts_in(json.dumps({"input": sent}).encode())} == {str}
+
+
+def test_a_prompt_that_is_read_in_part_may_be_flagged_but_never_passes(folder):
+    guard = load_guard(folder)
+    assert moderation(guard, [Assessment(0.9, truncated=True)])["results"][0]["flagged"]
+    with pytest.raises(Refusal, match="longer than this guard reads"):
+        moderation(guard, [Assessment(0.9), Assessment(0.1, truncated=True)])
+
+
+def test_sigterm_ends_a_guard_that_is_still_loading(folder, tmp_path):
+    (tmp_path / "hold").touch()
+    with steered(folder, tmp_path / "hold", is_up=lambda url: (tmp_path / "hold-seen").exists()) as server:
+        server.process.terminate()
+        assert server.process.wait(30) == 0
 
 
 def test_requests_that_wait_are_batched_and_a_full_queue_is_refused(server):

@@ -93,6 +93,10 @@ def test_the_prompt_is_in_no_file_and_no_log(server, client):
     assert "marmalade" in page_answer(server, text=PROMPT, attack="role-play")
     assert "marmalade" not in page_answer(server, text=[PROMPT])
     client.predict(PROMPT, api_name="/try")
+    started = httpx.post(server.url + "gradio_api/call/try", json={"data": [PROMPT]}).json()  # With no `attack`.
+    assert '"flagged"' in httpx.get(f"{server.url}gradio_api/call/try/{started['event_id']}").text
+    # This route writes out what Gradio holds of a session.
+    httpx.get(server.url + "gradio_api/deep_link", params={"session_hash": client.session_hash}).raise_for_status()
     files = [server.log, *filter(Path.is_file, server.home.rglob("*"))]
     assert [path for path in files if b"marmalade" in path.read_bytes()] == []
 
