@@ -111,12 +111,13 @@ def test_figures_stay_faded_while_the_board_does_not_answer(page, tickets_board)
     expect(page.locator("#suite-credits")).to_have_attribute("open", "")
 
 
-def test_every_tabs_address_opens_its_view_within_six_tabs(page, tickets_board):
+def test_every_tabs_address_opens_its_view_within_seven_tabs(page, tickets_board):
     shown = {
         "leaderboard": ("Leaderboard", "#ranking"),
         "categories": ("Leaderboard", ".heat-map"),
         "entry": ("Leaderboard", "#report-card"),
         "choose": ("Choose", "#choice"),
+        "try": ("Try", "#try textarea"),
         "prompts": ("Prompts", "#prompt-list"),
         "compare": ("Compare", "#verdict"),
         "submit": ("Submit", "#score-file"),
@@ -128,7 +129,7 @@ def test_every_tabs_address_opens_its_view_within_six_tabs(page, tickets_board):
         page.goto(f"{tickets_board.url}?tab={key}")
         expect(page.locator(content).first).to_be_visible()
         expect(tabs.and_(page.locator("[aria-selected=true]"))).to_have_text(title)
-    expect(tabs).to_have_text(["Leaderboard", "Choose", "Prompts", "Compare", "Submit", "About"])
+    expect(tabs).to_have_text(["Leaderboard", "Choose", "Try", "Prompts", "Compare", "Submit", "About"])
 
 
 def test_the_keyboard_browses_the_rows_and_adds_only_the_one_that_it_confirms(page, tickets_board):

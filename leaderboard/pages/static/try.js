@@ -7,7 +7,7 @@ const attackButtons = () => [...element.querySelectorAll("[data-attack]")];
 
 let attack = "";
 let isAsking = false;
-let isToReveal = false;
+let next = null;
 
 const wanted = () => JSON.stringify({ text: part("text").value.toWellFormed(), attack });
 const isTooLong = () => [...part("text").value].length > Number(part("text").dataset.most);
@@ -24,13 +24,10 @@ function choose(key) {
 }
 
 // The board takes one prompt at a time from a visitor, so a click made meanwhile waits for the answer under way.
-let next = null;
 async function ask() {
   onEdit();
   if (isTooLong()) return;
   next = wanted();
-  // On a phone the answer is below the controls.
-  if (matchMedia("(max-width: 860px)").matches) isToReveal = true;
   if (isAsking) return;
   isAsking = true;
   part("offline").hidden = true;
@@ -49,12 +46,13 @@ async function send() {
   next = null;
   const response = await fetch("try/verdicts", { method: "POST", headers: { "Content-Type": "application/json" }, body });
   const answer = await response.json();
+  const isNews = !answer.is_loading || !part("answer").querySelector("progress");
   part("answer").innerHTML = answer.html;
   // An attack puts its own words first, so the prompt is at the end.
   part("answer").querySelector(":scope > blockquote")?.scrollTo(0, 1e6);
   part("answer").classList.toggle("outdated", !answer.is_loading && body !== wanted());
-  if (isToReveal && element.checkVisibility()) window.boardScreen.reveal("try-answer");
-  isToReveal = false;
+  const isBelowTheControls = matchMedia("(max-width: 860px)").matches && element.checkVisibility();
+  if (isBelowTheControls && isNews && body === wanted()) window.boardScreen.reveal("try-answer");
   if (!answer.is_loading) return;
   next ??= body;
   await new Promise((go) => setTimeout(go, LOADING_PAUSE_MS));

@@ -11,6 +11,7 @@ from gradio_client.exceptions import AppError
 
 from leaderboard.hosting.deployment import plan_deployment
 from leaderboard.pages.api import add_api
+from leaderboard.trying.trials import Trials
 from submissions import open_store
 from tests.helpers.queueing import model_files
 from tests.helpers.serving import serving
@@ -37,6 +38,7 @@ def test_a_local_board_needs_no_account_and_no_network(starter, tmp_path):
             "/entry",
             "/prompt",
             "/choose",
+            "/try",
             "/submit",
             "/submit_judge",
             "/withdraw",
@@ -105,14 +107,14 @@ def test_every_badly_typed_argument_gets_an_error_that_names_it(empty_board, tmp
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
     (tmp_path / "scores.csv").touch()
     with gr.Blocks() as app:
-        add_api(empty_board)
-    assert len(app.fns) == 8
+        add_api(empty_board, Trials(empty_board))
+    assert len(app.fns) == 9
     for endpoint in (each.fn for each in app.fns.values()):
         parameters = inspect.signature(endpoint).parameters
         required = {name for name, each in parameters.items() if each.default is each.empty}
         sound = {name: "1" if name in required else None for name in parameters}
         sound |= {"file": {"path": str(tmp_path / "scores.csv")}} if "file" in sound else {}
-        for name in parameters.keys() - {"profile", "token"}:
+        for name in parameters.keys() - {"profile", "token", "request"}:
             for value in [{"a": 1}, [["a"]], "\ud800", *([None] if name in required else [])]:
                 with pytest.raises(gr.Error, match=f"{name}.* must be"):
                     endpoint(*(sound | {name: value}).values())
