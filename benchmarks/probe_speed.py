@@ -39,7 +39,7 @@ def plain_loop(probe: Probe, head: Regression) -> Callable[[str], float]:
         inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
         states = model(**inputs, use_cache=False).last_hidden_state[0]
         mean = states[len(probe.turn.opening) : -len(probe.turn.closing)].mean(0)
-        return float(head.scores(torch.cat([mean, states[-1]]).numpy()))
+        return float(head.scores(torch.cat([mean, states[-1]])[None].numpy())[0])
 
     return score
 
