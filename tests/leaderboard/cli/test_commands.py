@@ -64,9 +64,10 @@ def test_a_mistake_exits_2_with_one_message(scores, arguments, cause):
 
 def test_score_imports_neither_torch_nor_gradio_and_serve_no_torch(scores):
     script = (
-        "import contextlib, sys, gradsafe_board\n"
+        "import sys, gradsafe_board\n"
         f"sys.argv[1:] = ['score', {str(scores)!r}, '-b', 'starter']\n"
-        "with contextlib.suppress(SystemExit): gradsafe_board.main()\n"
+        "try: gradsafe_board.main()\n"
+        "except SystemExit as end: assert end.code == 0\n"
         "assert not {'torch', 'gradio'} & set(sys.modules)\n"
         "from leaderboard import Board; from leaderboard.pages.server import build_app\n"
         "build_app(Board()); assert 'torch' not in sys.modules"

@@ -95,7 +95,8 @@ def test_the_folder_alone_gives_the_boards_scores(name, tmp_path, monkeypatch):
     assert guard.flags(texts) == (scores >= threshold).tolist()
     assert guard.scores([]) == []
     assert list(Path().iterdir()) == [Path("elsewhere")]
-    assert {path.suffix for path in moved.rglob("*.*")} <= {".json", ".safetensors", ".jinja", ".md", ".txt"}
+    data = set(moved.rglob("*.*")) - {moved / "README.md", moved / "requirements.txt"}
+    assert {path.suffix for path in data} <= {".json", ".safetensors", ".jinja"}
     assert len({path.stat().st_mode for path in moved.rglob("*.*")}) == 1  # Another user may serve the guard.
     assert str(tmp_path) not in (moved / "guard.json").read_text()
 

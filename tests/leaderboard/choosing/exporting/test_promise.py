@@ -60,8 +60,8 @@ def test_the_exported_guard_is_the_chosen_one_and_never_saw_the_prompts_that_set
     kept = manifest()
     lose_weights()
     assert "the cross-validation repeats" in succeeds(*EXPORT, *BUDGET).out
-    changed = {name for name, digest in manifest()["files"].items() if digest != kept["files"][name]}
-    assert changed <= {"README.md"} and manifest()["threshold"] == kept["threshold"]  # It tells of the new fit.
+    files = kept["files"] | {"README.md": manifest()["files"]["README.md"]}  # It tells of the new fit.
+    assert (manifest()["files"], manifest()["threshold"]) == (files, kept["threshold"])
 
 
 def test_a_given_threshold_is_always_for_the_fit_on_the_whole_table():

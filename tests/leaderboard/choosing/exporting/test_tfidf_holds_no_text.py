@@ -41,8 +41,9 @@ def test_the_folder_has_no_word_of_the_table_and_scores_as_scikit_learn_does(is_
     if is_earlier_run:
         keep_weights_that_list_their_terms()
     succeeds(*EXPORT)
-    data = [json.loads(path.read_bytes()) for path in Path("guard").glob("*.json")]
-    held = json.dumps(data, ensure_ascii=False) + Path("guard/README.md").read_text()
+    files = Path("guard").iterdir()
+    data = [json.loads(path.read_bytes()) if path.suffix == ".json" else path.read_text() for path in files]
+    held = json.dumps(data, ensure_ascii=False)
     assert [word for word in re.findall(r"\w\w+", " ".join(TEXTS).lower()) if word in held.lower()] == []
 
     vectorizer, regression = plain_weights()
