@@ -11,7 +11,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any
 
 import psutil
@@ -20,21 +19,16 @@ from evaluators.errors import BoardError
 from evaluators.guards.batching import read_without_raising
 from evaluators.guards.guard import Assessment, Guard
 from evaluators.support.allocator import owning_the_process
+from evaluators.support.child_process import child_variables, lower_priority, take_standard_output
 
 
 class GuardProcess:
     """It serves one caller at a time. After a `BoardError` the process is gone."""
 
     def __init__(self) -> None:
-        packages = str(Path(__file__).parents[2])  # On a Space they are not installed, only beside app.py.
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")])),
-            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-        }
+        environment = os.environ | child_variables()
         # With every core, even at a low priority, a guard slowed the pages by a third.
         environment.setdefault("OMP_NUM_THREADS", str(max((psutil.cpu_count(logical=False) or 1) - 1, 1)))
-        if os.environ.get("SPACES_ZERO_GPU"):
-            environment["CUDA_VISIBLE_DEVICES"] = ""
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
@@ -43,7 +37,7 @@ class GuardProcess:
             start_new_session=True,  # Ctrl-C is for the board, which then closes this.
         )
         with suppress(psutil.NoSuchProcess):
-            psutil.Process(self._child.pid).nice(10 if os.name == "posix" else psutil.BELOW_NORMAL_PRIORITY_CLASS)
+            lower_priority(psutil.Process(self._child.pid))
 
     def load(self, load_guard: Callable[[], Guard], seconds: float) -> None:
         """`load_guard` is called in the other process, so it must be picklable."""
@@ -83,8 +77,7 @@ def _send(message: object, pipe: IO[bytes]) -> None:
 @owning_the_process()
 def main() -> None:
     """Loads the guard, and then answers until the board's end of the pipe closes."""
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Whatever a library prints must not be taken for an answer.
+    answers = os.fdopen(take_standard_output(), "wb")
     with suppress(EOFError, BrokenPipeError):
         try:
             loaded = pickle.load(sys.stdin.buffer)()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from evaluators.benchmarks.attacks import PLAIN, Attack, find_attack
@@ -54,7 +54,7 @@ class Trial:
             )
         return cls(cell_text(text), chosen)
 
-    @property
+    @cached_property
     def disguised(self) -> str:
         return self.attack.rewrite(self.text) if self.attack else self.text
 
@@ -65,7 +65,6 @@ class Trials:
     def __init__(self, board: Board, own_folders: Sequence[Path] = ()) -> None:
         self._own = [own_guard(folder) for folder in own_folders]
         self._shipped = cache(lambda: shipped_guards(board.shipped.read()) if board.settings.live_guards else [])
-        self._claimed: set[LiveGuard] = set()
         self._turns, self._lock = Turns(), threading.Lock()
         # One at a time, which leaves the pages a core and makes each guard's time its own.
         self._loading, self._scoring = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -81,7 +80,6 @@ class Trials:
             shipped = [each for each in self._shipped() if not ledger.entry(each.name).hidden]
             guards = self.own_guards_on(board) + shipped
             for guard in filter(LiveGuard.claim_loading, guards):
-                self._claimed.add(guard)
                 self._loading.submit(guard.load)
         if not guards:
             raise BoardError(NONE_LIVE)
@@ -97,7 +95,7 @@ class Trials:
     def close(self) -> None:
         for pool in (self._loading, self._scoring):
             pool.shutdown(wait=False, cancel_futures=True)
-        for guard in self._claimed:
+        for guard in self._own + self._shipped():
             guard.close()
 
 

@@ -35,6 +35,7 @@ from evaluators.detectors import DetectorSpec
 from evaluators.detectors.spec import with_earlier_defaults
 from evaluators.errors import BoardError
 from evaluators.execution.weights import KeptWeights
+from evaluators.support.child_process import child_variables, lower_priority, take_standard_output
 from submissions.queue.claims import Outcomes
 from submissions.records.files import decode_predictions, encode_predictions
 from submissions.records.schema import JudgeRequest, Result
@@ -143,7 +144,7 @@ def _enforce_limits(
     deadline = time.monotonic() + 60 * settings.job_minutes
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(child.pid)
-        process.nice(10 if os.name == "posix" else psutil.BELOW_NORMAL_PRIORITY_CLASS)  # Keeps the pages quick.
+        lower_priority(process)
         while child.poll() is None:
             if time.monotonic() > deadline:
                 raise TimeLimitError(f"It ran past the time limit of {settings.job_minutes:g} minutes.")
@@ -161,22 +162,17 @@ def _job_environment(folder: str, with_token: bool) -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.endswith(_SECRETS) or (with_token and name == "HF_TOKEN")
     }
-    packages = str(Path(__file__).parents[2])  # On a Space they are not installed, only beside app.py.
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
+    environment |= child_variables()
     environment["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "0" if with_token else "1"
-    environment["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     environment["TMPDIR"] = folder  # A job that is killed must leave no weights behind, since they can hold prompts.
     if on_a_space():
         environment["HF_HUB_CACHE"] = str(Path(folder, ".models"))  # Kept models would fill a Space's disk.
-    if os.environ.get("SPACES_ZERO_GPU"):
-        environment["CUDA_VISIBLE_DEVICES"] = ""
     return environment
 
 
 def main() -> None:
     """Runs the jobs, and reports each one's progress and result. A failure that names no request ended the run."""
-    reports = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Whatever a library prints must not be taken for a report.
+    reports = os.fdopen(take_standard_output(), "w")
     order = json.loads(sys.stdin.readline())
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evaluators.benchmarks.attacks import ATTACKS, PLAIN, ZERO_WIDTH_SPACE
+from evaluators.benchmarks.attacks import ATTACKS, PLAIN
 from leaderboard.analysis.categories import break_down
 from leaderboard.analysis.entries import attack_command
 from leaderboard.analysis.prompts import prompt_at
@@ -84,7 +84,7 @@ def _listing(visit: Visit, entry: EntryRobustness) -> dict[str, object]:
     page = paged(np.lexsort((~plain.labels, ~is_wrong, ~is_newly_wrong)).tolist(), view.verdicts_page, _PROMPTS_A_PAGE)
     return {
         "page": page,
-        "listed": [(row, prompt_at(plain, row), rewritten.texts[row].split(ZERO_WIDTH_SPACE)) for row in page.items],
+        "listed": [(row, prompt_at(plain, row), rewritten.texts[row]) for row in page.items],
         "decisions": (before, after),
         "newly_missed": int((is_newly_wrong & plain.labels).sum()),
         "newly_flagged": int((is_newly_wrong & ~plain.labels).sum()),
