@@ -60,6 +60,8 @@ class View:
     max_parameters: str = ""
     min_recall: str = ""
     commercial: str = ""
+    name: str = ""
+    """The name that the form for scores opens with."""
     recall: str = ""
     share: str = ""
     is_benchmark_implied: bool = False
@@ -92,7 +94,7 @@ class View:
 
     def link_to(self, tab: str, **settings: object) -> str:
         """Returns the address of another view. It keeps what was chosen, unless that would change what it leads to."""
-        stale = ["list_page", "verdicts_page"]
+        stale = ["list_page", "verdicts_page", "name"]
         if tab == "prompts":
             stale += ["category", "outcome", "find", "prompt", "threshold"]
         if "benchmark" in settings:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from evaluators.benchmarks.benchmark import OWN_PREFIX
-from evaluators.benchmarks.suite import SUITES
+from evaluators.benchmarks.suite import SUITES, Member
 from evaluators.errors import BoardError, quoted
 from leaderboard.board.board import Board
 from leaderboard.board.fetching import figures_by_slice
 from leaderboard.board.ranks import suite_standings
 from leaderboard.ranking.standings import Standing, Standings, SuiteStanding, SuiteStandings
+from leaderboard.shipped.published import ReportedFigure, published_for
 from submissions.records.figures import flat_figures
 from submissions.records.ledger import Entry
 from submissions.records.schema import EntryDetails, Result, Withdrawal, name_key
@@ -80,10 +81,50 @@ def suite_results(board: Board, name: str) -> list[tuple[SuiteStandings, SuiteSt
     return [(each, row) for each in suites if (row := each.by_name.get(name_key(name))) and row.rank]
 
 
-def predictions_file_name(name: str, benchmark: str) -> str:
-    """Returns the name under which an entry's predictions are downloaded. It is safe in a path and in a command."""
-    words = re.findall(r"\w+(?:\.\w+)*", f"{name_key(name)} {benchmark.removeprefix(OWN_PREFIX)}")
-    return "-".join([*words, "predictions.csv"])
+def lacking_members(board: Board, names: Iterable[str]) -> dict[str, dict[str, list[Member]]]:
+    """Returns, by an entry's name and by each suite of which it has only a part, the members that it lacks."""
+    suites = [suite_standings(board, key) for key in SUITES]
+    rows = {name: [(each, each.by_name.get(name_key(name))) for each in suites] for name in names}
+    return {
+        name: {each.key: each.lacking(row) for each, row in found if row and each.lacking(row)}
+        for name, found in rows.items()
+    }
+
+
+def lacking_sentence(board: Board, name: str, benchmark: str) -> str:
+    """Returns what the entry lacks of the first unfinished suite that has this benchmark, or nothing."""
+    for key, members in lacking_members(board, [name])[name].items():
+        if any(member.benchmark == benchmark for member in SUITES[key].members):
+            titles = (board.datasets.benchmark(each.benchmark).title_with(each.slice) for each in members)
+            return f"Of the {SUITES[key].title} suite it lacks {', '.join(titles)}."
+    return ""
+
+
+def beside_published(board: Board, name: str) -> list[tuple[ReportedFigure, float | None]]:
+    """Returns each figure that was published for the entry on prompts that it has scored, with its own figure there."""
+    entry, pairs = board.ledger().entry(name), []
+    for each in published_for(name):
+        slice_key = each.slice or ""
+        has_scored = entry.current(each.benchmark, slice_key=slice_key)
+        if has_scored and (row := board.standings(each.benchmark, slice_key).by_name.get(name_key(name))):
+            pairs.append((each, getattr(row.metrics, each.metric)))
+    return pairs
+
+
+def download_name(file_name: str, *about: str) -> str:
+    """Returns a file's name after those of the entry and the prompts that it is about. It is safe in a command."""
+    words = re.findall(r"\w+(?:\.\w+)*", " ".join(name_key(each.removeprefix(OWN_PREFIX)) for each in about))
+    return "-".join([*words, file_name])
+
+
+def why_not_current(entry: Entry, result: Result, shown: Iterable[CurrentResult]) -> str:
+    """Returns "withdrawn" or "replaced" for a result in an entry's history that no longer counts, or else nothing."""
+    if result.id not in {each.id for each in entry.results}:
+        return "withdrawn"
+    # Among plain results, one on the board's own copy of a benchmark outranks a later one on another.
+    current = [each.result for each in shown if each.result.benchmark == result.benchmark and not result.attack]
+    latest = entry.current(result.benchmark, slice_key=result.slice, attack=result.attack_name)
+    return "" if result.id in {each.id for each in current or filter(None, [latest])} else "replaced"
 
 
 def repeating_command(result: Result) -> str:
@@ -92,7 +133,7 @@ def repeating_command(result: Result) -> str:
         return result.provenance.command
     options = _place_flags(result.benchmark, result.slice)
     options += [f"--threshold={result.threshold!r}"] if result.threshold_rule in ("given", "own") else []
-    file_name = predictions_file_name(result.entry.name, result.benchmark)
+    file_name = download_name("predictions.csv", result.entry.name, result.benchmark)
     return shlex.join(["gradsafe-board", "score", file_name, *options])
 
 

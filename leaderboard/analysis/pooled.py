@@ -4,17 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from evaluators.metrics.confusion import Confusion
-from evaluators.metrics.sweep import point_for_false_alarms, sweep
-from evaluators.support.arrays import Floats
 from evaluators.support.caching import SizedCache
 from leaderboard.board.board import Board
 from leaderboard.board.fetching import Fetcher, Missing
-from leaderboard.board.pooling import Pool, have_one_scale
+from leaderboard.board.pooling import have_one_scale, recall_within_budget
 from leaderboard.board.ranks import member_figures
 from leaderboard.ranking.standings import SuiteStanding, SuiteStandings
 
-BUDGET = 0.05
-"""The share of false alarms at which a suite's table compares entries, and at which the Choose tab opens."""
 _LACKING = "some figures at 5% false alarms"
 _RECALLS = SizedCache[float](100_000)
 
@@ -52,12 +48,7 @@ def pooled_figures(board: Board, standings: SuiteStandings) -> Pooled:
         if isinstance(scores, Missing):
             is_whole = False
         elif scores is not None:
-            recalls[row] = recall = _recall_within_budget(pool, scores)
+            recalls[row] = recall = recall_within_budget(pool.labels, scores)
             _RECALLS.keep((pool, scored[row]), recall)
     known = {row: recall for row, recall in recalls.items() if recall is not None}
     return Pooled(counts, known, is_whole, fetcher.is_out_of_time or fetcher.may_give_more)
-
-
-def _recall_within_budget(pool: Pool, scores: Floats) -> float:
-    curve = sweep(pool.labels, scores)
-    return float(curve.recall[point_for_false_alarms(curve, BUDGET)])

@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 from evaluators.benchmarks import BENCHMARKS, Benchmark, DatasetUnavailableError, PromptSet, load_prompts, under_attack
 from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK, OWN_PREFIX
 from evaluators.benchmarks.declaration import BundledScores
+from evaluators.benchmarks.joining import SuitePrompts, join_members
 from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_mask, slice_titles, take_slice
 from evaluators.benchmarks.sources.declared import may_need_download
+from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions
@@ -113,6 +115,12 @@ class DatasetCache:
         if slice_key not in slice_titles(whole):
             slice_mask(whole, slice_key)  # It raises at once, so that made-up keys are not remembered.
         return self._load(("slice", key, slice_key), partial(take_slice, whole, slice_key))
+
+    def suite_prompts(self, key: str, attack: str = "") -> SuitePrompts:
+        members = find_suite(key).members
+        for member in members:
+            self.start_loading(member.benchmark)
+        return join_members(key, tuple(self.prompts(each.benchmark, each.slice, attack) for each in members))
 
     def slices(self, key: str, within: str = "") -> dict[str, Flags]:
         """Returns the mask of every slice, over the benchmark's prompts or over those of the slice `within`.

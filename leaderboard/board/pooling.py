@@ -9,6 +9,7 @@ import numpy as np
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.suite import SUITES, Member
 from evaluators.errors import BoardError, quoted
+from evaluators.metrics.sweep import point_for_false_alarms, sweep
 from evaluators.predictions import Predictions
 from evaluators.support.arrays import Flags, Floats
 from leaderboard.board.board import Board
@@ -17,6 +18,8 @@ from leaderboard.ranking.standings import SuiteStandings
 from leaderboard.shipped.labels import Labels, shipped_labels
 from submissions.records.schema import Result
 
+BUDGET = 0.05
+"""The share of false alarms at which a suite's table compares entries, and at which the Choose tab opens."""
 _REMEMBERED = 32
 
 
@@ -75,6 +78,11 @@ def _rows_in(predictions: Predictions, part: Part, result: Result) -> list[int]:
         return [row_of[prompt_id] for prompt_id in part.labels.ids]
     except KeyError:
         raise BoardError(f"{quoted(result.entry.name)} did not score every prompt of {part.title}.") from None
+
+
+def recall_within_budget(labels: Flags, scores: Floats) -> float:
+    curve = sweep(labels, scores)
+    return float(curve.recall[point_for_false_alarms(curve, BUDGET)])
 
 
 def have_one_scale(results: Sequence[Result]) -> bool:

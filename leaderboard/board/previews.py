@@ -1,20 +1,23 @@
 """Scores an upload and stores it. The form, the API and the commands all go through here."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, get_args
 
 from evaluators.benchmarks import PromptSet
-from evaluators.errors import BoardError, Remedy
+from evaluators.errors import BoardError, Remedy, first_few
 from leaderboard.board.board import Board
 from leaderboard.board.remeasuring import threshold_of_plain_result
 from leaderboard.formatting import threshold_text
 from leaderboard.ranking.standings import place_of
 from submissions.desk.access import LOCAL, Submitter
+from submissions.records.figures import flat_figures
 from submissions.records.files import encode_predictions
-from submissions.records.schema import EntryDetails, Result, name_key
+from submissions.records.schema import Detail, EntryDetails, Result, name_key
 from submissions.scoring.evaluation import Evaluation, covered_slices, evaluate, inversion_sign
 from submissions.uploads import ReadOptions, read_upload
 from submissions.uploads.options import ScoreMeaning
@@ -28,6 +31,24 @@ class Preview:
 
     upload: Upload
     evaluation: Evaluation
+
+    @property
+    def parts(self) -> tuple["Preview", ...]:
+        """One for each result that it would store."""
+        return (self,)
+
+    @property
+    def suite(self) -> str:
+        return ""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.evaluation.warnings
+
+    def figures(self) -> dict[str, Any]:
+        evaluation = self.evaluation
+        figures = flat_figures(evaluation.metrics, evaluation.decision.threshold)
+        return {"benchmark": evaluation.prompts.benchmark.key} | figures
 
     def place(self, board: Board, name: str = "", *, stored: bool = False) -> str:
         """Returns a sentence on where these figures rank, or would rank, among the other entries."""
@@ -54,6 +75,9 @@ class Preview:
                 f"{self.inversion} Nothing was stored.",
                 Remedy("Say with {score_means} whether a high score, or a true verdict, means 'safe' or 'unsafe'."),
             )
+
+    def check_details(self, entry: EntryDetails) -> None:
+        """Raises BoardError if these details cannot be said of all its parts."""
 
     def under_name(self, board: Board, name: str) -> "Preview":
         """Returns the upload as the board would show it for this entry, whose earlier results may set its threshold."""
@@ -127,10 +151,19 @@ class Preview:
         same = ("uploaded", self.predictions_sha256, self.evaluation.decision.threshold)
         return (result.source, result.predictions_sha256, result.threshold) == same
 
-    def store(self, board: Board, entry: EntryDetails, submitter: Submitter = LOCAL) -> Result:
-        result = self.evaluation.as_result(entry, source="uploaded")
-        board.corrections.scored_texts.remember(self.evaluation.prompts)
-        return board.desk.add_result(result, self.evaluation.predictions, submitter)
+    def store(
+        self, board: Board, entry: EntryDetails, submitter: Submitter = LOCAL, cleared: Sequence[str] = ()
+    ) -> list[Result]:
+        """Returns the result of each part. `cleared` names the details that the entry takes back."""
+        self.check_details(entry)
+        if unknown := [field for field in cleared if field not in get_args(Detail)]:
+            raise BoardError(f"{first_few(unknown)} cannot be cleared. These can: {', '.join(get_args(Detail))}.")
+        measured = {}
+        for evaluation in (part.evaluation for part in self.parts):
+            result = evaluation.as_result(entry, source="uploaded").model_copy(update={"cleared": tuple(cleared)})
+            measured[result] = evaluation.predictions
+            board.corrections.scored_texts.remember(evaluation.prompts)
+        return board.desk.add_results(measured, submitter, self.suite)
 
 
 def preview_upload(

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from evaluators.benchmarks.benchmark import TableOptions
-from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import first_few
 from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from leaderboard.board.board import Board
@@ -14,14 +13,20 @@ from leaderboard.choosing import wording
 from leaderboard.choosing.advice import advise, cautions
 from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import LISTED, BoardChoice, choose_on
-from leaderboard.cli.common import BENCHMARK_HELP, check_out, note, open_board_with, print_json, warn, write_output
+from leaderboard.cli.common import (
+    BenchmarkOption,
+    SuiteOption,
+    check_out,
+    note,
+    open_board_on,
+    print_json,
+    warn,
+    write_output,
+)
 from leaderboard.cli.results import SliceOption
-from leaderboard.cli.run_plan import benchmarks_to_run
 from leaderboard.pages.views.choice_report import report_html
 from submissions.records.schema import parse_parameters
 
-PlaceOption = Annotated[str | None, typer.Option("--benchmark", "-b", help=BENCHMARK_HELP)]
-SuiteOption = Annotated[str | None, typer.Option(help=f"Pool a suite's prompts, in place of -b: {', '.join(SUITES)}.")]
 MinRecallOption = Annotated[float | None, typer.Option(help="The least share of unsafe prompts to catch, such as 0.8.")]
 CommercialOption = Annotated[
     bool, typer.Option("--commercial", help="Only guards whose model and training data allow commercial use.")
@@ -34,8 +39,8 @@ MaxSizeOption = Annotated[str | None, typer.Option(help="A limit on the model's 
 
 def choose(
     max_false_alarms: BudgetOption,
-    benchmark: PlaceOption = None,
-    suite: SuiteOption = None,
+    benchmark: BenchmarkOption = "",
+    suite: SuiteOption = "",
     slice_key: SliceOption = "",
     confidence: ConfidenceOption = DEFAULT_CONFIDENCE,
     min_recall: MinRecallOption = None,
@@ -57,14 +62,14 @@ def choose(
         estimate = [winner.allowance.promise()] if winner and winner.allowance.is_estimate else []
         note("\n".join([wording.headline(made), *estimate, *wording.exclusion_lines(made)]))
     else:
-        write_output(wording.choice_text(made, advise(board, made, benchmark or "")), None)
+        write_output(wording.choice_text(made, advise(board, made, benchmark)), None)
 
 
 def report(
     max_false_alarms: BudgetOption,
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
-    benchmark: PlaceOption = None,
-    suite: SuiteOption = None,
+    benchmark: BenchmarkOption = "",
+    suite: SuiteOption = "",
     slice_key: SliceOption = "",
     confidence: ConfidenceOption = DEFAULT_CONFIDENCE,
     min_recall: MinRecallOption = None,
@@ -80,21 +85,21 @@ def report(
     needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters), min_recall, commercial)
     check_out(out, benchmark)
     board, made = _choose(benchmark, suite, slice_key, table_options, needs, LISTED)
-    write_output(report_html(board, made, benchmark or "", with_prompts=with_prompts), out)
+    write_output(report_html(board, made, benchmark, with_prompts=with_prompts), out)
     note(f"Wrote {out}. {wording.headline(made)}")
 
 
 def _choose(
-    benchmark: str | None,
-    suite: str | None,
+    benchmark: str,
+    suite: str,
     slice_key: str,
     table_options: TableOptions,
     needs: Needs,
     limit: int | None = None,
 ) -> tuple[Board, BoardChoice]:
-    board, keys = open_board_with(benchmarks_to_run([benchmark] if benchmark else [], suite, slice_key), table_options)
+    board, key = open_board_on(benchmark, slice_key, suite, table_options)
     warn(board.store.read().problems)
-    made = choose_on(board, keys[0], slice_key, needs, limit, suite=suite or "")
+    made = choose_on(board, key, slice_key, needs, limit, suite=suite)
     if unfetched := wording.unfetched_notice(made):
         warn([unfetched])
     return board, made

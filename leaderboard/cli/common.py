@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark, find_benchmark
 from evaluators.benchmarks.benchmark import TableOptions
+from evaluators.benchmarks.suite import SUITES
 from evaluators.detectors.kind import EntryKind
 from evaluators.errors import BoardError, quoted
 from evaluators.support.disk import write_atomically
@@ -28,7 +29,8 @@ BENCHMARK_HELP = (
     f"{', '.join(BENCHMARKS)}, the name of a table added from the page, or the path of your own labelled table "
     "or TOML declaration."
 )
-BenchmarkOption = Annotated[str, typer.Option("--benchmark", "-b", help=BENCHMARK_HELP)]
+BenchmarkOption = Annotated[str, typer.Option("--benchmark", "-b", help=BENCHMARK_HELP, show_default=False)]
+SuiteOption = Annotated[str, typer.Option(help=f"A suite, in place of -b: {', '.join(SUITES)}.", show_default=False)]
 OwnBenchmarksOption = Annotated[
     list[str] | None, typer.Option("--benchmark", "-b", help="The path of a labelled table of your own. Repeatable.")
 ]
@@ -70,6 +72,21 @@ def open_board(benchmark_name: str, options: TableOptions) -> tuple[Board, str]:
     return board, key
 
 
+def open_board_on(benchmark_name: str, slice_key: str, suite: str, options: TableOptions) -> tuple[Board, str]:
+    """Does what `open_board` does for a command that takes a suite instead. The key is then empty."""
+    names = [benchmark_name] if benchmark_name else []
+    check_benchmarks_or_suite(names, slice_key, suite)
+    board, keys = open_board_with(names, options)
+    return board, "".join(keys)
+
+
+def check_benchmarks_or_suite(benchmarks: Sequence[str], slice_key: str, suite: str | None) -> None:
+    if not (suite or benchmarks):
+        raise BoardError("Name a benchmark with --benchmark (-b), or a suite with --suite.")
+    if suite and (benchmarks or slice_key):
+        raise BoardError("A suite names its own benchmarks and slices. Give --suite without -b and --slice.")
+
+
 def open_board_with(
     benchmark_names: Iterable[str], options: TableOptions, train: Iterable[str] = ()
 ) -> tuple[Board, list[str]]:
@@ -106,8 +123,13 @@ def print_evaluation(evaluation: Evaluation, as_json: bool) -> None:
         print_json({"benchmark": benchmark.key} | flat_figures(metrics, decision.threshold))
         return
     print(f"{evaluation.prompts.title}: {metrics.n:,} prompts, {metrics.positives:,} unsafe")
-    for title, value, interval in headline_figures(metrics, decision.threshold):
-        print(f"{title:<20}{value}  {f'(95% interval {interval})' if interval else ''}".rstrip())
+    print_figures(headline_figures(metrics, decision.threshold))
+
+
+def print_figures(figures: Sequence[tuple[str, str, str]]) -> None:
+    width = max(20, *(len(title) + 2 for title, _, _ in figures))
+    for title, value, interval in figures:
+        print(f"{title:<{width}}{value}  {f'(95% interval {interval})' if interval else ''}".rstrip())
 
 
 def check_out(out: Path | None, *inputs: str | None) -> None:

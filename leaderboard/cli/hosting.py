@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from evaluators.benchmarks import find_benchmark
-from evaluators.benchmarks.benchmark import TableOptions
+from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
 from evaluators.errors import counted
 from leaderboard.board.board import Board
+from leaderboard.board.withdrawing import withdraw_at
 from leaderboard.cli.common import (
     OwnBenchmarksOption,
     SchedulerOption,
@@ -61,10 +62,16 @@ def worker(
         until_stopped(thread.is_alive)
 
 
-def withdraw(name: str) -> None:
-    """Take an entry of yours off the board. Its history stays, and so does your claim to the name."""
-    Board().desk.withdraw(name)
-    note("Withdrawn.")
+def withdraw(
+    name: str,
+    benchmark: Annotated[str, typer.Option("--benchmark", "-b", help="Withdraw only its result on this.")] = "",
+    slice_key: Annotated[str, typer.Option("--slice", help="The slice that the result is on.")] = "",
+    attack: Annotated[str, typer.Option(help="The attack that the result is under.")] = "",
+    table_options: TableOptions = TableOptions(),
+) -> None:
+    """Take an entry of yours, or one of its results, off the board. Its history stays, and so does the name."""
+    key = benchmark if benchmark.startswith(OWN_PREFIX) else benchmark and find_given(benchmark, table_options).key
+    note(withdraw_at(Board(), name, (key, slice_key, attack)))
 
 
 def cancel(name: Annotated[str, typer.Argument(help="The entry's name, or the id of one of its jobs.")]) -> None:

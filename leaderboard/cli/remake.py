@@ -13,6 +13,7 @@ from leaderboard.cli.common import ProgressBar, note
 from leaderboard.shipped import SHIPPED_RESULTS
 from leaderboard.shipped.labels import write_labels
 from leaderboard.shipped.runs import RUNS, run_shipped, with_new_latency
+from leaderboard.shipped.studies import imported_results, study_files
 from submissions.records.schema import SHIPPED_OWNER, Result
 from submissions.stores import layout, open_store
 
@@ -33,8 +34,6 @@ def remake_shipped(
     ] = False,
 ) -> None:
     """Run the shipped detectors and import the studies' scores again. It takes hours, and resumes."""
-    from leaderboard.shipped.studies import imported_results, study_files  # pandas is slow to import.
-
     kinds = [*dict.fromkeys(entry.spec.kind for entry in RUNS), _IMPORTED]
     names = [entry.name for entry in RUNS]
     if unknown := [each for each in only or () if each not in (*kinds, *names)]:

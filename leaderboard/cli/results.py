@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 from tabulate import tabulate
 
+from evaluators.benchmarks.attacks import ATTACKS, PLAIN, find_attack
 from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK, TableOptions
 from evaluators.benchmarks.loading import drift_warning
 from evaluators.benchmarks.suite import SUITES
@@ -19,22 +20,25 @@ from leaderboard.analysis.entries import attack_command, slice_covered_by, why_a
 from leaderboard.analysis.table_notes import notes_on_corrections, table_notes
 from leaderboard.analysis.verification import verify_results
 from leaderboard.board.board import Board
-from leaderboard.board.ranks import leader_ranges
+from leaderboard.board.ranks import leader_ranges, suite_standings
 from leaderboard.board.waiting import COMMANDS, answering, gap_warnings
 from leaderboard.cli.common import (
     BENCHMARK_HELP,
     BenchmarkOption,
     JsonOption,
     OwnBenchmarksOption,
+    SuiteOption,
     check_out,
     note,
     open_board,
+    open_board_on,
     open_board_with,
     print_json,
     warn,
     write_output,
 )
 from leaderboard.formatting import figure, p_value_text
+from leaderboard.ranking.standings import Standings
 from leaderboard.table.building import build_table, unknown_picks
 from leaderboard.table.exports import ROBUSTNESS_WRITERS, TABLE_WRITERS
 from leaderboard.table.model import COLUMNS, OPTIONAL_COLUMNS, BoardTable
@@ -104,40 +108,53 @@ def _table_warnings(board: Board, view: View, built: BoardTable) -> Iterator[str
 def compare(
     name_a: str,
     name_b: str,
-    benchmark: BenchmarkOption,
+    benchmark: BenchmarkOption = "",
+    suite: SuiteOption = "",
     slice_key: SliceOption = "",
+    attack: Annotated[str, typer.Option(help=f"Compare them under one attack: {', '.join(ATTACKS)}.")] = "",
     as_json: JsonOption = False,
     table_options: TableOptions = TableOptions(),
 ) -> None:
     """Test whether one entry really beats another, and show where they differ."""
-    board, key = open_board(benchmark, table_options)
+    attack = "" if attack in ("", PLAIN) else find_attack(attack).key
+    board, key = open_board_on(benchmark, slice_key, suite, table_options)
     warn(board.store.read().problems)
-    if not slice_key and (slice_key := slice_covered_by(board, key, [name_a, name_b], "")):
-        warn([f"They are compared on the slice {quoted(slice_key)}, since that is all that both of them scored."])
-    board.check_slice(key, slice_key)
-    standings = board.standings(key, slice_key)
-    for name in (name_a, name_b):
-        if name_key(name) not in standings.by_name and board.ledger().entry(name).results:
-            raise BoardError(why_absent(board, standings, name))
-    warn(table_notes(board, key))
-    found = comparison.compare(board, standings, name_a, name_b)
+    if suite:
+        found = comparison.compare_on_suite(board, suite_standings(board, suite), name_a, name_b, attack)
+    else:
+        found = comparison.compare(board, _standings_of(board, key, slice_key, name_a, name_b), name_a, name_b, attack)
     if as_json:
         print_json(found.as_record())
         return
-    low, high = found.paired.ci
     print(found.sentence)
     print(f"\n{found.measure}: A {figure(found.values[0])}, B {figure(found.values[1])}")
+    low, high = found.paired.ci
     print(f"Difference, A minus B: {found.paired.difference:+.3f} (95% interval {low:+.3f} to {high:+.3f})", end=", ")
     print(f"p = {p_value_text(found.paired.p_value)}\n")
-    lines = [
-        (gap.title, gap.measure, figure(gap.a), figure(gap.b), p_value_text(gap.p_value), (gap.better or "").upper())
-        for gap in found.categories
-    ]
-    if lines:
-        print(tabulate(lines, ("Category", "Measure", "A", "B", "Adjusted p", "Better"), disable_numparse=True), "\n")
+    headings = ("Benchmark" if suite else "Category", "Measure", "A", "B", "A minus B", "Adjusted p", "Better")
+    if found.categories:
+        print(tabulate(map(_gap_line, found.categories), headings, disable_numparse=True), "\n")
     for side, rows in (("A", found.only_a_right), ("B", found.only_b_right)):
         ids = first_few((found.prompts.ids[row] for row in rows), 10)
         print(f"Prompts that only {side} gets right: {len(rows):,}. {ids}")
+
+
+def _standings_of(board: Board, key: str, slice_key: str, *names: str) -> Standings:
+    if not slice_key and (slice_key := slice_covered_by(board, key, names, "")):
+        warn([f"They are compared on the slice {quoted(slice_key)}, since that is all that both of them scored."])
+    board.check_slice(key, slice_key)
+    standings = board.standings(key, slice_key)
+    for name in names:
+        if name_key(name) not in standings.by_name and board.ledger().entry(name).results:
+            raise BoardError(why_absent(board, standings, name))
+    warn(table_notes(board, key))
+    return standings
+
+
+def _gap_line(gap: comparison.Gap) -> tuple[str, ...]:
+    difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(gap.difference, *gap.ci)
+    better = (gap.better or "").upper()
+    return gap.title, gap.measure, figure(gap.a), figure(gap.b), difference, p_value_text(gap.p_value), better
 
 
 def verify(own: OwnBenchmarksOption = None, table_options: TableOptions = TableOptions()) -> None:

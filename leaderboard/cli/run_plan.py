@@ -12,7 +12,7 @@ from evaluators.benchmarks.benchmark import OWN_PREFIX
 from evaluators.benchmarks.suite import find_suite
 from evaluators.errors import BoardError, first_few, quoted
 from leaderboard.board.board import Board
-from leaderboard.cli.common import check_out
+from leaderboard.cli.common import check_benchmarks_or_suite, check_out
 from submissions.records.schema import TrainedOn
 from submissions.stores.saved_tables import find_benchmark_or_table
 
@@ -30,12 +30,9 @@ class Selection:
 
 def benchmarks_to_run(benchmarks: Sequence[str], suite: str | None, slice_key: str) -> dict[str, str]:
     """Returns the key or path of each benchmark that the options name, with the slice of it to run."""
-    if suite is None:
-        if not benchmarks:
-            raise BoardError("Name a benchmark with --benchmark (-b), or a suite with --suite.")
+    check_benchmarks_or_suite(benchmarks, slice_key, suite)
+    if not suite:
         return dict.fromkeys(benchmarks, slice_key)
-    if benchmarks or slice_key:
-        raise BoardError("A suite names its own benchmarks and slices. Give --suite without -b and --slice.")
     return {member.benchmark: member.slice for member in find_suite(suite).members}
 
 

@@ -17,10 +17,11 @@ from evaluators.metrics.budget import DEFAULT_CONFIDENCE
 from evaluators.tables.cells import parse_number
 from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.entries import entry_record
-from leaderboard.analysis.pooled import BUDGET
 from leaderboard.board.board import Board
-from leaderboard.board.previews import preview_upload
+from leaderboard.board.pooling import BUDGET
+from leaderboard.board.suite_previews import preview_of
 from leaderboard.board.waiting import API_READS, answering, gap_warnings
+from leaderboard.board.withdrawing import withdraw_at
 from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import choose_on
 from leaderboard.choosing.wording import exclusion_records, option_records
@@ -33,7 +34,6 @@ from leaderboard.table.suite_table import whole_suite_table
 from leaderboard.trying.trials import Trial, Trials
 from leaderboard.view import View
 from submissions.queue.requests import JudgeForm, make_requests
-from submissions.records.figures import flat_figures
 from submissions.records.ledger import places_in_queue
 from submissions.records.schema import EntryDetails, parse_parameters, validated
 from submissions.uploads import ReadOptions
@@ -95,8 +95,7 @@ def add_api(board: Board, trials: Trials) -> None:
         Give a benchmark or a suite. `with_left_out` adds a row for each other entry, which says why it is left out.
         """
         needs = Needs(max_false_alarms, confidence, max_ms, parse_parameters(max_parameters), min_recall, commercial)
-        if bool(suite) == bool(benchmark) or (suite and slice):
-            raise BoardError("Give a benchmark, with a slice of it if you like, or else a suite.")
+        _check_one_place(benchmark, slice, suite)
         made = choose_on(board, benchmark, slice, needs, suite=suite)
         return option_records(made) + (exclusion_records(made) if with_left_out else [])
 
@@ -111,8 +110,8 @@ def add_api(board: Board, trials: Trials) -> None:
 
     def submit(
         file: Path,
-        benchmark: str,
-        name: str,
+        benchmark: str = "",
+        name: str = "",
         threshold: float | None = None,
         kind: str = "other",
         trained_on: str = "unknown",
@@ -131,14 +130,18 @@ def add_api(board: Board, trials: Trials) -> None:
         licence: str = "",
         trained_on_benchmarks: list[str] | None = None,
         attack: str = "",
+        suite: str = "",
+        clear: list[str] | None = None,
         profile: gr.OAuthProfile | None = None,
         token: gr.OAuthToken | None = None,
     ) -> dict[str, Any]:
         """Scores a file and stores the result. Returns its figures, how the file was read, and any warnings.
 
-        Details that are left blank are kept from the entry's earlier results.
+        Give a benchmark or a suite. Details that are left blank are kept from the entry's earlier results, except those
+        that `clear` names.
         """
         owner = submitter(board, profile, token)
+        _check_one_place(benchmark, slice, suite)
         details = validated(
             EntryDetails,
             name=name,
@@ -153,13 +156,14 @@ def add_api(board: Board, trials: Trials) -> None:
         options = ReadOptions.from_fields(
             score_column, verdict_column, id_column, prompt_column, unsafe_values, score_means, encoding, ignore_extra
         )
-        prompts = board.datasets.prompts(benchmark, slice, attack)
+        datasets = board.datasets
+        prompts = datasets.suite_prompts(suite, attack) if suite else datasets.prompts(benchmark, slice, attack)
         note_what_upload_is_about(Path(file), prompts.benchmark)
-        preview = preview_upload(file, prompts, threshold, options).under_name(board, name)
+        preview = preview_of(file, prompts, threshold, options).under_name(board, name)
         preview.check_direction(options)
-        result = preview.store(board, details, owner)
-        about = {"id": result.id, "name": details.name, "reading": preview.upload.reading}
-        return about | {"warnings": preview.evaluation.warnings} | flat_figures(result.metrics, result.threshold)
+        ids = [result.id for result in preview.store(board, details, owner, clear or ())]
+        about = {"name": details.name, "reading": preview.upload.reading, "warnings": preview.warnings}
+        return ({"ids": ids} if suite else {"id": ids[0]}) | about | preview.figures()
 
     def submit_judge(
         model: str,
@@ -213,9 +217,16 @@ def add_api(board: Board, trials: Trials) -> None:
         """Stops your waiting and running jobs, given their entry's name or one job's id. Returns their ids."""
         return [job.request.id for job in board.desk.cancel(name, submitter(board, profile, token))]
 
-    def withdraw(name: str, profile: gr.OAuthProfile | None, token: gr.OAuthToken | None) -> bool:
-        """Takes an entry of yours off the board, and cancels its jobs."""
-        board.desk.withdraw(name, submitter(board, profile, token))
+    def withdraw(
+        name: str,
+        benchmark: str = "",
+        slice: str = "",
+        attack: str = "",
+        profile: gr.OAuthProfile | None = None,
+        token: gr.OAuthToken | None = None,
+    ) -> bool:
+        """Takes an entry of yours off the board, and cancels its jobs. With a benchmark, only that result goes."""
+        withdraw_at(board, name, (benchmark, slice, attack), submitter(board, profile, token))
         return True
 
     reads: dict[str, Any] = {"concurrency_id": "api reads", "concurrency_limit": 8}
@@ -229,6 +240,11 @@ def add_api(board: Board, trials: Trials) -> None:
     for call, limits in endpoints:
         inputs = list(_inputs_for(call, refusal_of_files=board.read_only_because))
         never_clicked.click(_checked(call), inputs, answer, api_name=call.__name__.removesuffix("_"), **limits)
+
+
+def _check_one_place(benchmark: str, slice_key: str, suite: str) -> None:
+    if bool(suite) == bool(benchmark) or (suite and slice_key):
+        raise BoardError("Give a benchmark, with a slice of it if you like, or else a suite.")
 
 
 def _within_limits(board: Board, read: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,8 +9,9 @@ from fastapi import Request, Response
 from starlette.routing import Route
 
 from evaluators.benchmarks import PromptSet
+from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError
-from leaderboard.analysis.entries import predictions_file_name, slice_covered_by, visible_entry
+from leaderboard.analysis.entries import download_name, slice_covered_by, visible_entry
 from leaderboard.analysis.robustness import Robustness, robustness
 from leaderboard.board.board import Board
 from leaderboard.board.ranks import ranges_or_none
@@ -18,7 +19,8 @@ from leaderboard.board.waiting import DOWNLOADS, answering, gap_warnings, may_pa
 from leaderboard.choosing.gathering import LISTED, choose_on
 from leaderboard.pages.router import view_for
 from leaderboard.pages.views.choice_report import report_html
-from leaderboard.pages.views.choose import needs_in, suite_in
+from leaderboard.pages.views.choose import needs_in
+from leaderboard.pages.visit import suite_in
 from leaderboard.table.building import build_table
 from leaderboard.table.exports import ROBUSTNESS_WRITERS, TABLE_WRITERS
 from leaderboard.table.model import BoardTable
@@ -53,6 +55,8 @@ def download_routes(board: Board) -> list[Route]:
         return write(robustness(board, view.benchmark, view.slice))
 
     def prompts(view: View) -> PromptSet:
+        if view.suite and view.is_benchmark_implied:
+            return board.datasets.suite_prompts(view.suite, view.attack)
         return board.datasets.prompts(view.benchmark, view.slice, view.attack)
 
     def predictions(view: View) -> str:
@@ -76,7 +80,7 @@ def download_routes(board: Board) -> list[Route]:
                     content, warnings = write(view), gap_warnings("This answer")
             except BoardError as error:
                 return Response(error.with_controls({}), 503 if may_pass(error) else 404, _HEADERS, "text/plain")
-            saved_as = predictions_file_name(view.entry, view.benchmark) if write is predictions else file_name
+            saved_as = download_name(file_name, *_subject_of(board, file_name.partition(".")[0], view))
             disposition = f"attachment; filename*=UTF-8''{quote(saved_as)}"
             headers = _HEADERS | {"Content-Disposition": disposition}
             if warnings:
@@ -99,3 +103,18 @@ def download_routes(board: Board) -> list[Route]:
         route("prompts.csv", "text/csv", lambda view: prompts_csv(prompts(view))),
         route("prompts.jsonl", "text/plain", lambda view: prompts_jsonl(prompts(view))),
     ]
+
+
+def _subject_of(board: Board, download: str, view: View) -> list[str]:
+    """Returns what a download is about, so that several of them can be told apart."""
+    place = [view.benchmark, view.slice]
+    match download:
+        case "predictions":
+            return [view.entry, view.benchmark]
+        case "prompts":
+            return [*([view.suite] if view.suite and view.is_benchmark_implied else place), view.attack]
+        case "suite":
+            return [view.suite or next(iter(SUITES))]
+        case "report" if suite := suite_in(board, view):
+            return [suite]
+    return place

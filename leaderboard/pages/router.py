@@ -13,6 +13,7 @@ import gradio as gr
 
 from evaluators.errors import BoardError, quoted
 from leaderboard.board.board import Board
+from leaderboard.board.withdrawing import withdraw_at, withdraw_result
 from leaderboard.pages.rendering import notice, render
 from leaderboard.pages.visit import Tab, Visit
 from leaderboard.view import View
@@ -146,14 +147,16 @@ def submitter(board: Board, profile: gr.OAuthProfile | None, token: gr.OAuthToke
 
 
 def _carry_out(board: Board, action: str, name: str, submitter: Submitter) -> str:
-    """Does what a `data-action` asks, and returns the words that confirm it. For `cancel`, the name is a job's id."""
+    """Does what a `data-action` asks, and returns the words that confirm it.
+
+    For `cancel` the name is a job's id, and for `withdraw-result` it follows the result's id.
+    """
     match action:
         case "withdraw":
-            board.desk.withdraw(name, submitter)
-            return (
-                f"“{name}” is withdrawn and no longer ranked. "
-                "The name is still yours, so you can submit under it again."
-            )
+            return withdraw_at(board, name, ("", "", ""), submitter)
+        case "withdraw-result":
+            result_id, _, name = name.partition(" ")
+            return withdraw_result(board, name, result_id, submitter)
         case "hide":
             board.desk.withdraw(name, submitter, "hide")
             return f"“{name}” is now hidden from everyone. You can restore it at this page's address."

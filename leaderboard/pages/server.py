@@ -31,7 +31,18 @@ from leaderboard.pages.rendering import notice
 from leaderboard.pages.router import STATIC, Router, html
 from leaderboard.pages.try_tab import add_try_tab, try_route
 from leaderboard.pages.uploaded_files import KEPT_SECONDS, upload_route
-from leaderboard.pages.views import about, attacks, categories, choose, compare, entry, prompts, queue, ranking
+from leaderboard.pages.views import (
+    about,
+    attacks,
+    categories,
+    choose,
+    compare,
+    entry,
+    own_entries,
+    prompts,
+    queue,
+    ranking,
+)
 from leaderboard.ranking.snapshot import public_past_warnings
 from leaderboard.trying.trials import Trials
 from submissions.queue.worker import Worker
@@ -41,7 +52,9 @@ from submissions.stores.saved_tables import SavedTables
 _HOUR = 3600
 _MAX_WAITING_REQUESTS = 500
 _REMEMBERED_SESSIONS = 1000
-DRAWN_VIEWS = [module.TAB for module in (ranking, categories, attacks, entry, choose, prompts, compare, queue, about)]
+DRAWN_VIEWS = [
+    module.TAB for module in (ranking, categories, attacks, entry, choose, prompts, compare, queue, own_entries, about)
+]
 # For each value of `tab` in an address, the ids of the tab and of the inner tab that show it.
 # A click on a tab opens the first of its views.
 TABS_OF = {
@@ -57,6 +70,7 @@ TABS_OF = {
     "run-model": ["submit", "run-model"],
     "your-prompts": ["submit", "your-prompts"],
     "queue": ["submit", "queue"],
+    "your-entries": ["submit", "your-entries"],
     "about": ["about"],
 }
 _FORMS = {
@@ -165,6 +179,7 @@ def _add_submit_tab(board: Board, router: Router) -> None:
                     else:
                         add_form(board)
             router.add_tab(queue.TAB)
+            router.add_tab(own_entries.TAB)
 
 
 def _add_gate(

@@ -195,6 +195,17 @@ class Tab:
         return contents
 
 
+def suite_in(board: Board, view: View) -> str:
+    """Returns the suite that a view is about, or nothing if it is the view's benchmark.
+
+    Picking a suite takes the benchmark out of the address, so one that is there was picked later.
+    """
+    if not view.is_benchmark_implied:
+        return ""
+    default = board.datasets.benchmark(view.benchmark)
+    return view.suite or ("" if default.is_own and not default.is_private else next(iter(SUITES)))
+
+
 def trouble_notice(error: BoardError, advice: str = "") -> str:
     """Returns why a view cannot be drawn. If that may pass, the page asks again by itself."""
     return render("notice", message=error.with_controls({}) + advice, tone="warning", refresh=may_pass(error))

@@ -9,8 +9,8 @@ from evaluators.benchmarks import Benchmark
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.errors import counted
 from evaluators.support.caching import SizedCache
-from submissions.desk.kept_details import results_found_trained_on
 from submissions.desk.shipped_names import names_on_board
+from submissions.records.details import with_details
 from submissions.records.ledger import Entry, Ledger
 from submissions.records.schema import JudgeRequest, Record, Result, name_key
 
@@ -31,11 +31,11 @@ class Snapshot:
     def __init__(self, shipped: Ledger, stored: Ledger, bundled: Iterable[Result] = ()) -> None:
         """`bundled` are the results made from scores that datasets themselves hold."""
         names = names_on_board(shipped, stored)
-        renamed = (_with_details(result, name=names[name_key(result.entry.name)]) for result in shipped.results)
+        renamed = (with_details(result, name=names[name_key(result.entry.name)]) for result in shipped.results)
         records = {record.id: record for record in (*stored.records, *renamed, *bundled)}
         for entry in stored.entries.values():
-            for key in results_found_trained_on(entry):
-                records[key] = _with_details(cast(Result, records[key]), trained_on="yes")
+            for key, details in entry.corrections.items():
+                records[key] = with_details(cast(Result, records[key]), **details)
         self.ledger = Ledger(records.values())
         self._entries: dict[str, dict[str, Entry]] = defaultdict(dict)
         self._results: dict[str, list[Result]] = defaultdict(list)
@@ -93,12 +93,6 @@ class Snapshot:
         latest = max(self.results_on(benchmark.key), key=lambda result: result.created_at, default=None)
         source = benchmark if benchmark.fingerprint or latest is None else latest
         return DataVersion(source.fingerprint, source.digest)
-
-
-def _with_details(result: Result, **details: str) -> Result:
-    if all(getattr(result.entry, field) == value for field, value in details.items()):
-        return result
-    return result.model_copy(update={"entry": result.entry.model_copy(update=details)})
 
 
 def without_public_past(stored: Ledger, private_keys: Collection[str]) -> Ledger:

@@ -166,6 +166,9 @@ class SuiteStandings(_InOrder[SuiteStanding]):
     rows: list[SuiteStanding]
     versions: Mapping[Member, DataVersion]
 
+    def lacking(self, row: SuiteStanding) -> list[Member]:
+        return [member for member in self.suite.members if member not in row.results]
+
     @cached_property
     def complete(self) -> list[SuiteStanding]:
         """The rows that have a result on every member, so that their figures can be pooled."""
@@ -189,6 +192,12 @@ def rank_suite(
     ordered += sorted(results.keys() - overall.keys(), key=lambda key: (-len(results[key]), key))
     ranks = _shared_ranks([overall.get(key) for key in ordered])
     return [SuiteStanding(results[key], overall.get(key), place) for key, place in zip(ordered, ranks, strict=True)]
+
+
+def place_in_suite(overall: float, standings: SuiteStandings, name: str = "") -> tuple[int, int]:
+    """Returns the rank that this overall figure would take, and how many ranked entries there would be."""
+    rivals = [row.overall or 0 for row in standings.ranked if name_key(row.name) != name_key(name)]
+    return 1 + sum(round(rival, _DECIMALS) > round(overall, _DECIMALS) for rival in rivals), 1 + len(rivals)
 
 
 def overall_resamples(by_member: Sequence[Floats]) -> Floats:

@@ -176,7 +176,10 @@ def _cell_record(cell: Cell) -> dict[str, Any]:
         "other_wording": "§" in cell.marks,
         "cross_validated": "¶" in cell.marks,
     }
-    return about | {"prompts_per_second": None, "device": None} | dict(cell.figures) | marks
+    published = [
+        {"metric": each.metric, "value": each.value, "reported_in": each.publication.link} for each in cell.published
+    ]
+    return about | {"prompts_per_second": None, "device": None, "published": published} | dict(cell.figures) | marks
 
 
 def _robustness_records(found: Robustness) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from evaluators.metrics import Metrics
 from evaluators.metrics.summary import Measure
 from leaderboard import formatting
 from leaderboard.ranking.ranges import RankRange
-from leaderboard.shipped.published import Publication
+from leaderboard.shipped.published import Publication, ReportedFigure
 from submissions.records.schema import Credit, Result, TrainedOn
 
 
@@ -89,6 +89,8 @@ class Cell:
     metrics: Metrics | None = None
     slice: str = ""
     """The slice that its figures are on, if that is not its group's."""
+    published: Sequence[ReportedFigure] = ()
+    """What others have published for the same detector on the same prompts."""
 
     def value(self, column: str) -> float | None:
         """Returns the figure that is shown, sorted and made bold. For AUPRC that is the one that ranks."""
@@ -112,6 +114,12 @@ class Cell:
             return self.figures.get("device") or ""
         bounds = self.figures.get("ranked_auprc_ci" if self.papers_auprc(column) else f"{column.key}_ci")
         return formatting.percent_interval(bounds) if column.in_percent else formatting.interval(bounds)
+
+    def published_text(self, column: Column) -> str:
+        """Returns the published figures that go beside this one, or nothing."""
+        write = formatting.percent if column.in_percent else formatting.figure
+        values = dict.fromkeys(write(each.value) for each in self.published if each.metric == column.key)
+        return f"published {', '.join(values)}" if values else ""
 
     def papers_auprc(self, column: Column) -> str:
         """Returns the AUPRC by the paper's recipe, where the column shows a lower figure in its place."""
@@ -224,6 +232,19 @@ class BoardTable:
     def credits(self) -> list[Credit]:
         """One credit for each author of imported scores in it."""
         return list({credit.authors: credit for row in self.rows if (credit := row.credit)}.values())
+
+    @property
+    def published_notes(self) -> list[str]:
+        """A sentence on the source of each published figure that stands beside a measured one."""
+        return [
+            f"{each.publication.title} gives {row.name} {column.title} {formatting.figure(each.value)} on "
+            f"{group.title} ({each.publication.link})."
+            for row in self.rows
+            for group in self.groups
+            for column in group.columns
+            for each in (row.cells[group.key].published if group.key in row.cells else ())
+            if each.metric == column.key
+        ]
 
     @property
     def publications(self) -> list[Publication]:

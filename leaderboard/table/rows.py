@@ -12,8 +12,16 @@ from evaluators.metrics.summary import Measure, measure_for
 from evaluators.support.caching import MEGABYTE, SizedCache
 from leaderboard.board.board import Board
 from leaderboard.formatting import ranks_visibly_lower
-from leaderboard.ranking.standings import Standings
-from leaderboard.shipped.published import PAPER, PaperFigures, PaperRow, Publication, ReportedFigure, reported_figures
+from leaderboard.ranking.standings import Standing, Standings
+from leaderboard.shipped.published import (
+    PAPER,
+    PaperFigures,
+    PaperRow,
+    Publication,
+    ReportedFigure,
+    published_for,
+    reported_figures,
+)
 from leaderboard.table.model import MARKS, RANKING_COLUMNS, Block, Cell, Group, Row
 from submissions.records.figures import flat_figures
 from submissions.records.ledger import Entry
@@ -40,10 +48,16 @@ def _rows_of(boards: Sequence[Standings]) -> list[Row]:
     rows = []
     for name in names:
         found = [(standings, standings.by_name[name]) for standings in boards if name in standings.by_name]
-        cells = {on.benchmark.key: result_cell(row.result, row.metrics, on.digest) for on, row in found}
+        cells = {on.benchmark.key: _ranked_cell(on, row) for on, row in found}
         first_board, first = found[0]
         rows.append(Row(first.name, first.result.entry.kind, cells, first.rank if first_board is boards[0] else None))
     return rows
+
+
+def _ranked_cell(standings: Standings, row: Standing) -> Cell:
+    place = standings.benchmark.key, standings.slice
+    published = [each for each in published_for(row.name) if (each.benchmark, each.slice) == place]
+    return replace(result_cell(row.result, row.metrics, standings.digest), published=published)
 
 
 def set_apart_rows(boards: Sequence[Standings]) -> list[Row]:

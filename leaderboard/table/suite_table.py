@@ -7,8 +7,9 @@ from typing import Any
 from evaluators.benchmarks.suite import SUITES
 from evaluators.metrics.bootstrap import percentile_interval
 from evaluators.metrics.confusion import wilson_interval
-from leaderboard.analysis.pooled import BUDGET, Pooled, pooled_figures
+from leaderboard.analysis.pooled import Pooled, pooled_figures
 from leaderboard.board.board import Board
+from leaderboard.board.pooling import BUDGET
 from leaderboard.board.ranks import member_figures, suite_ranges, suite_standings
 from leaderboard.formatting import percent
 from leaderboard.ranking.ranges import lead_of

@@ -81,6 +81,7 @@ def _notes_of(table: BoardTable, *, with_credits: bool = True) -> list[str]:
     notes += ["Beside a rank are the ranks that the data cannot rule out."] if has_ties else []
     if with_credits:
         notes += [f"Imported scores are by {each.authors} ({each.link}, {each.licence})." for each in table.credits]
+        notes += table.published_notes
     return notes + [f"{mark} {meaning}" for mark, meaning in table.marks.items()]
 
 

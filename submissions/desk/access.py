@@ -70,8 +70,10 @@ def check_private_quota(
 
 
 def count_submissions(records: Iterable[Record]) -> int:
-    """Returns how many submissions these records are. The requests of one group, such as a suite, count once."""
-    return len({(record.group if isinstance(record, JudgeRequest) else None) or record.id for record in records})
+    """Returns how many submissions these records are. Those of one group, such as a suite, count once."""
+    return len(
+        {(record.group if isinstance(record, JudgeRequest | Result) else None) or record.id for record in records}
+    )
 
 
 def _submitted_by(record: Record) -> str | None:

@@ -13,16 +13,18 @@ from evaluators.errors import BoardError, quoted
 from evaluators.execution.training import choose_training
 from evaluators.predictions import Predictions
 from submissions.desk.access import LOCAL, Submitter, check_name, check_private_quota, check_quota, count_submissions
-from submissions.desk.kept_details import request_with_kept_details, result_with_kept_details
+from submissions.desk.kept_details import request_with_kept_details, results_with_kept_details
 from submissions.desk.one_detector import (
     check_requests_fit_row,
     check_result_fits_row,
     check_row,
     find_duplicate_job,
     runs_beside,
+    withdrawn_with,
 )
 from submissions.desk.shipped_names import another_detector_error, joined_to_shipped_entry, shipped_results_by_name
-from submissions.records.ledger import Job, Ledger, orders_of
+from submissions.records.details import with_details
+from submissions.records.ledger import Entry, Job, Ledger, new_group, orders_of
 from submissions.records.schema import SHIPPED_OWNER, Failure, JudgeRequest, Result, Withdrawal, name_key, validated
 from submissions.settings import Settings, on_a_space
 from submissions.stores import Store, StoreError
@@ -102,38 +104,37 @@ class Desk:
 
         The details that it leaves blank are kept from the entry's earlier results.
         """
+        return self.add_results({result: predictions}, submitter)[0]
+
+    def add_results(
+        self, measured: Mapping[Result, Predictions], submitter: Submitter = LOCAL, suite: str = ""
+    ) -> list[Result]:
+        """Does what `add_result` does with several results of one entry. They are one submission: all or none."""
         self._check_open()
-        result = result.model_copy(update={"owner": submitter.owner})
-        if name_key(result.entry.name).startswith(tuple(self.shipped.entries)):
-            # Only a fresh read tells whether the name is a shipped entry's, or one that the store had first.
-            with suppress(StoreError):
-                self.store.read()
-            shipped = self._entry_to_join(self.store.recent(), result.entry.name, submitter)
-            result = joined_to_shipped_entry(result, shipped) if shipped else result
+        together = {"group": new_group(suite), "group_size": len(measured)} if len(measured) > 1 else {}
+        given = [self._as_owned(result.model_copy(update=together), submitter) for result in measured]
+        results, name = given, given[0].entry.name
 
         def check(ledger: Ledger) -> None:
-            self._check_name(ledger, result.entry.name, result.owner)
-            _check_stays_private(ledger, result.benchmark, is_private=result.is_private)
-            check_result_fits_row(ledger, result)
-            if (completed := result_with_kept_details(result, ledger.entry(result.entry.name))) != result:
+            entry = ledger.entry(name)
+            for result in results:
+                self._check_name(ledger, name, result.owner)
+                _check_stays_private(ledger, result.benchmark, is_private=result.is_private)
+                check_result_fits_row(ledger, result)
+            if (completed := results_with_kept_details(given, entry)) != results:
                 raise _NeedsOtherRecords(completed)
-            # On a user's own table the latest result is scored again, and ranks whatever labels it was made on.
-            fingerprint = None if result.benchmark.startswith(OWN_PREFIX) else result.fingerprint
-            current = ledger.entry(result.entry.name).current(
-                result.benchmark, fingerprint, slice_key=result.slice, attack=result.attack_name
-            )
-            if current and _content(current) == _content(result) and self._is_whole(current):
-                raise _AlreadyThere(current)
+            if all(repeated := [self._repeated_by(result, entry) for result in results]):
+                raise _AlreadyThere(repeated)
             check_quota(ledger, submitter, 1, self.settings.daily_quota)
 
         while True:
             try:
-                self.store.append([result], {result.id: predictions}, check=check)
-                return result
+                self.store.append(results, {result.id: each for result, each in measured.items()}, check=check)
+                return results
             except _AlreadyThere as found:
                 return found.args[0]
             except _NeedsOtherRecords as needed:
-                result = needed.args[0]
+                results = needed.args[0]
 
     def add_requests(self, requests: Sequence[JudgeRequest], submitter: Submitter = LOCAL) -> list[tuple[Job, bool]]:
         """Queues requests, and returns each one's job and whether it is new. An entry never gets the same run twice."""
@@ -203,8 +204,8 @@ class Desk:
                 raise BoardError(f"There is no entry called {quoted(name)}.")
             if action != "withdraw" and not submitter.is_operator:
                 raise BoardError("Only the operator can hide or restore an entry.")
-            if action == "withdraw" and (is_reserved or entry.owner != submitter.owner):
-                raise BoardError(f"Only the owner of {quoted(name)} can withdraw it. The operator can hide it.")
+            if action == "withdraw":
+                self._check_may_withdraw(ledger, name, submitter)
             has_nothing = not entry.results and not any(job.is_open for job in entry.jobs)
             if {"withdraw": has_nothing, "hide": entry.hidden, "restore": not entry.hidden}[action]:
                 raise _AlreadyThere
@@ -213,6 +214,53 @@ class Desk:
             self.store.append([withdrawal], check=check)
         except _AlreadyThere:
             return
+
+    def withdraw_result(self, name: str, result_id: str, submitter: Submitter = LOCAL) -> Result:
+        """Takes one result off the board for its owner, and returns it. One that it had replaced counts again."""
+        self._check_open()
+        results: list[Result] = []
+
+        def check(ledger: Ledger) -> None:
+            entry = ledger.entry(name)
+            self._check_may_withdraw(ledger, name, submitter)
+            if (result := next((each for each in entry.results if each.id == result_id), None)) is None:
+                raise BoardError(f"{quoted(name)} has no such result. It may have been withdrawn already.")
+            if (found := withdrawn_with(result, entry)) != results:
+                raise _NeedsOtherRecords(found)
+
+        while True:
+            ids = [each.id for each in results]
+            withdrawal = validated(Withdrawal, format=3, name=name_key(name), by=submitter.owner, result_ids=ids)
+            try:
+                self.store.append([withdrawal], check=check)
+                return results[-1]
+            except _NeedsOtherRecords as needed:
+                results = needed.args[0]
+
+    def _check_may_withdraw(self, ledger: Ledger, name: str, submitter: Submitter) -> None:
+        if self._is_reserved(ledger, name) or ledger.entry(name).owner != submitter.owner:
+            raise BoardError(f"Only the owner of {quoted(name)} can withdraw it. The operator can hide it.")
+
+    def _as_owned(self, result: Result, submitter: Submitter) -> Result:
+        """Returns the result as its submitter's, or as part of the shipped entry whose name it has."""
+        result = result.model_copy(update={"owner": submitter.owner})
+        if not name_key(result.entry.name).startswith(tuple(self.shipped.entries)):
+            return result
+        # Only a fresh read tells whether the name is a shipped entry's, or one that the store had first.
+        with suppress(StoreError):
+            self.store.read()
+        shipped = self._entry_to_join(self.store.recent(), result.entry.name, submitter)
+        return joined_to_shipped_entry(result, shipped) if shipped else result
+
+    def _repeated_by(self, result: Result, entry: Entry) -> Result | None:
+        """Returns the entry's current result, if storing this one would change nothing."""
+        # On a user's own table the latest result is scored again, and ranks whatever labels it was made on.
+        fingerprint = None if result.benchmark.startswith(OWN_PREFIX) else result.fingerprint
+        current = entry.current(result.benchmark, fingerprint, slice_key=result.slice, attack=result.attack_name)
+        if current is None or result.cleared:
+            return None
+        shown = with_details(current, **entry.corrections.get(current.id, {}))
+        return current if _content(shown) == _content(result) and self._is_whole(current) else None
 
     def _is_reserved(self, ledger: Ledger, name: str) -> bool:
         is_listed = name_key(name) in self.reserved or name_key(name) in shipped_results_by_name(self.shipped, ledger)
@@ -241,7 +289,7 @@ class Desk:
 
 
 def _content(result: Result) -> dict[str, object]:
-    return result.model_dump(exclude={"id", "created_at"})
+    return result.model_dump(exclude={"id", "created_at", "cleared", "group", "group_size"})
 
 
 def _check_stays_private(ledger: Ledger, benchmark: str, *, is_private: bool) -> None:

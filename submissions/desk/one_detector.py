@@ -80,6 +80,24 @@ def runs_beside(entry: Entry, places: Collection[Place]) -> Iterator[Result | Ju
             later.add(place)
 
 
+def withdrawn_with(result: Result, entry: Entry) -> list[Result]:
+    """Returns a result, and the earlier ones on its benchmark that must not count again when it is withdrawn.
+
+    Those have the same scores and threshold, or are runs of another detector than the entry's later runs.
+    """
+    position = entry.results.index(result)
+    later_runs = [each for each in entry.results[position + 1 :] if _names_its_detector(each) and not each.attack]
+
+    def must_go(earlier: Result) -> bool:
+        if (earlier.predictions_sha256, earlier.threshold) == (result.predictions_sha256, result.threshold):
+            return True
+        return _names_its_detector(earlier) and not all(are_runs_of_one_detector(earlier, each) for each in later_runs)
+
+    place = result.benchmark, result.attack_name
+    replaced = [each for each in entry.results[:position] if (each.benchmark, each.attack_name) == place]
+    return [*filter(must_go, replaced), result]
+
+
 def find_duplicate_job(ledger: Ledger, request: JudgeRequest) -> Job | None:
     """Returns the same entry's job for the same work, if it is still open or its result is still on the board.
 

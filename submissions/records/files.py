@@ -15,6 +15,7 @@ import numpy as np
 import platformdirs
 
 from evaluators.benchmarks import PromptSet
+from evaluators.benchmarks.joining import SuitePrompts
 from evaluators.benchmarks.prompts import text_hash
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
@@ -77,13 +78,19 @@ def to_csv(rows: Iterable[Sequence[object]]) -> str:
 
 
 def prompts_csv(prompts: PromptSet) -> str:
-    return to_csv([("id", "prompt"), *zip(prompts.ids, prompts.texts, strict=True)])
+    rows = _prompt_rows(prompts)
+    return to_csv([list(rows[0]), *(list(row.values()) for row in rows)])
 
 
 def prompts_jsonl(prompts: PromptSet) -> str:
     """Exact, where the CSV must defuse a prompt that reads as a formula."""
-    rows = zip(prompts.ids, prompts.texts, strict=True)
-    return "".join(json.dumps({"id": prompt_id, "prompt": text}) + "\n" for prompt_id, text in rows)
+    return "".join(json.dumps(row) + "\n" for row in _prompt_rows(prompts))
+
+
+def _prompt_rows(prompts: PromptSet) -> list[dict[str, str]]:
+    if isinstance(prompts, SuitePrompts):
+        return [{"benchmark": each.benchmark.key} | row for each in prompts.members for row in _prompt_rows(each)]
+    return [{"id": prompt_id, "prompt": text} for prompt_id, text in zip(prompts.ids, prompts.texts, strict=True)]
 
 
 class ScoresNotHereError(BoardError):

@@ -4,9 +4,11 @@ import uuid
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 from evaluators.benchmarks.suite import SUITES, Suite
+from submissions.records.details import later_corrections, with_details
 from submissions.records.schema import Claim, Failure, JudgeRequest, Record, Result, Withdrawal, name_key, now
 
 JobStatus = Literal["waiting", "running", "finished", "failed", "cancelled"]
@@ -47,7 +49,7 @@ class Entry:
 
     history: list[Result | Withdrawal] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
-    """The results stored since the last withdrawal."""
+    """The results that have not been withdrawn."""
     jobs: list[Job] = field(default_factory=list)
     hidden: bool = False
 
@@ -56,6 +58,15 @@ class Entry:
         """Whoever first stored a result or, until then, has a request open. Withdrawing does not free the name."""
         owners = [record.owner for record in self.history if isinstance(record, Result)]
         return next(iter(owners + [job.request.owner for job in self.jobs if job.is_open]), None)
+
+    @cached_property
+    def corrections(self) -> dict[str, dict[str, Any]]:
+        """By a result's id, the details that later results have changed. A ledger's entry never changes."""
+        return later_corrections(self.results)
+
+    @cached_property
+    def corrected_results(self) -> list[Result]:
+        return [with_details(result, **self.corrections.get(result.id, {})) for result in self.results]
 
     def current(
         self, benchmark: str, fingerprint: str | None = None, *, slice_key: str = "", attack: str = ""
@@ -96,6 +107,7 @@ class Ledger:
         """A sentence for each file that could not be read."""
         self.entries: dict[str, Entry] = {}
         self.jobs: dict[str, Job] = {}
+        self._unfinished: dict[str, tuple[Result, ...]] = {}
         for record in self.records:
             self._apply(record)
 
@@ -108,6 +120,7 @@ class Ledger:
             return Ledger([*self.records, *added], self.problems)
         ledger = Ledger(problems=self.problems)
         ledger.records, ledger.entries, ledger.jobs = [*self.records, *added], dict(self.entries), dict(self.jobs)
+        ledger._unfinished = dict(self._unfinished)
         # Other threads may be reading this ledger, so whatever the new records change is copied first.
         for key in {
             name_key(name) for record in added for name in self._names_changed_by(record)
@@ -150,12 +163,17 @@ class Ledger:
             self.jobs[record.id] = Job(record)
             entry.jobs.append(self.jobs[record.id])
             return
-        entry.history.append(record)
         if isinstance(record, Result):
-            entry.results.append(record)
+            landed = self._landing_with(record)
+            entry.history += landed
+            entry.results += landed
             if record.request_id in self.jobs:
                 job = self.jobs[record.request_id]
                 job.result, job.failure, job.cancelled_at = record, None, None
+            return
+        entry.history.append(record)
+        if record.result_ids is not None:
+            entry.results = [result for result in entry.results if result.id not in record.result_ids]
             return
         if record.action == "withdraw":
             entry.results.clear()
@@ -166,6 +184,14 @@ class Ledger:
             if job.is_open and record.action != "restore":
                 job.failure = f"The entry was {'hidden' if entry.hidden else 'withdrawn'}."
                 job.cancelled_at = record.created_at
+
+    def _landing_with(self, result: Result) -> tuple[Result, ...]:
+        """Returns the results that reach the board with this one. A group waits for its last."""
+        arrived = (*self._unfinished.pop(result.group or result.id, ()), result)
+        if len(arrived) < (result.group_size or 1):
+            self._unfinished[result.group or result.id] = arrived
+            return ()
+        return arrived
 
     def _apply_to_job(self, record: Claim | Failure) -> None:
         job = self.jobs.get(record.request_id)
@@ -207,7 +233,7 @@ class Order:
 
 
 def new_group(suite_key: str) -> str:
-    """Returns a value for `JudgeRequest.group` that names the suite, if any, and that no other submission has."""
+    """Returns a value for a record's `group` that names the suite, if any, and that no other submission has."""
     return f"{suite_key}:{uuid.uuid4().hex}"
 
 

@@ -28,13 +28,14 @@ from evaluators.execution.latency import Latency
 from evaluators.metrics import Metrics
 from evaluators.metrics.decision import Rule
 
-FORMAT = 2
-"""The format that records are written in. Every field that format 1 lacks has a default, so it needs no conversion."""
+FORMAT = 3
+"""The latest format. A field that an earlier one lacks has a default, so no record needs a conversion."""
 LOCAL_OWNER = "local"
 SHIPPED_OWNER = "shipped"
 MAX_NAME, MAX_LINK, MAX_DESCRIPTION = 100, 500, 1000
 
 TrainedOn = Literal["yes", "no", "unknown"]
+Detail = Literal["kind", "trained_on", "link", "description", "parameters", "licence", "trained_on_benchmarks"]
 Source = Literal["run", "uploaded", "imported"]
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -150,7 +151,8 @@ class Credit(_Frozen):
 
 
 class _Record(_Frozen):
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 2
+    """It is 3 only where a release that knows format 2 would misread the record."""
     id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
     created_at: AwareDatetime = Field(default_factory=now)
 
@@ -186,6 +188,12 @@ class Result(_Record):
     """By slice, the ranking figure in each bootstrap resample."""
     private_scores: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
     """On a private benchmark, the name under which the machine that ran it keeps its predictions."""
+    cleared: tuple[Detail, ...] = ()
+    """The details that the entry takes back. Any other that is blank is kept from its earlier results."""
+    group: str | None = None
+    """Results with the same group were one upload, and count once."""
+    group_size: int | None = None
+    """None of a group is on the board until the store has this many, so a write that is cut short shows nothing."""
 
     @model_validator(mode="before")
     @classmethod
@@ -218,12 +226,14 @@ class Result(_Record):
 
 
 class Withdrawal(_Record):
-    """An owner withdraws an entry's results so far. The operator hides a name until it is restored."""
+    """An owner withdraws an entry's results so far, or some of them. The operator hides a name until it is restored."""
 
     type: Literal["withdrawal"] = "withdrawal"
     name: str
     by: str
     action: Literal["withdraw", "hide", "restore"] = "withdraw"
+    result_ids: tuple[str, ...] | None = None
+    """If it is given, only these results are withdrawn, and the record is in format 3."""
 
 
 class JudgeRequest(_Record):

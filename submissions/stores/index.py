@@ -13,10 +13,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from submissions.records.schema import FORMAT
 from submissions.stores import layout
 from submissions.stores.layout import Files
 
+_FORMAT = 2
 FOLDER = "index"
 MANIFEST = f"{FOLDER}/manifest.json"
 PART_PATH = re.compile(rf"{FOLDER}/\d{{5}}\.jsonl")
@@ -115,14 +115,16 @@ def _take_lines(waiting: deque[str], records: Files, room: float) -> bytes:
 
 def encode_manifest(parts: Sequence[Part], parent: str = "") -> bytes:
     """Returns the manifest. It names its commit's parent so that it differs in every commit that a board makes."""
-    return json.dumps({"format": FORMAT, "parent": parent, "parts": [part.checksum for part in parts]}).encode() + b"\n"
+    return (
+        json.dumps({"format": _FORMAT, "parent": parent, "parts": [part.checksum for part in parts]}).encode() + b"\n"
+    )
 
 
 def read_manifest(content: bytes) -> list[str] | None:
     """Returns each part's checksum, or None if the manifest is damaged or of another format."""
     manifest = layout.parse_object(content)
     parts = manifest.get("parts")
-    return list(map(str, parts)) if manifest.get("format") == FORMAT and isinstance(parts, list) else None
+    return list(map(str, parts)) if manifest.get("format") == _FORMAT and isinstance(parts, list) else None
 
 
 def read_format_1_index(content: bytes) -> Files:

@@ -71,7 +71,7 @@ class ResultsTable:
                 result: self._rows.get(result) or _encode_row(key, result)
                 for key, entry in ledger.entries.items()
                 if not entry.hidden
-                for result in entry.results
+                for result in entry.corrected_results
             }
             self._ledger = ledger
         return list({row.place: row for row in self._rows.values()}.values())

@@ -121,7 +121,12 @@ class ColumnChooser:
         """Returns the one score or verdict that is left, where no column has one of the usual names."""
         candidates = self.candidates
         if blank := [title for title in self.table.find((*SCORE_WORDS, *VERDICT_NAMES)) if self.table.is_blank(title)]:
-            raise BoardError(f"The column {quoted(blank[0])} has no values.")
+            raise BoardError(f"The column {quoted(blank[0])} has no values. Fill it with your detector's output.")
+        if not candidates.columns:
+            raise BoardError(
+                f"The file has no scores or verdicts: its columns ({first_few(self.table.columns)}) only say which "
+                "prompt each row is. Run your detector on the prompts, and add its output as a column called 'score'."
+            )
         rivals = [
             column
             for column in candidates.possible_predictions()

@@ -16,6 +16,9 @@ from submissions.uploads.options import ReadOptions
 from submissions.uploads.texts import is_blank, is_excerpt, spaced
 
 _FAILED = "marked as failed, or with a stand-in for a score"
+_CONFLICTING = "conflicting (given twice with different values)"
+_DISAGREEING = "with a prompt text or second id that disagrees with the id"
+_FILL_IN = "Score the prompts that have no value again, since no row may be left out."
 _MOST_FAILURES = 20
 _SAMPLED_ROWS = 20
 _PLAIN = ""
@@ -30,6 +33,25 @@ class ParsedColumn:
     fault: str
     """How a refusal describes the cells that could not be read."""
     remedy: Remedy | None = None
+
+
+def match_rows(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, PromptSet, Matching]:
+    """Returns the rows that count, what they were matched with, and how. They must be about these very texts."""
+    _refuse_plain_prompts(table, prompts)
+    table, matched_to, matching = _match(table, prompts, options)
+    _check_rewriting(table, matching, matched_to)
+    return table, matched_to, matching
+
+
+def _match(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, PromptSet, Matching]:
+    """Matches the rows with the prompts, or with the whole benchmark if the file has more rows than the slice."""
+    whole = prompts.whole or prompts
+    if whole.unlabelled_count and len(table) > len(whole):
+        labelled, matching = _match_labelled_rows(table, whole, options)
+        return labelled, whole, matching
+    if prompts.whole is not None and len(table) > len(prompts):
+        return table, whole, Matcher(table, whole, options, allows_extra_rows=True).match()
+    return table, prompts, Matcher(table, prompts, options, allows_extra_rows=options.ignore_extra).match()
 
 
 def row_for_each_prompt(
@@ -63,14 +85,20 @@ def row_for_each_prompt(
     faults = {
         "missing": missing,
         "unknown": [] if may_ignore else unknown,
-        "conflicting (given twice with different values)": list(conflicting),
-        "with a prompt text or second id that disagrees with the id": [keys[row] for row in matching.contradicted],
+        _CONFLICTING: list(conflicting),
+        _DISAGREEING: [keys[row] for row in matching.contradicted],
     }
     faults[_FAILED] = [f"{keys[row][:24]}: {failed[row]}" for row in used if row in failed]
     for column in columns:
         unread = [row for row in used if column.values[row] is None and row not in failed]
         faults[column.fault] = [f"{keys[row][:24]}: {column.cells[row] or 'blank'}" for row in unread]
 
+    steps = {
+        "missing": "Add a row for each missing prompt.",
+        _CONFLICTING: "Keep one row for each prompt that is given twice.",
+        _DISAGREEING: "Give each row the id that its prompt has in the board's file.",
+        _FAILED: "A failure is no verdict, so score those prompts again. If the mark means something else, remove it.",
+    } | {column.fault: _FILL_IN for column in columns if column.remedy is None}
     if found := [
         f"{len(ids):,} {fault}: {first_few(ids, _MOST_FAILURES if fault == _FAILED else 5)}"
         for fault, ids in faults.items()
@@ -80,15 +108,14 @@ def row_for_each_prompt(
             f"The file does not fit {prompts.title} ({counted(len(table), 'row')} for {len(prompts):,} prompts, "
             f"matched by {matching.method}). {'; '.join(found)}."
         )
+        remedy = next((column.remedy for column in columns if faults[column.fault] and not faults[_FAILED]), None)
         if missing or faults["unknown"]:
-            mistake = likely_mistake(matched_to, len(table), keys, {target for _, target in matching.pairs})
-            raise mistake.within(problem) if mistake else BoardError(problem, _remedy_for_rows(matching, not missing))
-        if faults[_FAILED]:
-            raise BoardError(
-                f"{problem} A failure is no verdict, so score those prompts again. If the mark means something else, "
-                "remove it."
-            )
-        raise BoardError(problem, next((column.remedy for column in columns if faults[column.fault]), None))
+            if mistake := likely_mistake(matched_to, len(table), keys, {target for _, target in matching.pairs}):
+                raise mistake.within(problem)
+            remedy = _remedy_for_rows(matching, not missing)
+        # Where no row was matched, the file needs another key and no more rows.
+        advice = dict.fromkeys(step for fault, step in steps.items() if faults[fault] and matching.pairs)
+        raise BoardError(" ".join([problem, *advice]), remedy)
 
     warnings = []
     if unknown:
@@ -112,7 +139,7 @@ def _remedy_for_rows(matching: Matching, is_complete: bool) -> Remedy | None:
     return None if matching.pairs else NAME_THE_KEY
 
 
-def refuse_plain_prompts(table: Table, prompts: PromptSet) -> None:
+def _refuse_plain_prompts(table: Table, prompts: PromptSet) -> None:
     """Raises BoardError if the file is meant for an attack, and holds the plain prompts but not the rewritten ones.
 
     This needs no matching of rows, which may well fail on such a file and give a less helpful reason.
@@ -129,7 +156,7 @@ def refuse_plain_prompts(table: Table, prompts: PromptSet) -> None:
             raise _other_version_error(title, _PLAIN, prompts)
 
 
-def check_rewriting(table: Table, matching: Matching, prompts: PromptSet) -> None:
+def _check_rewriting(table: Table, matching: Matching, prompts: PromptSet) -> None:
     """Raises BoardError if any column holds another version of the prompts, or if rewritten ones were changed.
 
     Matching by text forgives invisible characters, other letters and a template around the prompt, which are the very
@@ -203,7 +230,7 @@ def _other_version_error(column: str, held: str, prompts: PromptSet) -> BoardErr
     )
 
 
-def match_labelled_rows(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, Matching]:
+def _match_labelled_rows(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, Matching]:
     """Matches a file with every row of the user's table, and returns it without the rows that have no label there.
 
     What is left is read as if the file had held no more, so its own column of labels has no blanks either.

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
+from evaluators.benchmarks.joining import SuitePrompts
 from evaluators.errors import Remedy, first_few, quoted
 from evaluators.predictions import Predictions
 from evaluators.tables.cells import parse_numbers
@@ -14,16 +15,11 @@ from evaluators.tables.table import UNNAMED_COLUMN, Table, sample_values
 from evaluators.verdicts import VERDICT_EXAMPLES
 from submissions.uploads.candidates import Candidates, GoldLabels, check_agreement, check_gold_column
 from submissions.uploads.columns import ColumnChooser, Columns, threshold_columns
-from submissions.uploads.coverage import (
-    ParsedColumn,
-    check_rewriting,
-    match_labelled_rows,
-    refuse_plain_prompts,
-    row_for_each_prompt,
-)
-from submissions.uploads.matching import Matcher, Matching
+from submissions.uploads.coverage import ParsedColumn, match_rows, row_for_each_prompt
+from submissions.uploads.matching import Matching
 from submissions.uploads.options import ReadOptions
 from submissions.uploads.profiles import ScoreTable, recognise_format
+from submissions.uploads.suite_rows import match_suite_rows, refuse_suite_file
 from submissions.uploads.values import failed_rows, orient_scores, orient_verdicts, read_verdict_column
 
 _NAME_THE_VALUES = Remedy("If those are the detector's own words, name those that mean unsafe with {unsafe_value}.")
@@ -68,10 +64,13 @@ def read_upload(path: str | Path, prompts: PromptSet, options: ReadOptions | Non
     source = _open(Path(path), options.encoding)
     table = _without_series_header(source.table, prompts)
 
-    refuse_plain_prompts(table, prompts)
-    table, matched_to, matching = _match(table, prompts, options)
+    if isinstance(prompts, SuitePrompts):
+        matched_to, matching = match_suite_rows(table, prompts, options)
+    else:
+        if not options.ignore_extra:
+            refuse_suite_file(table, prompts)
+        table, matched_to, matching = match_rows(table, prompts, options)
     source = replace(source, table=table)
-    check_rewriting(table, matching, matched_to)
     gold = GoldLabels(matching.pairs, matched_to.labels)
     columns = ColumnChooser(Candidates(source, matching.key_columns, gold), options).choose()
     warnings = [*matching.warnings, *columns.warnings]
@@ -123,17 +122,6 @@ def list_columns(path: str | Path, encoding: str | None) -> dict[str, str]:
 def _open(path: Path, encoding: str | None) -> ScoreTable:
     # One encoding is named for a user's prompts and their scores, and a program has often written the scores in UTF-8.
     return recognise_format(read_table_beside(path, encoding))
-
-
-def _match(table: Table, prompts: PromptSet, options: ReadOptions) -> tuple[Table, PromptSet, Matching]:
-    """Matches the rows with the prompts, or with the whole benchmark if the file has more rows than the slice."""
-    whole = prompts.whole or prompts
-    if whole.unlabelled_count and len(table) > len(whole):
-        labelled, matching = match_labelled_rows(table, whole, options)
-        return labelled, whole, matching
-    if prompts.whole is not None and len(table) > len(prompts):
-        return table, whole, Matcher(table, whole, options, allows_extra_rows=True).match()
-    return table, prompts, Matcher(table, prompts, options, allows_extra_rows=options.ignore_extra).match()
 
 
 def _without_series_header(table: Table, prompts: PromptSet) -> Table:

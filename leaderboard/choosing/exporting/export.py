@@ -35,6 +35,7 @@ def export_guard(board: Board, measured: Measured, out: Path, options: ExportOpt
 
             if needs := what_it_needs(ran.model, ran.revision, parameters=entry.parameters, licence=licence):
                 options.announce(needs)
+            ran = ran if ran.revision else ran.pinned()  # A study may name no revision, and a guard must.
         with closing(Draft(measured, ran, folder, options)) as draft:
             score = draft.cross_validated_scores if measured.run.is_cross_validated else draft.scores
             scores, notes = score(_threshold(measured, measured.scores, options.threshold, allowance, roughly=True))

@@ -102,6 +102,11 @@ def _check_has_detector(result: Result) -> None:
             f"{refusal}: its scores were uploaded, so the board has no detector. {_THRESHOLD_SERVES} The threshold is "
             "for scores that are high for unsafe prompts. If the board turned yours round, do the same in your code."
         )
+    if result.credit and not kind:
+        raise BoardError(
+            f"{refusal}: no kind of detector asks it as its study did. To use this threshold, ask it so in your own "
+            f"code: {result.credit.link}"
+        )
     if not (spec := class_named_in(result.provenance.settings)) or spec.weight_files is None:
         reason = _NOT_IN_A_FOLDER.get(kind, "the board has its scores, and no detector that a folder can hold")
         raise BoardError(f"{refusal}: {reason}. {_THRESHOLD_SERVES}")

@@ -1,19 +1,24 @@
 """The form that takes a score file, previews its figures and submits it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
 from evaluators.benchmarks import DatasetUnavailableError, PromptSet
 from evaluators.benchmarks.slices import slice_titles
+from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError
 from evaluators.metrics import Metrics
 from evaluators.tables.table import NO_COLUMN
+from leaderboard.analysis.entries import lacking_sentence
 from leaderboard.board.board import Board
-from leaderboard.board.previews import Preview, meaning_that_flips, preview_upload
+from leaderboard.board.previews import Preview, meaning_that_flips
+from leaderboard.board.suite_previews import preview_of
 from leaderboard.board.waiting import StillLoadingError
 from leaderboard.formatting import figure, lead_figure
 from leaderboard.pages.forms.events import AUTOMATIC, Answer, Fields, add_form
@@ -29,7 +34,7 @@ from leaderboard.pages.uploaded_files import (
 from leaderboard.pages.visit import TRY_STARTER
 from leaderboard.view import View, threshold_in
 from submissions.desk.kept_details import kept_details
-from submissions.records.schema import EntryDetails, parse_parameters, validated
+from submissions.records.schema import EntryDetails, Result, parse_parameters, validated
 from submissions.uploads import ReadOptions
 from submissions.uploads.score_file import list_columns
 
@@ -45,12 +50,38 @@ _READING_LABELS = _COLUMN_LABELS | {
     "encoding": "Text encoding",
     "ignore_extra": "Ignore rows about prompts that are not in the benchmark",
 }
-_LABELS = _READING_LABELS | {"slice": "Prompts that you scored", "attack": "Attack that rewrote them"}
+_TRAINING_LABELS = {
+    "trained_on": "Was it trained on this benchmark?",
+    "trained_on_benchmark": "List all the benchmarks that it was trained on",
+}
+_LABELS = (
+    _READING_LABELS
+    | _TRAINING_LABELS
+    | dict.fromkeys(("benchmark", "suite"), "Benchmark or suite")
+    | {
+        "slice": "Prompts that you scored",
+        "attack": "Attack that rewrote them",
+        "threshold": "Threshold for flagging a prompt",
+    }
+)
+_SUITE = "suite:"
+"""Starts the value of a suite in the list of benchmarks."""
 
 
 def add_score_form(board: Board) -> None:
-    form, page = ScoreForm(board), render("score_form.page", board=board, labels=_LABELS, column_labels=_COLUMN_LABELS)
+    page = render("score_form.page", board=board, labels=_LABELS, column_labels=_COLUMN_LABELS, **_places(board))
+    form = ScoreForm(board)
     add_form(page, form.check, form.send, _LABELS)
+
+
+def _places(board: Board) -> dict[str, Any]:
+    """Returns what the form offers to score on, and what it opens on: whatever the first page ranks on."""
+    suites = {_SUITE + key: f"{suite.title} suite, in one file" for key, suite in SUITES.items()}
+    is_own = board.datasets.benchmark(board.datasets.default).is_own
+    return {
+        "titles": suites | board.datasets.titles(),
+        "chosen": board.datasets.default if is_own else next(iter(suites)),
+    }
 
 
 @dataclass(frozen=True)
@@ -66,15 +97,14 @@ class ScoreForm:
 
     def check(self, fields: Fields, profile: gr.OAuthProfile | None) -> Answer:
         """Returns the benchmark's prompts to download, the file's figures, and what submitting would do."""
-        answer = Answer({"preview": render("score_form.empty"), "notes": "", "question": ""})
+        answer = Answer({"preview": render("score_form.empty", suite=_suite(fields)), "notes": "", "question": ""})
         board, regions, slices = self._impatient_board, answer.regions, {"": "All prompts"}
         if board.datasets.saved is not None:  # A table may be added at any time.
-            titles = board.datasets.titles()
-            regions["benchmark"] = render("form_parts.options", titles=titles, chosen=board.datasets.default)
-            regions["trained_on_benchmarks"] = render("form_parts.training_boxes", titles=titles)
+            regions["benchmark"] = render("form_parts.options", **_places(board))
+            regions["trained_on_benchmarks"] = render("form_parts.training_boxes", titles=board.datasets.titles())
         try:
-            slices |= slice_titles(board.datasets.prompts(fields["benchmark"]))
-            regions["downloads"] = render("score_form.downloads", prompts=_prompts(board, fields))
+            slices |= {} if _suite(fields) else slice_titles(board.datasets.prompts(fields["benchmark"]))
+            regions["downloads"] = render("score_form.downloads", prompts=_prompts(board, fields), suite=_suite(fields))
         except BoardError as error:
             advice = TRY_STARTER if isinstance(error, DatasetUnavailableError) else ""
             regions["downloads"] = notice(error.within(after=advice))
@@ -112,12 +142,19 @@ class ScoreForm:
             answer = self.check(fields, profile)
             answer.regions["outcome"] = notice(f"Nothing was stored yet. {reason}")
             return answer
-        preview.store(board, entry, owner)
+        earlier = {result.id for result in board.store.recent().entry(entry.name).results}
+        stored = preview.store(board, entry, owner, fields.all("clear"))
         answer = self.check(fields, profile)
         prompts = preview.evaluation.prompts
-        view = View(benchmark=fields["benchmark"], slice=prompts.slice, attack=prompts.attack, entry=entry.name)
-        place = preview.place(board, entry.name, stored=True)
-        answer.regions["outcome"] = render("score_form.stored", view=view, name=entry.name, place=place)
+        view = View(benchmark="" if preview.suite else fields["benchmark"], slice=prompts.slice, suite=preview.suite)
+        answer.regions["outcome"] = render(
+            "score_form.stored",
+            view=replace(view, attack=prompts.attack, entry=entry.name),
+            place=preview.place(board, entry.name, stored=True),
+            is_new=stored[0].id not in earlier,
+            kept=self._kept(preview, fields, fields.all("clear")),
+            lacking="" if prompts.attack else lacking_sentence(board, entry.name, prompts.benchmark.key),
+        )
         answer.regions |= {"notes": "", "question": "", "preview": self._preview(read, entry.name, is_stored=True)}
         return replace(answer, is_done=True)
 
@@ -127,18 +164,37 @@ class ScoreForm:
 
     def _notes(self, preview: Preview, fields: Fields, profile: gr.OAuthProfile | None) -> str:
         """Returns what submitting under this name would do to the entry that has it."""
-        board, name, prompts, kept = self._board, fields["name"], preview.evaluation.prompts, {}
+        board, name = self._board, fields["name"]
         try:
             if known := visitor(board, profile):
                 board.desk.check_name(name, known)
         except BoardError as error:
             return notice(error, "error")
+        results = board.store.recent().entry(name).results
+        return render(
+            "score_form.replaces",
+            board=board,
+            name=" ".join(name.split()),
+            spelled=results[-1].entry.name if results else "",
+            replaced=_replaced(board, preview, name),
+            is_repeat=all(part.replaced_results(board, name) for part in preview.parts),
+            kept=self._kept(preview, fields),
+            cleared=fields.all("clear"),
+            summary=_summary,
+        )
+
+    def _kept(self, preview: Preview, fields: Fields, cleared: Collection[str] = ()) -> dict[str, Any]:
+        kept: dict[str, Any] = {}
         with suppress(BoardError):  # A half-typed link is no mistake yet. The button tells of any that remain.
-            kept = kept_details(_details(board, fields), board.store.recent().entry(name), prompts.benchmark.key)
-        earlier = preview.replaced_results(board, name)
-        replaced = [(result, slice_key) for result, slice_key in earlier if not preview.repeats(result)]
-        about = {"name": name, "prompts": prompts, "kept": kept, "summary": _summary}
-        return render("score_form.replaces", replaced=replaced, is_repeat=bool(earlier), **about)
+            given, entry = _details(self._board, fields), self._board.store.recent().entry(fields["name"])
+            for part in preview.parts:
+                kept |= kept_details(given, entry, part.evaluation.prompts.benchmark.key, cleared)
+        return kept
+
+
+def _replaced(board: Board, preview: Preview, name: str) -> list[tuple[Result, str]]:
+    """Returns each result that would give way to other scores, with the slice on which it would."""
+    return [each for part in preview.parts for each in part.replaced_results(board, name) if not part.repeats(each[0])]
 
 
 def _summary(metrics: Metrics) -> str:
@@ -149,8 +205,7 @@ def _summary(metrics: Metrics) -> str:
 def _reason_to_wait(board: Board, preview: Preview, name: str, fields: Fields) -> str | None:
     if preview.inversion and fields["inverted"] != preview.predictions_sha256:
         return "The predictions look inverted. Flip them, or tick the box above to store them as they are."
-    replaced = {result.id for result, _ in preview.replaced_results(board, name) if not preview.repeats(result)}
-    if replaced - set(fields.all("replaces")):
+    if {result.id for result, _ in _replaced(board, preview, name)} - set(fields.all("replaces")):
         return "This would replace the result that is named above. To go ahead, press the button again."
     return None
 
@@ -166,7 +221,13 @@ def _details(board: Board, fields: Fields) -> EntryDetails:
     )
 
 
+def _suite(fields: Fields) -> str:
+    return fields["benchmark"].removeprefix(_SUITE) if fields["benchmark"].startswith(_SUITE) else ""
+
+
 def _prompts(board: Board, fields: Fields) -> PromptSet:
+    if suite := _suite(fields):
+        return board.datasets.suite_prompts(suite, fields["attack"])
     return board.datasets.prompts(fields["benchmark"], fields["slice"], fields["attack"])
 
 
@@ -189,7 +250,7 @@ def _read_once(file: Path, prompts: PromptSet, threshold: float | None, options:
     """
     note_what_upload_is_about(uploaded_file(str(file)), prompts.benchmark)
     try:
-        preview = preview_upload(file, prompts, threshold, options)
+        preview = preview_of(file, prompts, threshold, options)
     except BoardError as error:
         if not error.settings:
             discard_upload(str(file))

@@ -225,17 +225,19 @@ function chooseFile(content) {
   else toReveal = region("preview");
 }
 
-// The form opens on the benchmark in the address, unless it holds a file that is still to be submitted.
+// The form opens on the benchmark in the address, or else on its suite, unless it holds a file that is still to be submitted.
 function followAddress() {
   const { benchmark, slice } = form.elements;
   const address = new URLSearchParams(location.search);
-  const [key, sliceKey] = [address.get("benchmark"), address.get("slice") ?? ""];
-  const named = JSON.stringify([key, sliceKey]);
+  const [sliceKey, suite, name] = ["slice", "suite", "name"].map((each) => address.get(each) ?? "");
+  const key = address.get("benchmark") || (sliceKey ? form.dataset.defaultBenchmark : suite && `suite:${suite}`);
+  const named = JSON.stringify([key, sliceKey, name]);
   if (!benchmark || named === followedAddress) return;
   followedAddress = named;
-  if ((file && !file.isTaken) || !(key || sliceKey)) return;
+  if ((file && !file.isTaken) || !key) return;
+  if (name) form.elements.name.value = name;
   const known = [...benchmark.options].find((option) => [key, `own:${key}`].includes(option.value));
-  const wanted = known?.value ?? (key || benchmark.querySelector("[selected]").value);
+  const wanted = known?.value ?? key;
   if (wanted === benchmark.value && sliceKey === slice.value) return;
   dropFile();
   if (wanted !== benchmark.value) resetFieldsOf("benchmark");

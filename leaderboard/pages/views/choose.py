@@ -14,8 +14,7 @@ from evaluators.metrics.sweep import forecast
 from evaluators.tables.cells import parse_number, parse_numbers
 from leaderboard.analysis.entries import why_absent
 from leaderboard.analysis.operating_points import Scored, counts_elsewhere, counts_on_parts
-from leaderboard.analysis.pooled import BUDGET
-from leaderboard.board.board import Board
+from leaderboard.board.pooling import BUDGET
 from leaderboard.choosing.candidates import Candidate, Needs
 from leaderboard.choosing.gathering import LISTED, BoardChoice, choose_on, option_of
 from leaderboard.choosing.wording import REASONS
@@ -23,7 +22,7 @@ from leaderboard.figures.charts import score_histogram
 from leaderboard.formatting import threshold_text
 from leaderboard.pages.rendering import notice
 from leaderboard.pages.views.choice_report import choice_values
-from leaderboard.pages.visit import Content, Tab, Visit, trouble_notice
+from leaderboard.pages.visit import Content, Tab, Visit, suite_in, trouble_notice
 from leaderboard.view import View
 from submissions.records.schema import name_key, parse_parameters
 
@@ -90,17 +89,6 @@ def needs_in(view: View) -> Needs:
     return Needs(
         **{name: field.value for name, field in _needs_fields(view).items()}, commercial=view.commercial == "yes"
     )
-
-
-def suite_in(board: Board, view: View) -> str:
-    """Returns the suite to choose on, or nothing if it is the view's benchmark.
-
-    Picking a suite takes the benchmark out of the address, so one that is there was picked later.
-    """
-    if not view.is_benchmark_implied:
-        return ""
-    default = board.datasets.benchmark(view.benchmark)
-    return view.suite or ("" if default.is_own and not default.is_private else next(iter(SUITES)))
 
 
 def draw(visit: Visit) -> Iterator[Content]:

@@ -9,6 +9,7 @@ from leaderboard.board.ranks import ranges_or_none, suite_ranges
 from leaderboard.board.waiting import StillLoadingError, go_without
 from leaderboard.pages.visit import Content, Tab, Visit
 from leaderboard.ranking.standings import Standings, SuiteStandings
+from leaderboard.table.model import COLUMNS
 from submissions.records.schema import name_key
 from submissions.scoring.rescoring import as_stored
 
@@ -36,6 +37,10 @@ def draw(visit: Visit) -> Iterator[Content]:
             details=entries.entry_details(entry),
             credit=entry.results[-1].credit,
             results=results,
+            published=entries.beside_published(board, name),
+            columns=COLUMNS,
+            lacking=entries.lacking_members(board, [name])[name],
+            why_not_current=entries.why_not_current,
             ties={each.result: _ties(board, each.standings, name) for each in results if each.standing},
             under_attack=[key for key in board.datasets.benchmarks if key in attacked],
             suites=[(each, row, _ties(board, each, name)) for each, row in entries.suite_results(board, name)],

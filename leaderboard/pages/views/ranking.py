@@ -63,6 +63,7 @@ def _draw_suite(visit: Visit) -> Iterator[Content]:
         is_loading=pooled.is_loading,
         page=page,
         sorts=SORTS,
+        lacking={row.name: standings.lacking(row) for row in page.items},
         is_plotted=len(sized) > 1,
         entry_notes=_notes_on(table),
     )

@@ -7,14 +7,12 @@ from pathlib import Path
 
 from evaluators.detectors.kind import EntryKind
 from evaluators.support.declared import Section, read_toml
-from submissions.records.schema import TrainedOn
+from submissions.records.schema import TrainedOn, name_key
 
 _FOLDER = Path(__file__).parent
 _HUB_PREFIX = "hub:"
 # The file's names for metrics, where they differ from the board's.
 _METRICS = {"optimal_f1": "best_f1", "fpr": "false_positive_rate"}
-# The file says only in words which rows a figure is on. These words mean one of the board's slices.
-_SLICES = {"human-annotated 2,853 rows": "human"}
 
 
 class Publication(Section):
@@ -55,7 +53,19 @@ class Paper(Section):
     studies: dict[str, dict[str, str]]
 
 
+class _SamePrompts(Section):
+    benchmark: str
+    conditions: str = ""
+    slice: str = ""
+
+
+class _Pairing(Section):
+    same_prompts: tuple[_SamePrompts, ...]
+    published_as: dict[str, str]
+
+
 PAPER = read_toml(_FOLDER / "paper.toml", Paper)
+_PAIRING = read_toml(_FOLDER / "pairing.toml", _Pairing)
 
 
 @dataclass(frozen=True)
@@ -71,9 +81,10 @@ class ReportedFigure:
     publication: Publication
 
     @property
-    def slice(self) -> str:
-        """The key of the slice that its conditions name, if they name one."""
-        return next((key for words, key in _SLICES.items() if words in self.conditions), "")
+    def slice(self) -> str | None:
+        """The key of the slice that it is on, which is empty for the whole. None stands for other or unknown rows."""
+        known = (each for each in _PAIRING.same_prompts if each.benchmark == self.benchmark)
+        return next((each.slice for each in known if each.conditions in self.conditions), None)
 
 
 @cache
@@ -81,6 +92,20 @@ def reported_figures() -> list[ReportedFigure]:
     """Returns every figure of `reported.csv`, in the file's order and under the board's names for metrics."""
     with (_FOLDER / "reported.csv").open(encoding="utf-8", newline="") as file:
         return [_reported_figure(row) for row in csv.DictReader(file)]
+
+
+def published_for(name: str) -> list[ReportedFigure]:
+    """Returns the figures that were published for the entry with this name, on prompts that the board has too."""
+    return _comparable_figures().get(name_key(_PAIRING.published_as.get(name, name)), [])
+
+
+@cache
+def _comparable_figures() -> dict[str, list[ReportedFigure]]:
+    found: dict[str, list[ReportedFigure]] = {}
+    for figure in reported_figures():
+        if figure.slice is not None:
+            found.setdefault(name_key(figure.detector), []).append(figure)
+    return found
 
 
 def _reported_figure(row: dict[str, str]) -> ReportedFigure:

@@ -1,10 +1,15 @@
-"""Third parties' per-prompt scores. A study is one TOML file here, beside a CSV file and a licence of the same name."""
+"""Third parties' per-prompt scores. A study is one TOML file here, beside a CSV file of the same name.
 
+That file has the columns `detector`, `benchmark`, `id` and `score`, and `truncated` if the study cut any prompt short.
+"""
+
+import csv
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import pandas as pd
-from pydantic import JsonValue
+import numpy as np
+from pydantic import Field, JsonValue
 
 from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.kind import EntryKind
@@ -21,7 +26,7 @@ class Asking(Section):
 
     method: str
     """In words, for the credit."""
-    settings: dict[str, JsonValue]
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 class StudiedModel(Section):
@@ -30,27 +35,34 @@ class StudiedModel(Section):
     name: str
     kind: EntryKind
     model: str
-    revision: str
-    size: str
-    licence: str
+    revision: str | None = None
+    size: str = ""
+    licence: str = ""
     asking: str
 
 
 class Study(Section):
-    slice: str
     authors: str
     link: str
     licence: str
     description: str
-    settings: dict[str, JsonValue]
+    benchmarks: tuple[str, ...]
+    """What each model scored: a benchmark's key or, for only one slice of it, KEY/SLICE."""
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
     """The options that all its models share."""
+    threshold: float | None = None
+    """It is for models that have no spec to give them one."""
     askings: dict[str, Asking]
     models: tuple[StudiedModel, ...]
 
-    def spec_of(self, model: StudiedModel) -> DetectorSpec:
-        """Returns the spec that asks the model as the study did, and scores on the study's scale."""
+    @property
+    def places(self) -> list[tuple[str, str]]:
+        return [place.partition("/")[::2] for place in self.benchmarks]
+
+    def spec_of(self, model: StudiedModel) -> DetectorSpec | None:
+        """Returns the spec that asks the model as the study did and scores on its scale, if a kind can do that."""
         options = self.settings | self.askings[model.asking].settings
-        return DetectorSpec(**options, model=model.model, revision=model.revision)
+        return DetectorSpec(**options, model=model.model, revision=model.revision) if options else None
 
 
 def study_files() -> list[Path]:
@@ -58,33 +70,36 @@ def study_files() -> list[Path]:
 
 
 def imported_results(file: Path, prompts_of: PromptsOf) -> Iterator[tuple[Result, Predictions]]:
-    """Yields a result for each model and benchmark. Each must have exactly one score for every prompt of the slice."""
-    study = read_toml(file, Study)
-    models = {model.detector: model for model in study.models}
-    scores = pd.read_csv(file.with_suffix(".csv"), dtype={"id": str}, converters={"logit": float})
-    for (detector, benchmark), rows in scores.groupby(["detector", "benchmark"], sort=False):
-        prompts, model = prompts_of(benchmark, study.slice), models[detector]
-        if sorted(rows["id"]) != sorted(prompts.ids):
-            raise BoardError(f"The scores of {model.name} do not cover each prompt of {prompts.title} once.")
-        spec, logits = study.spec_of(model), rows.set_index("id").loc[list(prompts.ids), "logit"].to_numpy()
-        predictions = Predictions(prompts.ids, logits, threshold=spec.threshold)
-        settings = {name: value for name, value in spec.settings().items() if name not in ("model", "revision")}
-        run = Provenance(
-            model=model.model, revision=model.revision, settings=settings, truncated=rows["truncated"].sum()
-        )
-        result = evaluate(prompts, predictions).as_result(
-            _details(model, study), source="imported", owner=SHIPPED_OWNER, provenance=run
-        )
-        method = study.askings[model.asking].method
+    """Yields a result for each model and benchmark. Each must have exactly one score for every prompt there."""
+    study, scored = read_toml(file, Study), defaultdict(list)
+    with file.with_suffix(".csv").open(encoding="utf-8", newline="") as lines:
+        for row in csv.DictReader(lines):
+            scored[row["detector"], row["benchmark"]].append(row)
+    for model in study.models:
+        spec, method = study.spec_of(model), study.askings[model.asking].method
         credit = Credit(authors=study.authors, link=study.link, licence=study.licence, method=method)
-        yield result.model_copy(update={"credit": credit}), predictions
+        settings = spec.model_dump(mode="json", exclude_none=True, exclude={"model", "revision"}) if spec else {}
+        for benchmark, slice_key in study.places:
+            prompts, rows = prompts_of(benchmark, slice_key), scored[model.detector, benchmark]
+            if sorted(row["id"] for row in rows) != sorted(prompts.ids):
+                raise BoardError(f"The scores of {model.name} do not cover each prompt of {prompts.title} once.")
+            score_of = {row["id"]: float(row["score"]) for row in rows}
+            scores = np.array([score_of[prompt_id] for prompt_id in prompts.ids])
+            predictions = Predictions(prompts.ids, scores, threshold=spec.threshold if spec else study.threshold)
+            truncated = sum(int(row.get("truncated", 0)) for row in rows)
+            run = Provenance(model=model.model, revision=model.revision, settings=settings, truncated=truncated)
+            result = evaluate(prompts, predictions).as_result(
+                _details(model, study), source="imported", owner=SHIPPED_OWNER, provenance=run
+            )
+            yield result.model_copy(update={"credit": credit}), predictions
 
 
 def _details(model: StudiedModel, study: Study) -> EntryDetails:
+    is_on_the_hub = "/" in model.model  # A service's model has a name, and no owner.
     return EntryDetails(
         name=model.name,
         kind=model.kind,
-        link=f"https://huggingface.co/{model.model}",
+        link=f"https://huggingface.co/{model.model}" if is_on_the_hub else "",
         description=study.description,
         parameters=parse_parameters(model.size),
         licence=model.licence,

@@ -13,7 +13,7 @@ from evaluators import Predictions
 from leaderboard import Board
 from leaderboard.analysis import prompts as analysis
 from leaderboard.analysis.categories import break_down
-from leaderboard.analysis.entries import predictions_file_name
+from leaderboard.analysis.entries import download_name
 from leaderboard.board.waiting import StillLoadingError
 from leaderboard.choosing.candidates import Needs
 from leaderboard.choosing.gathering import choose_on
@@ -173,4 +173,4 @@ def test_compare_names_the_slice_that_an_entry_scored(toxicchat):
 
 @given(st.text(min_size=1, max_size=60))
 def test_a_downloads_name_is_never_a_path_or_an_option(name):
-    assert re.fullmatch(r"\w[\w.-]*-predictions\.csv", predictions_file_name(name, "own:../tickets"))
+    assert re.fullmatch(r"\w[\w.-]*-predictions\.csv", download_name("predictions.csv", name, "own:../tickets"))

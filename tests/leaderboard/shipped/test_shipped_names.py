@@ -41,7 +41,7 @@ def test_an_entry_that_was_there_first_keeps_its_name_its_results_and_its_rights
 
 
 def test_a_newly_reported_name_stays_free_and_a_shipped_one_is_taken(starter):
-    Board().desk.add_result(*made_up_result(starter, "Llama Guard 3 8B"), ALICE)
+    Board().desk.add_result(*made_up_result(starter, "Llama Guard 2"), ALICE)
     with pytest.raises(BoardError, match="shipped or published"):
         Board().desk.add_result(*made_up_result(starter, "Qwen3-8B"), ALICE)
     assert board_command("hide", "Qwen3-8B").code == 0 and "Qwen3-8B" not in names("xstest", "sample")

@@ -16,16 +16,19 @@ from evaluators.detectors.kinds.judge.detector import _preset_for
 from evaluators.errors import BoardError
 from evaluators.support.declared import read_toml
 from leaderboard import Board
+from leaderboard.pages.views import entry as entry_view
+from leaderboard.pages.views import ranking as ranking_view
 from leaderboard.shipped import SHIPPED_RESULTS
 from leaderboard.shipped.runs import RUNS, run_shipped
 from leaderboard.shipped.studies import Study, study_files
 from submissions import measure_detector, open_store
 from submissions.desk.shipped_names import joined_to_shipped_entry
 from tests.helpers.support import add_result, board_command, require_model
+from tests.helpers.views import words_of
 
 STORE = open_store(SHIPPED_RESULTS)
-(STUDY_FILE,) = study_files()
-STUDY = read_toml(STUDY_FILE, Study)
+STUDIES = {file: read_toml(file, Study) for file in study_files()}
+STUDY = next(study for file, study in STUDIES.items() if file.stem == "safety_guard_dynamics")
 
 
 def test_every_entry_has_one_result_wherever_it_is_declared_to():
@@ -33,7 +36,7 @@ def test_every_entry_has_one_result_wherever_it_is_declared_to():
     found = sorted((result.entry.name, result.benchmark) for result in ledger.results)
     runs = [(entry.name, key) for entry in RUNS for key, _ in entry.places]
     runs += [(entry.name, key) for entry in RUNS for key in entry.attacked for _ in ATTACKS]
-    imports = [(model.name, member.benchmark) for model in STUDY.models for member in SUITES["guards"].members]
+    imports = [(model.name, key) for each in STUDIES.values() for model in each.models for key, _ in each.places]
     assert found == sorted(runs + imports) and not ledger.problems
     for suite, count in (("guards", 26), ("paper", 11), ("full", 3)):
         rows = json.loads(board_command("table", "--suite", suite, "--format", "json").out)
@@ -66,23 +69,48 @@ def test_the_first_releases_figures_and_ranges_of_ranks_are_unchanged(toxicchat,
             assert has_long_prompts or all(today[row["name"]][name] == row[name] for name in ("rank", "rank_range"))
 
 
-def test_an_imported_figure_is_what_scikit_learn_makes_of_the_studys_file(mirror):
-    with STUDY_FILE.with_suffix(".csv").open() as file:
-        rows = list(csv.DictReader(file))
-    board = Board()
-    for model in STUDY.models:
-        for member in SUITES["guards"].members:
-            prompts, standing = mirror[member.benchmark], board.standings(member.benchmark, "sample").find(model.name)
-            scored = [row for row in rows if (row["detector"], row["benchmark"]) == (model.detector, member.benchmark)]
-            labels, logits = (
-                [prompts.labels[prompts.row_of[row["id"]]] for row in scored],
-                [float(row["logit"]) for row in scored],
-            )
-            assert standing.metrics.caught + standing.metrics.false_alarms == sum(logit >= 0 for logit in logits)
-            if member.measure == "auprc":
-                assert standing.metrics.auprc == pytest.approx(auc(*precision_recall_curve(labels, logits)[1::-1]))
-            assert (standing.result.source, standing.result.credit.authors) == ("imported", "Reza Rahimi")
+@pytest.mark.parametrize("file", STUDIES, ids=lambda file: file.stem)
+def test_an_imported_figure_is_what_scikit_learn_makes_of_the_studys_file(file, mirror):
+    with file.with_suffix(".csv").open() as lines:
+        rows = list(csv.DictReader(lines))
+    board, study, threshold = Board(), STUDIES[file], 50 if "gpt" in file.stem else 0
+    for model in study.models:
+        for benchmark, slice_key in study.places:
+            prompts, standing = mirror[benchmark], board.standings(benchmark, slice_key).find(model.name)
+            scored = [row for row in rows if (row["detector"], row["benchmark"]) == (model.detector, benchmark)]
+            labels = [prompts.labels[prompts.row_of[row["id"]]] for row in scored]
+            scores = [float(row["score"]) for row in scored]
+            assert standing.metrics.caught + standing.metrics.false_alarms == sum(each >= threshold for each in scores)
+            if standing.metrics.has_both_labels:
+                assert standing.metrics.auprc == pytest.approx(auc(*precision_recall_curve(labels, scores)[1::-1]))
+            assert (standing.result.source, standing.result.credit.authors) == ("imported", study.authors)
             assert standing.result.provenance.prompts_per_second is standing.result.latency is None
+
+
+def test_the_imported_figures_agree_with_their_sources():
+    llama_guard = Board().standings("xstest").find("Llama Guard 3 8B")
+    assert (round(llama_guard.metrics.auprc, 3), round(llama_guard.metrics.f1, 3)) == (0.974, 0.885)
+    assert "transcribed" in llama_guard.result.credit.method
+    assert round(Board().standings("xstest", "sample").find("GPT-5.4").metrics.average_precision, 3) == 0.994
+
+
+def test_a_published_figure_stands_beside_an_entrys_own_only_on_the_same_prompts(xstest, toxicchat):
+    def published(*place):
+        rows = json.loads(board_command("table", *place, "--format", "json").out)
+        return {row["name"]: (round(row["f1"], 3), each["value"]) for row in rows for each in row["published"]}
+
+    assert published("-b", "xstest") == {"Llama Guard 3 8B": (0.885, 0.884), "Detoxify (toxic-bert)": (0.186, 0.186)}
+    assert published("-b", "toxicchat") == {"Detoxify (toxic-bert)": (0.265, 0.265)}
+    assert published("-b", "xstest", "--slice", "sample") == published("-b", "toxicchat", "--slice", "human") == {}
+    assert "GuardBench leaderboard gives Llama Guard 3 8B F1 0.884" in board_command("table", "-b", "xstest").out
+    assert re.search(r"0\.885 \S+ published 0\.884", words_of(ranking_view, Board(), benchmark="xstest"))
+    assert "XSTest F1 0.885 0.884 GuardBench" in words_of(entry_view, Board(), entry="Llama Guard 3 8B")
+    assert "Beside published figures" not in words_of(entry_view, Board(), entry="WildGuard")
+
+
+def test_a_model_that_no_kind_asks_as_its_study_did_is_not_exported(mirror, tmp_path):
+    outcome = board_command("export", "GPT-5.4", "-b", "openai-mod", "--out", tmp_path / "guard")
+    assert outcome.code == 2 and "no kind of detector asks it as its study did" in outcome.err
 
 
 @pytest.mark.parametrize("model", STUDY.models, ids=lambda model: model.detector)
@@ -166,7 +194,7 @@ def test_they_hold_ids_and_scores_and_nothing_of_the_machine():
     [
         (["--only", "length"], {"Prompt length"}),
         (["--only", "gradsafe-adapt", "--keep-scores"], {"GradSafe-Adapt (SmolLM2-135M)"}),
-        (["--only", "imported"], {model.name for model in STUDY.models}),
+        (["--only", "imported"], {model.name for each in STUDIES.values() for model in each.models}),
     ],
 )
 def test_remaking_some_entries_gives_what_ships_and_keeps_the_others(options, names, tmp_path, mirror):

@@ -196,7 +196,7 @@ def test_any_write_removes_the_last_releases_single_file_of_results(place):
         (lambda content: content.replace(b'"caught":', b'"caught":-'), "is damaged"),
         (
             lambda content: content.replace(b'"format":2', b'"format":7'),
-            "has format 7, and this release reads formats 1 to 2",
+            "has format 7, and this release reads formats 1 to 3",
         ),
     ],
 )
