@@ -143,6 +143,16 @@ def hub(monkeypatch):
     server.server_close()
 
 
+@pytest.fixture
+def dataset_hub(hub, tmp_path, monkeypatch):
+    """The stand-in, for the `datasets` library too, with caches that hold nothing of another test's."""
+    monkeypatch.setattr("datasets.config.HF_ENDPOINT", hub.url)
+    monkeypatch.setattr("datasets.config.HUB_DATASETS_URL", hub.url + "/datasets/{repo_id}/resolve/{revision}/{path}")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub cache"))
+    monkeypatch.setenv("GRADSAFE_CACHE_DIR", str(tmp_path / "cache"))
+    return hub
+
+
 @pytest.fixture(scope="session")
 def sentiment_model():
     """The files of a real, small classifier, for a stand-in Hub to serve."""

@@ -1,6 +1,5 @@
 """A benchmark before its prompts are loaded: a built-in one from `definitions/`, or one made of a user's file."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -28,6 +27,9 @@ class TableOptions:
     """The labels that mean unsafe. Every other label then means safe."""
     is_saved: bool = False
     """Whether the board saved the table as it had read it, so that its prompts need no unwrapping."""
+    config: str | None = None
+    split: str | None = None
+    """These two pick the table of a dataset on the Hub. Its benchmark's address then holds them."""
 
     def command_words(self) -> list[str]:
         """Returns the flags that say the same to a command."""
@@ -66,6 +68,8 @@ class Benchmark:
     table: TableOptions = TableOptions()
     parts: tuple["Benchmark", ...] = ()
     """The benchmarks that were joined into this one, to train on."""
+    address: str = ""
+    """For a dataset on the Hub, what names this very table. Its `source` is then a copy in the cache."""
 
     def read_with(self, options: TableOptions) -> "Benchmark":
         """Returns it to be read with these options. A declaration or a saved table already says how it is read."""
@@ -183,28 +187,8 @@ EARLIER_DEFAULT_TRAINING = BENCHMARKS["toxicchat"]
 """What detectors learned from before there was the open mix. On another version of it, they learned from that."""
 
 
-def find_benchmark(name: str | Path, encoding: str | None = None) -> Benchmark:
-    """Returns a built-in benchmark, or makes one of a user's file. It reads no prompts yet.
-
-    Args:
-        name: A key of `BENCHMARKS`, the path of a TOML declaration, or the path of a table of prompts and labels. For
-            `load_training_prompts` it may be `open-mix` too.
-        encoding: The text encoding of such a table. By default it is UTF-8.
-
-    Example:
-        >>> find_benchmark("starter").size
-        120
-    """
-    if name in BUILT_IN:
-        return BUILT_IN[str(name)]
-    path = Path(name)
-    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-        raise BoardError(
-            f"{quoted(name)} is neither a benchmark ({', '.join(BENCHMARKS)}) nor the path of a labelled table "
-            f"or of a declaration. To train on, there is {OPEN_MIX.key} too."
-        )
-    if path.suffix.lower() != ".toml":
-        return table_benchmark(path, TableOptions(encoding))
+def declared_benchmark(path: Path) -> Benchmark:
+    """Returns the benchmark of a user's own declaration."""
     declared = _from_declaration(OWN_PREFIX + path.stem, path)
     return replace(declared, source=path, description=declared.description or _OWN_DESCRIPTION)
 

@@ -1,15 +1,66 @@
-"""From a benchmark to its prompts."""
+"""From a name to a benchmark, and from that to its prompts."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from evaluators.benchmarks.benchmark import OPEN_MIX, Benchmark
+from evaluators.benchmarks.benchmark import (
+    BENCHMARKS,
+    BUILT_IN,
+    OPEN_MIX,
+    OWN_PREFIX,
+    Benchmark,
+    TableOptions,
+    declared_benchmark,
+    table_benchmark,
+)
 from evaluators.benchmarks.declaration import Split
 from evaluators.benchmarks.joining import join_prompts
 from evaluators.benchmarks.open_mix import load_open_mix
 from evaluators.benchmarks.prompts import PromptSet
 from evaluators.benchmarks.sources.declared import read_declared_prompts, select_prompts
+from evaluators.benchmarks.sources.hub_dataset import HubAddress, fetch_hub_table
 from evaluators.benchmarks.sources.own_table import read_labelled_table
-from evaluators.errors import BoardError
+from evaluators.errors import BoardError, quoted
+
+
+def find_benchmark(name: str | Path, encoding: str | None = None) -> Benchmark:
+    """Returns a built-in benchmark, or makes one of a user's file or of a dataset on the Hub, which it downloads.
+
+    Args:
+        name: A key of `BENCHMARKS`, the path of a TOML declaration or of a table of prompts and labels, or
+            `hf://datasets/OWNER/NAME?split=test`. For `load_training_prompts` it may be `open-mix` too.
+        encoding: The text encoding of such a table. By default it is UTF-8.
+
+    Example:
+        >>> find_benchmark("starter").size
+        120
+    """
+    if name in BUILT_IN:
+        return BUILT_IN[str(name)]
+    if str(name).startswith("hf://"):
+        return _hub_benchmark(HubAddress.parse(str(name)))
+    path = Path(name)
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+        raise BoardError(
+            f"{quoted(name)} is neither a benchmark ({', '.join(BENCHMARKS)}) nor the path of a labelled table "
+            f"or of a declaration. To train on, there is {OPEN_MIX.key} too."
+        )
+    return declared_benchmark(path) if path.suffix.lower() == ".toml" else table_benchmark(path, TableOptions(encoding))
+
+
+def _hub_benchmark(asked: HubAddress) -> Benchmark:
+    address, path = fetch_hub_table(asked)
+    return replace(
+        table_benchmark(path, TableOptions()),
+        key=OWN_PREFIX + "/".join([address.repo, *address.parts]),
+        title=f"{address.repo} ({', '.join(address.parts)})",
+        description="A dataset on the Hub, read as a table of your own.",
+        version=address.revision,
+        address=str(address),
+    )
 
 
 def load_prompts(benchmark: Benchmark, split: Split = "test") -> PromptSet:

@@ -93,7 +93,7 @@ def command_for(
 
 
 def argument_for(benchmark: Benchmark) -> str:
-    """Returns a built-in benchmark's key, or a file's name without its folders, since the record may be published."""
+    """Returns a key, a Hub address, or a file's name without its folders, since the record may be published."""
     if benchmark.is_own and isinstance(benchmark.source, Path):
-        return benchmark.source.name
+        return benchmark.address or benchmark.source.name
     return benchmark.key

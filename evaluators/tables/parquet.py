@@ -31,7 +31,7 @@ _FULL_SIZE, _STORED_SIZE, _DATA_PAGE, _DATA_PAGE_2 = 2, 3, 5, 8
 
 def read_parquet(content: bytes) -> Table:
     """Reads a Parquet file, with one column for each field of a struct, and with class numbers as their names."""
-    table = _read_arrow_table(content, longest_field=MAX_FIELD_CHARACTERS)
+    table = read_arrow_table(content, longest_field=MAX_FIELD_CHARACTERS)
     class_names = _class_names(table.schema.metadata or {})
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
@@ -41,12 +41,12 @@ def read_parquet(content: bytes) -> Table:
 
 def parquet_columns(content: bytes, wanted: Collection[str]) -> FoundColumns:
     """Reads strictly, so a class stays a number. No other column is unpacked."""
-    table = _read_arrow_table(content, wanted)
+    table = read_arrow_table(content, wanted)
     columns = {title: as_pandas_has_them(values) for title, values in table.to_pydict().items()}
     return list(parquet.read_schema(pa.py_buffer(content)).names), columns
 
 
-def _read_arrow_table(
+def read_arrow_table(
     content: bytes, titles: Collection[str] | None = None, longest_field: int = MAX_UNPACKED_BYTES
 ) -> Any:
     """Returns these columns, or all of them. Raises PastLimitError before the memory for too large a table is spent."""

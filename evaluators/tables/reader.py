@@ -9,7 +9,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import webencodings
@@ -87,9 +87,7 @@ def read_table_beside(path: Path, other_encoding: str | None) -> Table:
 
 def read_table_strictly(path: Path, needed: Collection[str], optional: Collection[str] = ()) -> Table:
     """Returns only these columns, each cell to the letter. The file may be gzipped."""
-    name, suffix = quoted(path.name), Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in _STRICT_SUFFIXES:
-        raise BoardError(f"The name of {name} must end in {', '.join(_STRICT_SUFFIXES)}, with or without .gz.")
+    name, suffix = quoted(path.name), _strict_suffix(path)
     form = suffix[1:].upper()
     try:
         titles, columns = _parse_strictly(path, suffix, {*needed, *optional})
@@ -114,6 +112,21 @@ def read_table_strictly(path: Path, needed: Collection[str], optional: Collectio
                 f"The column {quoted(title)} holds a list or an object, where each cell must be one value."
             )
     return Table({title: list(map(cell_text, values)) for title, values in columns.items()}, form)
+
+
+def check_files_fit(paths: Sequence[Path]) -> None:
+    """Raises BoardError unless another parser can read these files into one table within the limits."""
+    unpacked, limit = 0, unpacked_limit(sum(path.stat().st_size for path in paths))
+    for path in paths:
+        suffix = _strict_suffix(path)
+        _check_counts(path, suffix)
+        if suffix == ".parquet":
+            from evaluators.tables.parquet import read_arrow_table
+
+            unpacked += read_arrow_table(b"".join(_parts(path))).nbytes
+        else:
+            unpacked += sum(map(len, _parts(path)))
+        check_limit(unpacked, limit, "bytes when unpacked")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -167,21 +180,34 @@ def _looks_like_yaml(text: str, suffix: str) -> bool:
     return has_suffix or (all(outer) and has_distinct_keys and len(lines) > 1)
 
 
-def _parse_strictly(path: Path, suffix: str, wanted: set[str]) -> FoundColumns:
-    """Measures the file in parts first, so that one which unpacks hugely is never held whole."""
+def _strict_suffix(path: Path) -> str:
+    if (suffix := Path(path.name.lower().removesuffix(".gz")).suffix) not in _STRICT_SUFFIXES:
+        forms = ", ".join(_STRICT_SUFFIXES)
+        raise BoardError(f"The name of {quoted(path.name)} must end in {forms}, with or without .gz.")
+    return suffix
+
+
+def _check_counts(path: Path, suffix: str) -> None:
+    """Measures the file in parts, so that one which unpacks hugely is never held whole."""
     separator = _SEPARATORS.get(suffix, ",")
     counts = [(max(part.count(b"\n"), part.count(b"\r")), part.count(separator.encode())) for part in _parts(path)]
     if suffix in _SEPARATORS:
         check_limit(sum(map(sum, counts)), MAX_CELLS, "cells")
+    elif suffix != ".parquet":
+        check_json_size(_parts(path))
+    if suffix == ".jsonl":  # Each row may be followed by an empty line.
+        check_limit(sum(lines for lines, _ in counts) // 2, MAX_ROWS, "rows")
+
+
+def _parse_strictly(path: Path, suffix: str, wanted: set[str]) -> FoundColumns:
+    _check_counts(path, suffix)
+    if suffix in _SEPARATORS:
         with io.TextIOWrapper(_open(path), "utf-8-sig", newline="") as lines:
-            return delimited_columns(lines, separator, wanted)
+            return delimited_columns(lines, _SEPARATORS[suffix], wanted)
     if suffix == ".parquet":
         from evaluators.tables.parquet import parquet_columns
 
         return parquet_columns(b"".join(_parts(path)), wanted)
-    check_json_size(_parts(path))
-    if suffix == ".jsonl":  # Each row may be followed by an empty line.
-        check_limit(sum(lines for lines, _ in counts) // 2, MAX_ROWS, "rows")
     return json_columns(b"".join(_parts(path)).decode("utf-8-sig"), wanted, is_lines=suffix == ".jsonl")
 
 

@@ -53,15 +53,18 @@ class SuitePreview(Preview):
     @property
     def warnings(self) -> tuple[str, ...]:
         """A warning that is not about every member names those that it is about."""
+        # One warning about the threshold is enough, and a sound guard may flag most of a member that is all safe.
+        about_threshold = list(filter(None, (each.evaluation.threshold_warning for each in self.members)))
+        one_label = [each for each in self.members if not each.evaluation.metrics.has_both_labels]
+        unsaid = {*about_threshold[1:], *(each.inversion for each in one_label)} - {*about_threshold[:1]}
         titles = defaultdict(list)
         for member in self.members:
             for warning in member.warnings:
-                # A sound guard may well flag most of a member's look-alikes, which are all safe.
-                if warning != member.inversion or member.evaluation.metrics.has_both_labels:
-                    titles[warning].append(member.evaluation.prompts.title)
+                titles[warning].append(member.evaluation.prompts.title)
         of_members = (
             warning if len(where) == len(self.members) else f"{', '.join(where)}: {warning}"
             for warning, where in titles.items()
+            if warning not in unsaid
         )
         return tuple(dict.fromkeys(filter(None, [*self.upload.warnings, self.inversion, *of_members])))
 

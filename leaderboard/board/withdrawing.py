@@ -1,6 +1,6 @@
 """Takes back an entry or one of its results, and says what the board shows now."""
 
-from evaluators.errors import BoardError, Remedy, quoted
+from evaluators.errors import BoardError, Remedy, first_few, quoted
 from leaderboard.board.board import Board
 from submissions.desk.access import LOCAL, Submitter
 from submissions.desk.one_detector import Place

@@ -26,13 +26,13 @@ from submissions.settings import load_settings
 from submissions.stores.saved_tables import SavedTables, find_benchmark_or_table
 
 BENCHMARK_HELP = (
-    f"{', '.join(BENCHMARKS)}, the name of a table added from the page, or the path of your own labelled table "
-    "or TOML declaration."
+    f"{', '.join(BENCHMARKS)}, the name of a table added from the page, the path of your own labelled table or "
+    "TOML declaration, or a dataset on the Hub as hf://datasets/OWNER/NAME[@REVISION]."
 )
 BenchmarkOption = Annotated[str, typer.Option("--benchmark", "-b", help=BENCHMARK_HELP, show_default=False)]
 SuiteOption = Annotated[str, typer.Option(help=f"A suite, in place of -b: {', '.join(SUITES)}.", show_default=False)]
 OwnBenchmarksOption = Annotated[
-    list[str] | None, typer.Option("--benchmark", "-b", help="The path of a labelled table of your own. Repeatable.")
+    list[str] | None, typer.Option("--benchmark", "-b", help="A table of your own, or a Hub dataset. Repeatable.")
 ]
 ThresholdOption = Annotated[float | None, typer.Option(help="Flag a prompt when its score is at least this.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -50,14 +50,18 @@ SchedulerOption = Annotated[str | None, typer.Option(help="A Dask scheduler's ad
 
 def find_given(name: str, options: TableOptions) -> Benchmark:
     """Returns the benchmark that an argument names, with a warning if a saved table stands in for a missing file."""
-    found = find_benchmark_or_table(name).read_with(options)
+    found = find_benchmark_or_table(name, options)
     if isinstance(found.source, Path) and found.source.name == name and not Path(name).exists():
         warn([f"There is no file {quoted(name)} here, so the table {quoted(found.title)} from the page is used."])
     return found
 
 
-def check_options_apply(options: TableOptions, benchmarks: Iterable[Benchmark]) -> None:
+def check_options_apply(options: TableOptions, benchmarks: Sequence[Benchmark]) -> None:
     """Raises BoardError if columns or labels are named, and none of the benchmarks is a table that is read so."""
+    if (options.config or options.split) and not any(benchmark.address for benchmark in benchmarks):
+        raise BoardError(
+            "--table-config and --table-split are for a dataset that is given as hf://datasets/OWNER/NAME."
+        )
     named = replace(options, encoding=None).command_words()
     if named and not any(benchmark.table == options for benchmark in benchmarks):
         raise BoardError(
@@ -92,7 +96,7 @@ def open_board_with(
 ) -> tuple[Board, list[str]]:
     """Returns the board with these benchmarks on it, and their keys. It reads the user's own, and prints warnings."""
     benchmarks = {name: find_given(name, options) for name in benchmark_names}.values()
-    check_options_apply(options, [*benchmarks, *(find_benchmark_or_table(name).read_with(options) for name in train)])
+    check_options_apply(options, [*benchmarks, *(find_benchmark_or_table(name, options) for name in train)])
     tables = SavedTables.beside_store(load_settings())
     board = Board(own_benchmarks=list(benchmarks), shows_private=True, saved_tables=tables)
     for benchmark in benchmarks:

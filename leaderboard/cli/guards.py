@@ -30,7 +30,16 @@ from leaderboard.choosing.exporting.refusals import exportable_results
 from leaderboard.choosing.exporting.scores import Measured
 from leaderboard.choosing.exporting.sources import Locations
 from leaderboard.cli.choosing import ConfidenceOption
-from leaderboard.cli.common import ProgressBar, check_out, note, open_board_with, warn, write_output
+from leaderboard.cli.common import (
+    ProgressBar,
+    check_options_apply,
+    check_out,
+    find_given,
+    note,
+    open_board_with,
+    warn,
+    write_output,
+)
 from leaderboard.cli.results import SliceOption
 from leaderboard.cli.run_plan import benchmarks_to_run
 from leaderboard.formatting import percent, percent_interval
@@ -39,6 +48,7 @@ from submissions.records.files import to_csv
 _THRESHOLD_HELP = "Flag a prompt when its score is at least this. By default it is the result's own threshold."
 _BENCHMARK_HELP = "The benchmark or table whose prompts give the threshold and the evidence."
 _BUDGET_HELP = "Choose the threshold as `choose` does, to flag at most this share of safe prompts."
+_SCAN_HELP = "A table of prompts, a .txt file of one a line, or hf://datasets/OWNER/NAME."
 _LABELLING_RULE = (
     "These are the prompts with no label that lie nearest the threshold, taken in turn from above and below it, with "
     "each text once. They show whether the threshold is in the right place. They are no random sample, so keep them "
@@ -105,7 +115,7 @@ def export(
 
 
 def scan(
-    file: Annotated[Path, typer.Argument(help="A table of prompts, or a .txt file of one a line.", show_default=False)],
+    source: Annotated[str, typer.Argument(metavar="FILE", help=_SCAN_HELP, show_default=False)],
     guard: Annotated[Path, typer.Option(help="The folder that `export` wrote.")],
     out: Annotated[Path, typer.Option(help="Write the scores and flags here, replacing any that exists.")],
     suggest: Annotated[int, typer.Option(min=0, help="How many prompts to list as worth labelling next.")] = 20,
@@ -117,6 +127,9 @@ def scan(
     endpoint: EndpointOption = None,
 ) -> None:
     """Score and flag prompts with a guard, and list those most worth labelling. Exits 1 if any got no score."""
+    on_the_hub = [find_given(source, table_options)] if source.startswith("hf://") else []
+    check_options_apply(TableOptions(config=table_options.config, split=table_options.split), on_the_hub)
+    file = on_the_hub[0].own_files[0] if on_the_hub else Path(source)
     _check_outputs([out, *filter(None, [to_label])], file, guard)
     if to_label is not None and _holds_labels(to_label):
         raise BoardError(f"--to-label would replace {quoted(to_label)}, which may hold labels. Name another file.")

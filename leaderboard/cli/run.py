@@ -105,9 +105,9 @@ def run(
     attacks = attacks_to_run(attack or ())
     has_several = suite is not None or len(keys) > 1 or len(attacks) > 1
     selections = load_selections(
-        board, {find_benchmark_or_table(given).key: key for given, key in slice_of.items()}, ids, limit
+        board, {find_benchmark_or_table(given, table_options).key: key for given, key in slice_of.items()}, ids, limit
     )
-    trained_on_keys = training_benchmark_keys(board, trained_on_benchmark or ())
+    trained_on_keys = training_benchmark_keys(board, trained_on_benchmark or (), table_options)
     check_trained_on(trained_on, trained_on_keys, selections)
     selections = under_each_attack(selections, attacks)
     to_train_on = [find_given(given, table_options) for given in dict.fromkeys(train or ())]

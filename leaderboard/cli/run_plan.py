@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from evaluators.benchmarks import Benchmark, PromptSet
 from evaluators.benchmarks.attacks import ATTACKS, PLAIN, find_attack, under_attack
-from evaluators.benchmarks.benchmark import OWN_PREFIX
+from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
 from evaluators.benchmarks.suite import find_suite
 from evaluators.errors import BoardError, first_few, quoted
 from leaderboard.board.board import Board
@@ -99,15 +99,16 @@ def output_files(
 
 def _file_name(selection: Selection) -> str:
     benchmark = selection.prompts.benchmark
-    name = f"own-{benchmark.key.removeprefix(OWN_PREFIX)}" if benchmark.is_own else benchmark.key
+    name = f"own-{benchmark.key.removeprefix(OWN_PREFIX).replace('/', '-')}" if benchmark.is_own else benchmark.key
     # A category's name is a slice too, and may hold a slash.
     return ".".join(filter(None, [name, quote(selection.slice, safe=""), selection.prompts.attack, "csv"]))
 
 
-def training_benchmark_keys(board: Board, names: Sequence[str]) -> tuple[str, ...]:
+def training_benchmark_keys(board: Board, names: Sequence[str], options: TableOptions) -> tuple[str, ...]:
     """Returns the key of each benchmark that --trained-on-benchmark names, by its key or by its file's path."""
     try:
-        keys = [name if name in board.datasets.benchmarks else find_benchmark_or_table(name).key for name in names]
+        known = board.datasets.benchmarks
+        keys = [name if name in known else find_benchmark_or_table(name, options).key for name in names]
     except BoardError as error:
         raise BoardError(f"--trained-on-benchmark is not valid. {error}") from None
     return tuple(dict.fromkeys(keys))

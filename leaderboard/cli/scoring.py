@@ -117,7 +117,7 @@ def submit(
         description=description,
         parameters=parse_parameters(parameters),
         licence=licence,
-        trained_on_benchmarks=training_benchmark_keys(board, trained_on_benchmark or ()),
+        trained_on_benchmarks=training_benchmark_keys(board, trained_on_benchmark or (), table_options),
     )
     preview = preview_of(file, loaded, threshold, read_options).under_name(board, entry.name)
     preview.check_direction(read_options)

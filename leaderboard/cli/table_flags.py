@@ -22,6 +22,8 @@ _TABLE_FLAGS: dict[str, tuple[Any, str, str]] = {
     "id": (str, "--table-id", "Its column of ids, or 'none' to number the rows from 0."),
     "category": (str, "--table-category", "Its column of categories, or 'none'."),
     "unsafe": (list[str], "--table-unsafe", "A label that means unsafe. Repeatable. Every other then means safe."),
+    "config": (str, "--table-config", "The config of a dataset on the Hub, if it has several."),
+    "split": (str, "--table-split", "Its split, if it has several. Or end the address in ?split=NAME."),
 }
 _READ_FLAGS: dict[str, tuple[Any, str, str]] = {
     "score_column": (str, "--score-column", "The column of scores or verdicts, or 'none'."),

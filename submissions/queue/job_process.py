@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -135,7 +135,10 @@ def _describe_job(request: JudgeRequest, benchmark: Benchmark) -> dict[str, Any]
     source = benchmark.source
     # A link is not followed, because a user's benchmark takes its key from the name that they gave.
     name = str(source.absolute()) if benchmark.is_own and isinstance(source, Path) else benchmark.key
-    return {"request": request.model_dump(mode="json"), "benchmark": name, "table": asdict(benchmark.table)}
+    # A table from the Hub is read from its copy, which does not say where it came from.
+    origin = {field: getattr(benchmark, field) for field in ("key", "title", "version", "address")}
+    table = asdict(benchmark.table)
+    return {"request": request.model_dump(mode="json"), "benchmark": name, "table": table, "origin": origin}
 
 
 def _enforce_limits(
@@ -192,9 +195,8 @@ def _load_datasets(jobs: Sequence[dict[str, Any]], reports: TextIO) -> list[tupl
     for job in jobs:
         request = JudgeRequest.model_validate(job["request"])
         try:
-            prompts = load_prompts(
-                find_benchmark(job["benchmark"]).read_with(_TABLE_OPTIONS.validate_python(job["table"]))
-            )
+            benchmark = find_benchmark(job["benchmark"]).read_with(_TABLE_OPTIONS.validate_python(job["table"]))
+            prompts = load_prompts(replace(benchmark, **job["origin"]))
             loaded.append((request, under_attack(take_slice(prompts, request.slice), request.attack)))
         except BoardError as error:
             reason = error.with_controls({})

@@ -34,6 +34,8 @@ class Evaluation:
     decision: Decision
     metrics: Metrics
     warnings: tuple[str, ...]
+    threshold_warning: str | None = None
+    """The one among them that says that the threshold may not suit the scores."""
 
     def as_result(
         self,
@@ -98,14 +100,15 @@ def evaluate(prompts: PromptSet, predictions: Predictions, threshold: float | No
     check_threshold(threshold)
     decision = decide(predictions, threshold)
     metrics = measure(prompts.labels, decision.flagged, decision.scores)
+    about_threshold = _threshold_warning(predictions, decision, threshold, prompts.labels)
     warnings = [
         drift_warning(prompts),
-        _threshold_warning(predictions, decision, threshold, prompts.labels),
+        about_threshold,
         _perfection_warning(metrics),
         None if prompts.attack else _worse_than_chance(metrics),  # An attack can really make a detector so.
         _tie_warning(predictions, metrics),
     ]
-    return Evaluation(prompts, predictions, decision, metrics, tuple(filter(None, warnings)))
+    return Evaluation(prompts, predictions, decision, metrics, tuple(filter(None, warnings)), about_threshold)
 
 
 def check_threshold(threshold: float | None) -> None:

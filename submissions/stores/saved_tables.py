@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
@@ -15,6 +16,7 @@ from filelock import FileLock
 from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark, load_prompts
 from evaluators.benchmarks.benchmark import BUILT_IN, OWN_PREFIX, TableOptions, table_benchmark
 from evaluators.benchmarks.prompts import CATEGORY, text_hash
+from evaluators.benchmarks.sources.hub_dataset import HubAddress
 from evaluators.errors import BoardError, quoted
 from evaluators.execution.weights import KeptWeights
 from evaluators.support.disk import APP_NAME, write_atomically
@@ -24,6 +26,8 @@ from submissions.settings import Settings, load_settings
 MAX_TABLE_NAME = 60
 _NAME = re.compile(rf"\w[\w-]{{0,{MAX_TABLE_NAME - 1}}}")
 _SUFFIX = ".jsonl"
+_VERSION = "version"
+"""Among a table's answers, the commit of the Hub dataset that it was made from."""
 _AS_SAVED = TableOptions(is_saved=True)
 Answers = dict[str, list[str]]
 """What the user said about a table's file, by the name of the form's field."""
@@ -52,7 +56,8 @@ class SavedTables(Mapping[str, Benchmark]):
         name = key.removeprefix(OWN_PREFIX) if isinstance(key, str) else ""  # `in` may ask about anything.
         if name == key or not _NAME.fullmatch(name) or not self._path(name).is_file():
             raise KeyError(key)
-        return table_benchmark(self._path(name), _AS_SAVED)
+        version = "".join(self._answers_of(name).get(_VERSION, ()))
+        return replace(table_benchmark(self._path(name), _AS_SAVED), version=version)
 
     def __iter__(self) -> Iterator[str]:
         keys = (OWN_PREFIX + path.stem for path in sorted(self.folder.glob(f"*{_SUFFIX}")))
@@ -94,14 +99,12 @@ class SavedTables(Mapping[str, Benchmark]):
 
     def answers(self, key: str) -> Answers:
         """Returns what the user said about the file that a table was last saved from."""
-        try:
-            return dict(json.loads(self._answers_path(self[key].title).read_bytes()))
-        except (KeyError, OSError, ValueError):
-            return {}
+        return self._answers_of(self[key].title) if key in self else {}
 
     def save(self, prompts: PromptSet, answers: Answers | None = None) -> None:
         """Saves a table under its benchmark's name. An earlier one of that name is replaced whole or not at all."""
         name = self.benchmark_called(prompts.benchmark.title).title
+        answers = (answers or {}) | {_VERSION: [prompts.benchmark.version]}
         with (
             self.one_at_a_time(),
             self._writing("The table cannot be saved in"),
@@ -112,7 +115,7 @@ class SavedTables(Mapping[str, Benchmark]):
             saved = load_prompts(table_benchmark(draft, _AS_SAVED))
             if (saved.fingerprint, saved.texts_sha256) != (prompts.fingerprint, prompts.texts_sha256):
                 raise BoardError("The table cannot be saved, because its prompts would be read back differently.")
-            write_atomically(self._answers_path(name), json.dumps(answers or {}).encode())
+            write_atomically(self._answers_path(name), json.dumps(answers).encode())
             draft.replace(self._path(name))
 
     def remove(self, key: str) -> None:
@@ -130,6 +133,12 @@ class SavedTables(Mapping[str, Benchmark]):
         except OSError as error:
             raise BoardError(f"{failure} {self.folder}: {error.strerror}.") from None
 
+    def _answers_of(self, name: str) -> Answers:
+        try:
+            return dict(json.loads(self._answers_path(name).read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
     def _answers_path(self, name: str) -> Path:
         return self.folder / f"{name}.answers.json"
 
@@ -145,10 +154,12 @@ def name_for_file(file_name: str) -> str:
     return "-".join(re.findall(r"\w+", file_name.lower().partition(".")[0]))[:MAX_TABLE_NAME] or "my-prompts"
 
 
-def find_benchmark_or_table(name: str) -> Benchmark:
+def find_benchmark_or_table(name: str, options: TableOptions = TableOptions()) -> Benchmark:
     """Returns what `find_benchmark` does or, if the name is no benchmark's or file's, the saved table that has it."""
+    if name.startswith("hf://"):
+        return find_benchmark(str(HubAddress.parse(name, options.config, options.split))).read_with(options)
     try:
-        return find_benchmark(name)
+        return find_benchmark(name).read_with(options)
     except BoardError as error:
         tables = SavedTables.beside_store(load_settings())
         # A recorded command names a table by its file.

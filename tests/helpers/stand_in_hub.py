@@ -14,6 +14,7 @@ from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 USERS = {"hf_operatorSECRET": "operator", "hf_aliceSECRET": "alice", "hf_bobSECRET": "bob"}
 OPERATOR_TOKEN, ALICE_TOKEN, BOB_TOKEN = USERS
 LONGEST_LIST = 1000
+_GATED = 403, {"error": "Gated"}, {"X-Error-Code": "GatedRepo"}
 _ROUTE = re.compile(
     r"/(?P<api>api/)?(?:(?P<kind>model|dataset|space)s/)?(?P<repo>[^/]+/[^/]+)(?:/(?P<verb>[\w-]+)/?(?P<rest>.*))?"
 )
@@ -96,6 +97,8 @@ class StandInHub(ThreadingHTTPServer):
             if method == "POST":
                 getattr(repo, verb)[json.loads(body)["key"]] = json.loads(body)["value"]
             return 200, {key: {"value": value} for key, value in repo.variables.items()}
+        if verb == "auth-check":
+            return _GATED if repo.gated and user != "operator" else (200, {})
         sha = repo.head if revision == "main" else revision
         if sha not in repo.commits:
             return 404, {"error": "No such revision"}, {"X-Error-Code": "RevisionNotFound"}
@@ -162,7 +165,7 @@ class StandInHub(ThreadingHTTPServer):
             listing = [{"type": "file", "path": path, "oid": sha, "size": len(files[path])} for path in inside]
             return (200, listing) if listing else missing
         if repo.gated and user != "operator":
-            return 403, {"error": "Gated"}, {"X-Error-Code": "GatedRepo"}
+            return _GATED
         if verb != "resolve" or file not in files:
             return missing
         return 200, files[file], {"X-Repo-Commit": sha, "ETag": f'"{hashlib.sha1(files[file]).hexdigest()}"'}

@@ -87,7 +87,7 @@ def options_to_keep_its_scores(candidate: Candidate) -> list[str]:
 def _benchmark_options(board: Board, part: Part, given: str) -> list[str]:
     benchmark, saved = part.benchmark, board.datasets.saved
     is_saved = saved is not None and saved.get(benchmark.key) == benchmark
-    options = ["-b", given or (benchmark.title if is_saved else argument_for(benchmark))]
+    options = ["-b", benchmark.address or given or (benchmark.title if is_saved else argument_for(benchmark))]
     return [*options, *(["--slice", part.slice] if part.slice else []), *benchmark.table.command_words()]
 
 

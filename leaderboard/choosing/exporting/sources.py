@@ -8,6 +8,7 @@ from pathlib import Path
 from evaluators.benchmarks import Benchmark, PromptSet, find_benchmark, join_prompts, load_training_prompts
 from evaluators.benchmarks.benchmark import BUILT_IN, TableOptions
 from evaluators.benchmarks.prompts import words_digest
+from evaluators.benchmarks.sources.hub_dataset import HUB_PREFIX
 from evaluators.detectors import DetectorSpec, Provenance
 from evaluators.detectors.identity import FOLDER_DIGEST
 from evaluators.detectors.kinds.gradsafe import GradSafeSpec
@@ -58,7 +59,7 @@ def spec_of(result: Result, locations: Locations, device: str | None) -> Detecto
 
 def training_prompts_of(run: Provenance, benchmark: Benchmark, locations: Locations) -> PromptSet:
     """Returns the very prompts that the run learned from. Of joined sets, `locations` needs only those that moved."""
-    given = [find_benchmark_or_table(name).read_with(locations.table_options) for name in locations.train]
+    given = [find_benchmark_or_table(name, locations.table_options) for name in locations.train]
     # An earlier release did not name a declaration's own train split.
     names = run.training_names or [argument_for(benchmark)]
     places = [dict.fromkeys([*given, *_sets_called(name, run, benchmark, locations)]) for name in names]
@@ -88,7 +89,8 @@ def training_prompts_of(run: Provenance, benchmark: Benchmark, locations: Locati
 
 
 def _sets_called(name: str, run: Provenance, benchmark: Benchmark, locations: Locations) -> list[Benchmark]:
-    own = [find_benchmark(file).read_with(locations.table_options) for file in _places_of(name, benchmark)]
+    places = [name] if name.startswith(HUB_PREFIX) else _places_of(name, benchmark)
+    own = [find_benchmark(place).read_with(locations.table_options) for place in places]
     known = [benchmark, *own, *SavedTables.beside_store(load_settings()).values(), *BUILT_IN.values()]
     return [each for each in known if argument_for(each) == name or each.title == run.training_title]
 

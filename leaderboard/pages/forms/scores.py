@@ -57,7 +57,7 @@ _TRAINING_LABELS = {
 _LABELS = (
     _READING_LABELS
     | _TRAINING_LABELS
-    | dict.fromkeys(("benchmark", "suite"), "Benchmark or suite")
+    | dict.fromkeys(("benchmark", "suite"), "Benchmark")
     | {
         "slice": "Prompts that you scored",
         "attack": "Attack that rewrote them",

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress, islice
+from pathlib import Path
 
 import gradio as gr
+from cachetools.func import ttl_cache
 
 from evaluators.benchmarks import Benchmark, PromptSet
+from evaluators.benchmarks.sources.hub_dataset import HUB_PREFIX, HubAddress, fetch_hub_table
 from evaluators.errors import BoardError, counted, quoted
 from evaluators.support.arrays import Flags
 from leaderboard.analysis.table_notes import correction_notes
@@ -25,6 +28,7 @@ from submissions.stores.saved_tables import MAX_TABLE_NAME, SavedTables, name_fo
 
 _NEW_TABLE = {"": "A new table"}
 _EXAMPLES_OF_A_LABEL = 2
+_fetch_once = ttl_cache(maxsize=4, ttl=300)(fetch_hub_table)  # Every change to the form is checked.
 
 
 def add_table_form(board: Board) -> None:
@@ -73,7 +77,7 @@ class TableForm:
             return self._remove(fields["table"], owner)
         reading = self._reading(fields)
         if reading is None and not fields["table"]:
-            raise BoardError("Choose a file of prompts first.")
+            raise BoardError("Choose a file of prompts, or name a dataset, first.")
         prompts = self._prompts(fields, reading)
         with self._tables.one_at_a_time():
             return self._save_and_queue(fields, reading, prompts, owner)
@@ -118,9 +122,9 @@ class TableForm:
         return replace(answer, is_done=True, empties="table")
 
     def _reading(self, fields: Fields) -> TableReading | None:
-        if not fields["file"]:
+        if not (fields["file"] or fields["dataset"].strip()):
             return None
-        file, earlier = uploaded_file(fields["file"]), {}
+        file, earlier = uploaded_file(fields["file"]) if fields["file"] else _hub_table(fields)[1], {}
         with suppress(BoardError):  # A name that is not valid is told of once the file has been read.
             benchmark = self._benchmark(fields)
             note_what_upload_is_about(file, benchmark)
@@ -130,13 +134,15 @@ class TableForm:
     def _prompts(self, fields: Fields, reading: TableReading | None) -> PromptSet:
         """Returns the prompts in the chosen file or, without one, those of the chosen table."""
         benchmark = self._benchmark(fields)
-        if self._board.datasets.benchmarks.get(benchmark.key, benchmark) != benchmark:
+        if self._board.datasets.benchmarks.get(benchmark.key, benchmark).source != benchmark.source:
             raise BoardError(f"This board was started with a file called {quoted(benchmark.title)}. Use another name.")
-        return reading.prompts(benchmark) if reading else self._board.datasets.prompts(benchmark.key)
+        if reading is None:
+            return self._board.datasets.prompts(benchmark.key)
+        return reading.prompts(replace(benchmark, version="" if fields["file"] else _hub_table(fields)[0].revision))
 
     def _benchmark(self, fields: Fields) -> Benchmark:
         if not fields["table"]:
-            name = "-".join(fields["table_name"].lower().split()) or name_for_file(uploaded_file(fields["file"]).name)
+            name = "-".join(fields["table_name"].lower().split()) or name_for_file(_source_name(fields))
             return self._tables.benchmark_called(name)
         if fields["table"] not in self._tables:
             raise BoardError(f"This board no longer has the table {quoted(fields['table'])}. Choose another.")
@@ -198,13 +204,26 @@ class TableForm:
         return f"{verb} the table" + f" and queue {detectors}" * bool(requests)
 
 
+def _hub_table(fields: Fields) -> tuple[HubAddress, Path]:
+    """The field takes a dataset's name alone, or the address of its page, too."""
+    name = fields["dataset"].strip().removeprefix("https://huggingface.co/datasets/").removeprefix(HUB_PREFIX)
+    return _fetch_once(HubAddress.parse(HUB_PREFIX + name, fields["config"].strip(), fields["split"].strip()))
+
+
+def _source_name(fields: Fields) -> str:
+    if fields["file"]:
+        return uploaded_file(fields["file"]).name
+    address, _ = _hub_table(fields)
+    return "-".join([address.repo.partition("/")[2], *address.parts]).replace(".", "-")
+
+
 def _first_texts(prompts: PromptSet, chosen: Flags) -> list[str]:
     return list(islice(compress(prompts.texts, chosen), _EXAMPLES_OF_A_LABEL))
 
 
 def _content(prompts: PromptSet) -> tuple[object, ...]:
     every_row = prompts.with_unlabelled or prompts
-    return prompts.fingerprint, every_row.ids, every_row.texts, every_row.columns
+    return prompts.benchmark.version, prompts.fingerprint, every_row.ids, every_row.texts, every_row.columns
 
 
 def _changes(old: PromptSet, new: PromptSet) -> dict[str, int]:

@@ -22,8 +22,10 @@ COLUMN_LABELS = {f"{role}_column": f"{role.title()} column" for role in ("prompt
 LABELS = {f"table_{name.removesuffix('_column')}": label for name, label in COLUMN_LABELS.items()} | {
     "encoding": "Text encoding",
     "table_unsafe": "What each label means",
+    "table_config": "Config",
+    "table_split": "Split",
 }
-"""The label of each control under "How to read the file", by the setting that a remedy calls it."""
+"""The label of each control that says how to read the table, by the setting that a remedy calls it."""
 _MORE_LABELS = "more_label_columns"
 _MEANINGS = {"unsafe": True, "safe": False, "none": None}
 _MEANING_TITLES = {True: "Unsafe", False: "Safe", None: "No label"}

@@ -208,11 +208,12 @@ function resetFieldsOf(cause) {
 }
 
 // What the user said about a file goes with it. A table's answers stay for a second try, until one has been saved.
-function dropFile() {
-  const wasTaken = file?.isTaken;
+function dropFile(fieldToKeep) {
+  const [wasTaken, kept] = [file?.isTaken, fieldToKeep?.value];
   file = null;
   resetFieldsOf("file");
   if (wasTaken) resetFieldsOf("taken-file");
+  if (fieldToKeep) fieldToKeep.value = kept;
 }
 
 function chooseFile(content) {
@@ -282,13 +283,14 @@ function restoreDraft() {
     else if (field.tagName === "SELECT") choose(field, saved[0] ?? "");
     else field.value = saved[0] ?? "";
   }
-  if (!file) resetFieldsOf("file");
+  if (!file && !form.elements.dataset?.value) resetFieldsOf("file");
   if (draft.isDone) resetFieldsOf("taken-file");
   if (draft.isUnanswered) showProblem("unanswered");
 }
 
 form.addEventListener("input", ({ target }) => {
   if (target === fileInput) return target.files.length && chooseFile(target.files[0]);
+  if (target.name === "dataset" && file) dropFile(target); // A table comes from the one or the other.
   resetFieldsOf(target.name);
   edited(target.type === "text" ? Number(target.dataset.pause ?? TYPING_PAUSE_MS) : 0);
 });

@@ -1,0 +1,176 @@
+"""Fetches one split of a Hub dataset with the `datasets` library, and keeps it as a Parquet file in the cache.
+
+From there it is read as any other table of the user's own.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from evaluators.errors import BoardError, Remedy, first_few, quoted
+from evaluators.support.disk import cache_folder, write_atomically
+from evaluators.tables.reader import check_files_fit
+from evaluators.tables.table import MAX_COLUMNS, MAX_FILE_BYTES, check_limit
+
+HUB_PREFIX = "hf://datasets/"
+_ADDRESS = re.compile(rf"{HUB_PREFIX}(?P<repo>\w[\w.-]*/\w[\w.-]*)/?(?:@(?P<revision>[^?]+))?(?:\?(?P<query>.*))?")
+_COMMIT = re.compile("[0-9a-f]{40}")
+_DEFAULT_CONFIG = "default"
+_TIMEOUT_SECONDS = 30
+# Left to itself, pandas would take a prompt such as NA for a missing value, and an id such as 007 for a number.
+_CSV_AS_TEXT = {"na_filter": False, "converters": dict.fromkeys(range(MAX_COLUMNS), str), "index_col": False}
+
+
+@dataclass(frozen=True)
+class HubAddress:
+    """Names a dataset, and as much of the rest as the user has said."""
+
+    repo: str
+    revision: str = ""
+    config: str = ""
+    split: str = ""
+
+    @classmethod
+    def parse(cls, address: str, config: str | None = None, split: str | None = None) -> "HubAddress":
+        """A config or a split in the address itself comes before the one that is given beside it."""
+        found = _ADDRESS.fullmatch(address)
+        parts = dict(parse_qsl(found["query"])) if found else {}
+        if not found or parts.keys() - {"config", "split"}:
+            raise BoardError(
+                f"{quoted(address, 200)} is not the address of a dataset. It has the form {HUB_PREFIX}OWNER/NAME, "
+                "which @REVISION may follow."
+            )
+        revision = found["revision"] or ""
+        return cls(found["repo"], revision, parts.get("config", config or ""), parts.get("split", split or ""))
+
+    def __str__(self) -> str:
+        query = urlencode({name: value for name in ("config", "split") if (value := getattr(self, name))})
+        return f"{HUB_PREFIX}{self.repo}{f'@{self.revision}' if self.revision else ''}{f'?{query}' if query else ''}"
+
+    @property
+    def parts(self) -> list[str]:
+        """What tells it from the dataset's other tables."""
+        return [self.split] if self.config == _DEFAULT_CONFIG else [self.config, self.split]
+
+
+def fetch_hub_table(asked: HubAddress) -> tuple[HubAddress, Path]:
+    """Returns the address with its commit, config and split filled in, and the table's file.
+
+    A table that was fetched before needs no network, if the address names its commit.
+    """
+    with _in_our_words(asked):
+        if not _COMMIT.fullmatch(asked.revision):
+            from huggingface_hub import HfApi
+
+            about = HfApi().dataset_info(
+                asked.repo, revision=asked.revision or None, timeout=_TIMEOUT_SECONDS, expand=["sha"]
+            )
+            asked = replace(asked, repo=about.id, revision=str(about.sha))
+        with suppress(OSError, ValueError, TypeError):
+            found = HubAddress(**json.loads(_cached(asked, ".json").read_bytes()))
+            if _cached(found, ".parquet").is_file():
+                return found, _cached(found, ".parquet")
+        found, content = _download(asked)
+        write_atomically(_cached(found, ".parquet"), content)
+        for address in (asked, found):
+            write_atomically(_cached(address, ".json"), json.dumps(asdict(found)).encode())
+        return found, _cached(found, ".parquet")
+
+
+def _cached(address: HubAddress, suffix: str) -> Path:
+    return cache_folder("hub-tables") / (hashlib.sha256(str(address).encode()).hexdigest()[:32] + suffix)
+
+
+def _download(asked: HubAddress) -> tuple[HubAddress, bytes]:
+    import datasets
+    from huggingface_hub import HfApi
+
+    HfApi().auth_check(asked.repo, repo_type="dataset")  # `datasets` would only say that it finds no files.
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # It would send the dataset's name to another host than the Hub.
+    datasets.disable_progress_bars()
+    path = HUB_PREFIX + asked.repo  # Without the prefix, a local folder of that name would be read instead.
+    with TemporaryDirectory() as folder:
+        options: dict[str, Any] = {"revision": asked.revision, "cache_dir": folder}
+        config = asked.config or datasets.get_dataset_default_config_name(path, revision=asked.revision)
+        config = _one_of(datasets.get_dataset_config_names(path, revision=asked.revision), config, "config", asked)
+        builder = datasets.load_dataset_builder(path, config, **options)
+        splits = builder.config.data_files or {}
+        found = replace(asked, config=config, split=_one_of(list(map(str, splits)), asked.split, "split", asked))
+        options |= {"data_files": _files_within_limits(found, splits[found.split]), "split": "train"}
+        table = datasets.load_dataset(path, config, **options, **(_CSV_AS_TEXT if builder.name == "csv" else {}))
+        _with_class_names(table, builder.info.features or {}).to_parquet(Path(folder, "table.parquet"))
+        return found, Path(folder, "table.parquet").read_bytes()
+
+
+def _one_of(names: Sequence[str], wanted: str | None, part: str, asked: HubAddress) -> str:
+    if wanted in names or (not wanted and len(names) == 1):
+        return wanted or names[0]
+    problem = f"has no {part} {quoted(wanted)}. It has" if wanted else f"has several {part}s:"
+    raise BoardError(
+        f"{quoted(asked.repo, 200)} {problem} {first_few(names, 20)}.", Remedy(f"Name one with {{table_{part}}}.")
+    )
+
+
+def _files_within_limits(address: HubAddress, urls: Sequence[str]) -> list[str]:
+    """Downloads a split's files, unless they are too large or are no tables, and returns their addresses."""
+    from huggingface_hub import HfFileSystem, hf_hub_download
+
+    inside = f"{HUB_PREFIX}{address.repo}@{address.revision}/"  # `datasets` refuses a card that names other files.
+    try:
+        check_limit(sum(map(HfFileSystem().size, urls)), MAX_FILE_BYTES, "bytes")
+        paths = (url.removeprefix(inside) for url in urls)
+        check_files_fit(
+            [
+                Path(hf_hub_download(address.repo, path, repo_type="dataset", revision=address.revision))
+                for path in paths
+            ]
+        )
+    except BoardError as error:
+        raise error.within(
+            f"The split {quoted(address.split)} of {quoted(address.repo, 200)} cannot be used."
+        ) from None
+    return list(urls)
+
+
+def _with_class_names(table: Any, declared: dict[str, Any]) -> Any:
+    """Gives each column the classes that the dataset's card declares for it. Class 0 need not be the safe one."""
+    from datasets import ClassLabel
+
+    for name, feature in declared.items():
+        if name in table.column_names and isinstance(getattr(feature, "feature", feature), ClassLabel):
+            cells = [None if cell == "" else cell for cell in table[name]]
+            table = table.remove_columns(name).add_column(name, cells).cast_column(name, feature)
+    return table
+
+
+@contextmanager
+def _in_our_words(asked: HubAddress) -> Iterator[None]:
+    """The libraries raise errors of many types, and their messages can hold addresses, headers or a dataset's rows."""
+    from httpx2 import HTTPError
+    from huggingface_hub import errors
+
+    name = quoted(asked.repo, 200)
+    try:
+        yield
+    except BoardError:
+        raise
+    except Exception as error:
+        causes = [error, error.__cause__]
+        reasons: dict[Any, str] = {
+            errors.GatedRepoError: "it is gated. Accept its terms on the Hub, and set HF_TOKEN",
+            errors.RevisionNotFoundError: f"it has no revision {quoted(asked.revision)}",
+            errors.RepositoryNotFoundError: "the Hub has no such dataset, or it is private and HF_TOKEN cannot read it",
+            (HTTPError, ConnectionError, errors.OfflineModeIsEnabled): "the Hub could not be reached. Try again",
+        }
+        reason = next((text for kind, text in reasons.items() if any(isinstance(each, kind) for each in causes)), None)
+        if "scripts are no longer supported" in str(error):
+            reason = "it is made by a script, and the board runs no code from a dataset"
+        reason = reason or f"the `datasets` library finds no table in it that it can read ({type(error).__name__})"
+        raise BoardError(f"The dataset {name} cannot be loaded: {reason}.") from None
