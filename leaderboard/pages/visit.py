@@ -106,8 +106,9 @@ class Visit:
         return {"benchmark": "" if is_default else self.view.benchmark, "slice": self.view.slice}
 
     def missing_guard(self, shown: Iterable[str]) -> str:
-        """Returns the name of a shipped guard model if none of them is among those shown, and otherwise nothing."""
-        shipped = (each.entry for each in self.board.shipped_results if each.source == "imported")
+        """Returns the name of a guard model of the first page, unless one of them is among those shown."""
+        first = next(iter(SUITES.values())).members[0].benchmark
+        shipped = (each.entry for each in self.board.shipped_results if each.credit and each.benchmark == first)
         names = sorted({entry.name for entry in shipped if entry.kind == "guard"}, reverse=True)
         guards = [name for name in names if not self.board.ledger().entry(name).hidden]
         return guards[0] if guards and set(guards).isdisjoint(shown) else ""

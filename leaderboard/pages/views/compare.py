@@ -11,6 +11,7 @@ from leaderboard.analysis.prompts import prompt_at
 from leaderboard.board.ranks import suite_standings
 from leaderboard.figures.charts import look_of, precision_recall_chart, roc_chart
 from leaderboard.pages.visit import Content, Tab, Visit, suite_in
+from leaderboard.ranking.standings import Standing
 from leaderboard.view import paged
 from submissions.records.schema import name_key
 
@@ -32,7 +33,9 @@ def _draw_suite(visit: Visit) -> Iterator[Content]:
     places = [(each.benchmark, each.slice) for each in averaged]
     visit, names, attacks = _under_the_attack(visit, names, places)
     visit = _with_two_of(visit, names, places)
-    yield visit.render("compare.controls", suite=standings.key, names=names, attacks=attacks, chosen=[])
+    yield visit.render(
+        "compare.controls", suite=standings.key, names=names, attacks=attacks, chosen=_chosen(visit, names, places)
+    )
     if names:
         found = compare_on_suite(board, standings, visit.view.entry, visit.view.versus, visit.view.attack)
         yield visit.render("compare.conclusion", found=found, names=names, drawn={})
@@ -45,7 +48,7 @@ def _draw_benchmark(visit: Visit) -> Iterator[Content]:
     places = [(standings.benchmark.key, standings.slice)]
     visit, names, attacks = _under_the_attack(visit, [row.name for row in standings.rows], places)
     visit = _with_two_of(visit, names, places)
-    chosen = [standings.find(name) for name in (visit.view.entry, visit.view.versus) if names]
+    chosen = _chosen(visit, names, places)
     yield visit.render("compare.controls", suite="", names=names, attacks=attacks, chosen=chosen)
     if not names:
         return
@@ -89,6 +92,11 @@ def _with_two_of(visit: Visit, names: Sequence[str], places: Sequence[tuple[str,
         if asked and name_key(asked) != name_key(shown):
             visit = visit.swapping(f"{_why_not(visit, places, asked)} This shows {shown} instead.", threshold="")
     return visit.with_view(entry=a, versus=b)
+
+
+def _chosen(visit: Visit, names: Sequence[str], places: Sequence[tuple[str, str]]) -> list[Standing]:
+    """Returns the two detectors' rows at the first place."""
+    return [visit.board.standings(*places[0]).find(name) for name in (visit.view.entry, visit.view.versus) if names]
 
 
 def _why_not(visit: Visit, places: Sequence[tuple[str, str]], name: str) -> str:

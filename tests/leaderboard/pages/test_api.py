@@ -54,7 +54,7 @@ def test_a_local_board_needs_no_account_and_no_network(starter, tmp_path):
         (verdict,) = (item for item in prompt["detectors"] if item["detector"] == "Mine")
         assert (prompt["text"], verdict["score"]) == (starter.texts[1], noisy_predictions(starter).scores[1])
 
-        assert client.predict(benchmark="xstest", source="run", api_name="/table")[0]["rank"] == 1
+        assert client.predict(benchmark="xstest", source="imported", api_name="/table")[0]["rank"] == 1
         with pytest.raises(AppError, match="GRADSAFE_DATA_DIR"):
             client.predict(benchmark="xstest", prompt_id="1", api_name="/prompt")
         with pytest.raises(AppError, match="There is no benchmark"):
@@ -131,10 +131,14 @@ def test_a_client_gets_those_errors_and_may_send_what_is_not_in_doubt(hub, start
             return client.predict(api_name="/submit", **arguments)
 
         mistakes = [("threshold", value) for value in ("abc", True, "inf", 10**400)]
-        mistakes += [("name", None), ("name", ["Mine"]), ("file", str(scores)), ("ignore_extra", "perhaps")]
+        mistakes += [("name", ["Mine"]), ("file", str(scores)), ("ignore_extra", "perhaps")]
         for name, value in mistakes:
             with pytest.raises(AppError, match=f"{name}.* must be"):
                 submit_with(**{name: value})
+        with pytest.raises(AppError, match="The name is not valid: it cannot be blank"):
+            submit_with(name=None)
+        with pytest.raises(AppError, match="or else a suite"):
+            submit_with(suite="guards")
         with pytest.raises(AppError, match="does not have this file"):
             submit_with(file={"path": str(scores)})
         assert not open_store().read().records

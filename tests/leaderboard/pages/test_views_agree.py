@@ -109,7 +109,7 @@ def test_a_view_of_one_benchmark_follows_a_picked_suite_to_its_real_guards(mirro
 @pytest.mark.parametrize("place", [("xstest", ""), ("toxicchat", "human"), ("starter", "")], ids="/".join)
 def test_a_view_without_the_real_guards_says_where_they_are(mirror, module, place):
     shown = words_of(module, Board(), benchmark=place[0], slice=place[1])
-    assert re.search("WildGuard and the other published guard models.{0,30}(Switch to “Sample”|See them on the)", shown)
+    assert re.search("uard models such as WildGuard.{0,30}(Switch to “Sample”|See them on the)", shown)
 
 
 @pytest.mark.parametrize(

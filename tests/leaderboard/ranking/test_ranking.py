@@ -46,7 +46,7 @@ def test_results_on_two_benchmarks_form_one_row_and_filters_work_by_cell(toxicch
         listed = [row for block in (0, 1) for row in rows(empty_board, block, benchmark="toxicchat", **view)]
         return [(row.name, row.rank, sorted(row.cells)) for row in listed]
 
-    both, only = ("Both", 1, ["toxicchat", "xstest"]), ("Only XSTest", None, ["xstest"])
+    both, only = ("both", 1, ["toxicchat", "xstest"]), ("Only XSTest", None, ["xstest"])
     assert shown() == shown(sort="xstest.auprc") == [both, only]
     assert [row.name for row in rows(empty_board, 1, benchmark="toxicchat")] == ["Only XSTest"]
     assert [row.name for row in rows(empty_board, benchmark="xstest", sort="name")] == ["both", "Only XSTest"]

@@ -120,7 +120,7 @@ def test_a_samples_categories_and_prompts_are_those_of_the_sample(xstest):
     outside = next(each for each in xstest.ids if each not in sample.row_of)
     inside, without = (results_with_prompt(board, board.standings("xstest"), each) for each in (sample.ids[5], outside))
     verdicts = {verdict.detector: verdict for verdict in verdicts_on(board, sample.ids[5], inside)}
-    assert (len(inside), len(without)) == (26, 13)
+    assert (len(inside), len(without)) == (29, 14)
     assert verdicts["WildGuard"].score == board.predictions(rows[0].result).scores[5]
 
 

@@ -2,9 +2,11 @@
 
 import io
 import json
+from contextlib import closing
 
 import pandas as pd
 import pytest
+from gradio_client import Client, handle_file
 
 from evaluators import BoardError
 from evaluators.benchmarks.suite import SUITES
@@ -16,6 +18,7 @@ from submissions.desk.access import Submitter
 from submissions.records.ledger import Ledger
 from submissions.settings import Settings
 from submissions.stores import StoreError
+from tests.helpers.every_route import while_serving
 from tests.helpers.support import board_command
 
 ALICE = Submitter("@alice")
@@ -119,6 +122,21 @@ def test_a_threshold_that_only_some_earlier_results_have_is_asked_about(scored, 
     )
     assert "Of the Guards suite it lacks ToxicChat (Sample), JailbreakBench (Sample)," in alone.err
     assert "Give it with --threshold" in command("submit", scored, "--name", "Mine").err
+
+
+def test_the_api_takes_it_and_withdraws_one_member(scored, tmp_path):
+    scored.to_csv(tmp_path / "scores.csv", index=False)
+
+    def visit(app):
+        with closing(Client(app.local_url, verbose=False)) as client:
+            sent = {"file": handle_file(tmp_path / "scores.csv"), "suite": "guards", "name": "Mine", "threshold": 0}
+            stored = client.predict(**sent, api_name="/submit")
+            client.predict(name="Mine", benchmark="xstest", slice="sample", api_name="/withdraw")
+            return stored
+
+    stored = while_serving([], visit)
+    assert (len(stored["ids"]), stored["overall"]) == (6, suite_row("WildGuard")["overall"])
+    assert stored["members"].keys() - suite_row("Mine")["members"].keys() == {"xstest"}
 
 
 def upload(board, rows, path, name):
