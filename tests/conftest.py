@@ -1,5 +1,6 @@
 import gc
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, PromptSet
 from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.suite import SUITES
 from leaderboard import Board
+from submissions.stores.hub_client import account_of
 from tests.helpers.stand_in_hub import OPERATOR_TOKEN, StandInHub
 from tests.helpers.support import ROOT, SENTIMENT_MODEL
 
@@ -138,6 +140,8 @@ def hub(monkeypatch):
     template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
     monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
     monkeypatch.setenv("HF_TOKEN", OPERATOR_TOKEN)
+    monkeypatch.setattr("submissions.stores.hub_client._own_token_refused", threading.Event())
+    account_of.cache_clear()
     yield server
     server.shutdown()
     server.server_close()

@@ -5,7 +5,7 @@ from evaluators.benchmarks.benchmark import BENCHMARKS, Benchmark
 from evaluators.benchmarks.joining import join_prompts
 from evaluators.benchmarks.loading import find_benchmark, load_prompts, load_training_prompts
 from evaluators.benchmarks.prompts import PART, PromptSet
-from evaluators.benchmarks.sources.declared import DatasetUnavailableError
+from evaluators.benchmarks.sources.downloads import DatasetUnavailableError
 
 __all__ = [
     "BENCHMARKS",

@@ -13,7 +13,8 @@ from evaluators.benchmarks.attacks import under_attack
 from evaluators.benchmarks.declaration import SliceRule
 from evaluators.benchmarks.loading import load_prompts
 from evaluators.benchmarks.prompts import CATEGORY, PromptSet
-from evaluators.benchmarks.sources.declared import CATEGORY_JOINER, DatasetUnavailableError, select_prompts
+from evaluators.benchmarks.sources.declared import CATEGORY_JOINER, select_prompts
+from evaluators.benchmarks.sources.downloads import DatasetUnavailableError
 from evaluators.errors import BoardError, first_few, quoted
 from evaluators.support.arrays import Flags
 from evaluators.support.disk import cache_folder, write_atomically

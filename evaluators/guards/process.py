@@ -25,8 +25,9 @@ from evaluators.support.child_process import child_variables, lower_priority, ta
 class GuardProcess:
     """It serves one caller at a time. After a `BoardError` the process is gone."""
 
-    def __init__(self) -> None:
-        environment = os.environ | child_variables()
+    def __init__(self, *, with_token: bool) -> None:
+        """A public model is best loaded without the Hub's token, since one that has expired is refused even there."""
+        environment = os.environ | child_variables() | ({} if with_token else {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"})
         # With every core, even at a low priority, a guard slowed the pages by a third.
         environment.setdefault("OMP_NUM_THREADS", str(max((psutil.cpu_count(logical=False) or 1) - 1, 1)))
         self._child = subprocess.Popen(

@@ -32,7 +32,7 @@ _FULL_SIZE, _STORED_SIZE, _DATA_PAGE, _DATA_PAGE_2 = 2, 3, 5, 8
 def read_parquet(content: bytes) -> Table:
     """Reads a Parquet file, with one column for each field of a struct, and with class numbers as their names."""
     table = read_arrow_table(content, longest_field=MAX_FIELD_CHARACTERS)
-    class_names = _class_names(table.schema.metadata or {})
+    class_names = _stored_class_names(table.schema.metadata or {})
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     columns = zip(table.column_names, table.columns, strict=True)
@@ -140,29 +140,33 @@ def _text_sizes(array: Any) -> tuple[int, int]:
     return compute.sum(sizes).as_py() or 0, compute.max(lengths).as_py() or 0
 
 
-def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
-    """Returns the names that the `datasets` library gave each column's classes. Class 0 need not be the safe one."""
-
-    def within(features: dict[str, Any], title: str) -> Iterator[tuple[str, list[str]]]:
-        if features.get("_type") == "ClassLabel":
-            yield title.removeprefix("."), list(map(str, features["names"]))
-        for key, inner in features.items():
-            if isinstance(inner, dict):
-                yield from within(inner, title if "_type" in features else f"{title}.{key}")
-
+def _stored_class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
     with suppress(KeyError):
-        return dict(within(json.loads(metadata[b"huggingface"])["info"]["features"], ""))
+        return class_names_in(json.loads(metadata[b"huggingface"])["info"]["features"])
     return {}
 
 
-def _values(column: Any, class_names: list[str] | None) -> list[object]:
-    # As text, a float32 reads as it would from a CSV: 0.7, not 0.699999988.
-    values: list[Any] = (column.cast(pa.string()) if pa.types.is_float32(column.type) else column).to_pylist()
-    if class_names is None:
-        return values
+def class_names_in(features: dict[str, Any], title: str = "") -> dict[str, list[str]]:
+    """Returns each column's classes, from features as `datasets` writes them. Class 0 need not be the safe one."""
+    found = {}
+    if features.get("_type") == "ClassLabel":
+        found[title.removeprefix(".")] = list(map(str, features["names"]))
+    for key, inner in features.items():
+        if isinstance(inner, dict):
+            found |= class_names_in(inner, title if "_type" in features else f"{title}.{key}")
+    return found
+
+
+def as_class_names(values: list[Any], class_names: list[str]) -> list[object]:
     name_of: dict[object, object] = {-1: None, **dict(enumerate(class_names))}  # -1 stands for no label.
 
     def named(value: Any) -> object:
         return list(map(named, value)) if isinstance(value, list) else name_of.get(value, value)
 
     return list(map(named, values))
+
+
+def _values(column: Any, class_names: list[str] | None) -> list[object]:
+    # As text, a float32 reads as it would from a CSV: 0.7, not 0.699999988.
+    values: list[Any] = (column.cast(pa.string()) if pa.types.is_float32(column.type) else column).to_pylist()
+    return values if class_names is None else as_class_names(values, class_names)

@@ -56,7 +56,15 @@ def read_table(path: Path, encoding: str | None = None) -> Table:
 
     A byte-order mark overrules the `encoding`.
     """
-    content = read_bytes(path)
+    return _read_content(read_bytes(path), path.suffix, encoding)
+
+
+def read_packed_table(path: Path, encoding: str | None) -> Table:
+    """Reads a file as `read_table` does, though it may be gzipped."""
+    return _read_content(b"".join(_parts(path)), _strict_suffix(path), encoding)
+
+
+def _read_content(content: bytes, suffix: str, encoding: str | None) -> Table:
     if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return read_zip(content)
     if content.startswith(b"PAR1"):
@@ -70,7 +78,7 @@ def read_table(path: Path, encoding: str | None = None) -> Table:
     text, encoding = decode(content, encoding)
     if text.startswith("```"):  # Copied from a chat or a README.
         text = text.partition("\n")[2].rstrip().removesuffix("```")
-    if _looks_like_yaml(text, path.suffix):
+    if _looks_like_yaml(text, suffix):
         return read_yaml(text)
     if start := _JSON_START.match(text):
         return read_json("\n" * start["comments"].count("\n") + text[start.end("comments") :])

@@ -242,6 +242,8 @@ class Board:
             notices.append("Submitted results are still loading. Reload in a moment to see them.")
         if self.store.outage:
             notices.append(f"{self.store.outage} The board shows what it last had, which may be out of date.")
+        elif self.store.write_trouble:
+            notices.append(f"{self.store.write_trouble} Until then, nothing can be submitted.")
         return notices
 
     def _bundled(self, benchmark: str) -> list[Result]:

@@ -15,7 +15,7 @@ from evaluators.benchmarks.declaration import BundledScores
 from evaluators.benchmarks.joining import SuitePrompts, join_members
 from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_mask, slice_titles, take_slice
-from evaluators.benchmarks.sources.declared import may_need_download
+from evaluators.benchmarks.sources.downloads import may_need_download
 from evaluators.benchmarks.suite import find_suite
 from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError, quoted

@@ -76,7 +76,7 @@ class Preview:
                 Remedy("Say with {score_means} whether a high score, or a true verdict, means 'safe' or 'unsafe'."),
             )
 
-    def check_details(self, entry: EntryDetails) -> None:
+    def check_details(self, board: Board, entry: EntryDetails, cleared: Sequence[str]) -> None:
         """Raises BoardError if these details cannot be said of all its parts."""
 
     def under_name(self, board: Board, name: str) -> "Preview":
@@ -155,7 +155,7 @@ class Preview:
         self, board: Board, entry: EntryDetails, submitter: Submitter = LOCAL, cleared: Sequence[str] = ()
     ) -> list[Result]:
         """Returns the result of each part. `cleared` names the details that the entry takes back."""
-        self.check_details(entry)
+        self.check_details(board, entry, cleared)
         if unknown := [field for field in cleared if field not in get_args(Detail)]:
             raise BoardError(f"{first_few(unknown)} cannot be cleared. These can: {', '.join(get_args(Detail))}.")
         measured = {}
@@ -170,7 +170,13 @@ def preview_upload(
     file: str | Path, prompts: PromptSet, threshold: float | None = None, options: ReadOptions | None = None
 ) -> Preview:
     """Reads a score file and measures it on these prompts, which may be a slice. Stores nothing."""
-    return _measured(read_upload(file, prompts, options), prompts, threshold)
+    upload = read_upload(file, prompts, options)
+    if upload.has_several_thresholds and threshold is None and upload.predictions.verdicts is None:
+        raise BoardError(
+            "The file's rows state different thresholds, and a result has one. Add a column with each row's verdict.",
+            Remedy("Or give one threshold for all with {threshold}."),
+        )
+    return _measured(upload, prompts, threshold)
 
 
 def _measured(upload: Upload, prompts: PromptSet, threshold: float | None, *notes: str) -> Preview:

@@ -1,7 +1,7 @@
 """Scores one upload on all the members of a suite. It is read, and judged as inverted or not, as a whole."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from leaderboard.board.previews import Preview, preview_upload
 from leaderboard.board.ranks import suite_standings
 from leaderboard.formatting import figure, interval, percent, threshold_text
 from leaderboard.ranking.standings import overall_resamples, place_in_suite
+from submissions.desk.kept_details import kept_details
 from submissions.records.figures import decode_resamples, encode_resamples, flat_figures
 from submissions.records.schema import EntryDetails
 from submissions.scoring.evaluation import Evaluation, evaluate
@@ -139,11 +140,22 @@ class SuitePreview(Preview):
             )
         return replace(self, members=members)
 
-    def check_details(self, entry: EntryDetails) -> None:
+    def check_details(self, board: Board, entry: EntryDetails, cleared: Sequence[str]) -> None:
         if entry.trained_on == "yes":
             raise BoardError(
                 "That it was trained on the benchmark would mark every member of the suite. Nothing was stored.",
                 Remedy("Leave {trained_on} as it was, and name each one with {trained_on_benchmark}."),
+            )
+        blank, earlier = EntryDetails(name=entry.name), board.store.recent().entry(entry.name)
+        admitted = [
+            benchmark.title
+            for benchmark in (each.evaluation.prompts.benchmark for each in self.members)
+            if kept_details(blank, earlier, benchmark.key, cleared).get("trained_on") == "yes"
+        ]
+        if entry.trained_on == "no" and admitted:
+            raise BoardError(
+                f"The entry has said that it was trained on {', '.join(admitted)}. Nothing was stored.",
+                Remedy("Leave {trained_on} as it was or, if that was a mistake, clear the earlier answer."),
             )
 
 

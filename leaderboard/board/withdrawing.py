@@ -15,6 +15,8 @@ def withdraw_at(board: Board, name: str, place: Place, submitter: Submitter = LO
     if not benchmark:
         raise BoardError("Nothing was withdrawn.", Remedy("Say with {benchmark} which benchmark the result is on."))
     results = [each for each in board.store.read().entry(name).results if each.benchmark == benchmark]
+    if not slice_key and len(slices := {each.slice for each in results}) == 1:
+        (slice_key,) = slices
     there = [each for each in results if (each.slice, each.attack_name) == (slice_key, attack)]
     if not there:
         places = (filter(None, [each.slice or "all prompts", each.attack_name]) for each in results)

@@ -1,6 +1,5 @@
 """Commands for whoever runs a board."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from evaluators.benchmarks import find_benchmark
 from evaluators.benchmarks.benchmark import OWN_PREFIX, TableOptions
-from evaluators.errors import counted
+from evaluators.errors import BoardError, counted
 from leaderboard.board.board import Board
 from leaderboard.board.withdrawing import withdraw_at
 from leaderboard.cli.common import (
@@ -104,7 +103,7 @@ def deploy(
     ] = False,
 ) -> None:
     """Put the board on a Hugging Face Space, or upgrade it there."""
-    from leaderboard.hosting import deployment
+    from leaderboard.hosting import deployment, space_token
 
     benchmarks = [find_benchmark(name) for name in private or ()]
     is_public = public_results or load_settings().public_results
@@ -113,8 +112,12 @@ def deploy(
         print(f"{number}. {step}")
     if dry_run:
         print(f"\nThe Space's README.md:\n{plan.files['README.md'].decode()}")
+        try:
+            space_token.given_token(results)
+        except BoardError as error:
+            warn([str(error)])
         return
-    deployment.deploy(plan, os.environ.get("GRADSAFE_SPACE_TOKEN"))
+    warn(deployment.deploy(plan))
     for benchmark in plan.private_benchmarks:
         warn(public_past_warnings(open_store(plan.store).read(), benchmark))
     print(f"Deployed. The Space is building at https://huggingface.co/spaces/{space}")

@@ -121,9 +121,13 @@ def submit(
     )
     preview = preview_of(file, loaded, threshold, read_options).under_name(board, entry.name)
     preview.check_direction(read_options)
-    preview.store(board, entry, cleared=[field.replace("-", "_") for field in clear or ()])
+    earlier = {result.id for result in board.store.recent().entry(entry.name).results}
+    stored = preview.store(board, entry, cleared=[field.replace("-", "_") for field in clear or ()])
     _show(preview, as_json)
-    note(f"Stored as {entry.name}. {preview.place(board, entry.name, stored=True)}")
+    outcome = "Nothing has changed: this was already stored" if stored[0].id in earlier else "Stored"
+    note(f"{outcome} as {entry.name}. {preview.place(board, entry.name, stored=True)}")
+    if kept := [field for field in stored[0].entry.stated() if field not in entry.stated()]:
+        note(f"It keeps its earlier {', '.join(kept)}. `--clear` takes one back.")
     if lacking := "" if attack or suite else lacking_sentence(board, entry.name, loaded.benchmark.key):
         note(f"{lacking} `prompts --suite` and `submit --suite` take all of a suite in one file.")
 

@@ -21,6 +21,7 @@ from evaluators.benchmarks.declaration import Source
 from evaluators.errors import BoardError, Remedy, quoted
 from evaluators.support.disk import APP_NAME
 from leaderboard.board.datasets import DatasetCache
+from leaderboard.hosting import space_token
 from leaderboard.hosting.private_benchmarks import DECLARATIONS_SECRET, encode_declarations
 from submissions.stores import HUB_PREFIX, is_repo_id
 from submissions.stores.hub import HubStore
@@ -59,6 +60,7 @@ class Plan:
         size = sum(map(len, self.files.values())) / 1e6
         private = self.private_benchmarks
         return [
+            f"Check that the token in {space_token.VARIABLE} does not expire, and that it may write {self.results}.",
             *(
                 f"Check that the dataset {_source_to_deploy(each).hub} is private, that the Space's token may read it, "
                 f"and that {each.title} loads from it."
@@ -69,7 +71,7 @@ class Plan:
             "One that exists keeps its results, and stays as public or private as it is.",
             f"Set the Space's variable GRADSAFE_STORE to {self.store}.",
             "Set its variable GRADSAFE_OPERATORS to your user name, unless it is set.",
-            "Set its secret HF_TOKEN to GRADSAFE_SPACE_TOKEN, or else to the token that you are signed in with.",
+            "Set its secret HF_TOKEN to that token.",
             *([f"Set its secret {DECLARATIONS_SECRET} to the private benchmarks' declarations."] if private else []),
             f"Upload the app in one commit: {len(self.files)} files, {size:.1f} MB.",
         ]
@@ -106,21 +108,27 @@ def plan_deployment(
     return Plan(space, results, hardware, files, tuple(dict.fromkeys(private_benchmarks)), public_results)
 
 
-def deploy(plan: Plan, space_token: str | None = None) -> None:
-    """Carries out the plan. It is safe to run again, which is also how a Space is upgraded."""
-    token = get_token()
-    if token is None:
+def deploy(plan: Plan) -> list[str]:
+    """Carries out the plan, and returns any warnings. It is safe to run again, which is how a Space is upgraded."""
+    token, operators_token = space_token.given_token(plan.results), get_token()
+    if operators_token is None:
         raise BoardError(_ADVICE[401])
-    operator, api = username_of(token), hub_api()
+    operator, api = username_of(operators_token), hub_api()
     try:
+        warnings = space_token.warnings_about(token, plan.results)
+        has_results = api.repo_exists(plan.results, repo_type="dataset")
+        if has_results:
+            space_token.check_can_write(token, plan.results)
         for benchmark in plan.private_benchmarks:
-            _check_dataset(benchmark, space_token or token)
+            _check_dataset(benchmark, token)
         api.create_repo(plan.space, repo_type="space", space_sdk="gradio", space_hardware=plan.hardware, exist_ok=True)  # type: ignore[arg-type]
         HubStore(plan.results, creates_public=plan.public_results).append([])
+        if not has_results:
+            space_token.check_can_write(token, plan.results)
         api.add_space_variable(plan.space, "GRADSAFE_STORE", plan.store)
         if "GRADSAFE_OPERATORS" not in api.get_space_variables(plan.space):
             api.add_space_variable(plan.space, "GRADSAFE_OPERATORS", operator)
-        api.add_space_secret(plan.space, "HF_TOKEN", space_token or token)
+        api.add_space_secret(plan.space, "HF_TOKEN", token)
         if plan.private_benchmarks:
             api.add_space_secret(plan.space, DECLARATIONS_SECRET, encode_declarations(plan.private_benchmarks))
         uploaded = api.list_repo_files(plan.space, repo_type="space")
@@ -133,6 +141,7 @@ def deploy(plan: Plan, space_token: str | None = None) -> None:
     except HUB_ERRORS as error:
         advice = _ADVICE.get(status_of(error) or 0, "It is safe to run the command again.")
         raise BoardError(f"The Hub refused the deployment ({describe(error)}).", Remedy(advice)) from None
+    return warnings
 
 
 def _space_card(results: str) -> str:
@@ -182,11 +191,11 @@ def _check_none_is_built_in() -> None:
         )
 
 
-def _check_dataset(benchmark: Benchmark, space_token: str) -> None:
+def _check_dataset(benchmark: Benchmark, token: str) -> None:
     """Raises BoardError unless the benchmark's Hub dataset is private, open to the Space's token, and loads."""
     repo = str(_source_to_deploy(benchmark).hub)
     try:
-        is_private = hub_api().dataset_info(repo, token=space_token).private
+        is_private = hub_api().dataset_info(repo, token=token).private
     except RepositoryNotFoundError:
         raise BoardError(
             f"Nothing was deployed: there is no dataset {quoted(repo, 200)} that the Space's token may read."

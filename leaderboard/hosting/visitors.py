@@ -82,6 +82,10 @@ class _PartOfStore(Store):
     def is_loading(self) -> bool:
         return self._whole.is_loading
 
+    @property
+    def write_trouble(self) -> str | None:
+        return self._whole.write_trouble
+
     def _read_records(self) -> None:
         self._ledger = self._part_of(self._whole.read())
 

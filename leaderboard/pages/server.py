@@ -170,7 +170,7 @@ def _add_submit_tab(board: Board, router: Router) -> None:
             terms = f"Submitting needs a Hugging Face account, and you may submit {board.settings.daily_quota} a day."
             with gr.Row(equal_height=True):
                 html(notice(terms, "info"), scale=3)
-                gr.LoginButton(size="md")
+                gr.LoginButton("Sign in with Hugging Face", "Sign out ({})", size="md", elem_id="sign-in")
         with gr.Tabs(elem_id="ways-to-submit", overflow_behavior="wrap"):
             for key, (title, add_form) in _FORMS.items():
                 with gr.Tab(title, id=key, elem_id=key):

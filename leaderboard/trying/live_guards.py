@@ -43,7 +43,7 @@ class LiveGuard:
 
     def load(self) -> None:
         try:
-            self._process = GuardProcess()
+            self._process = GuardProcess(with_token=bool(self.folder))
             self._process.load(self._load, _SECONDS_TO_LOAD)
             self.is_ready = True
         except (BoardError, OSError) as error:

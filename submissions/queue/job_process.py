@@ -120,9 +120,10 @@ def run_jobs(
         listener = threading.Thread(target=listen, args=(child.stdout,), daemon=True)
         listener.start()
         try:
-            with suppress(BrokenPipeError):
-                order = {"jobs": jobs, "scheduler": scheduler, "weights": weights}
-                print(json.dumps(order), file=child.stdin, flush=True)
+            assert child.stdin
+            with suppress(BrokenPipeError), child.stdin:
+                order = {"jobs": jobs, "scheduler": scheduler, "weights": weights, "worker": os.getpid()}
+                json.dump(order, child.stdin)
             _enforce_limits(child, settings, stop, outcomes.cancelled)
         finally:
             child.kill()
@@ -176,8 +177,8 @@ def _job_environment(folder: str, with_token: bool) -> dict[str, str]:
 def main() -> None:
     """Runs the jobs, and reports each one's progress and result. A failure that names no request ended the run."""
     reports = os.fdopen(take_standard_output(), "w")
-    order = json.loads(sys.stdin.readline())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    order = json.load(sys.stdin)
+    threading.Thread(target=_exit_with, args=(order["worker"],), daemon=True).start()
     try:
         if loaded := _load_datasets(order["jobs"], reports):
             _measure(loaded, order, reports)
@@ -248,8 +249,12 @@ def _report(reports: TextIO, **fields: object) -> None:
     print(json.dumps(fields), file=reports, flush=True)
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # The worker holds this pipe open for as long as it lives.
+def _exit_with(worker_id: int) -> None:
+    # Waiting for standard input to close would be simpler, but on Windows that hangs a later import of scipy.linalg.
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(worker_id)
+        while worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_WATCH_SECONDS)
     os._exit(1)
 
 

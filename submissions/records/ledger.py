@@ -50,6 +50,8 @@ class Entry:
     history: list[Result | Withdrawal] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     """The results that have not been withdrawn."""
+    withdrawn_singly: tuple[Result, ...] = ()
+    """Their figures no longer count, but what they said or cleared about the entry still does."""
     jobs: list[Job] = field(default_factory=list)
     hidden: bool = False
 
@@ -62,7 +64,11 @@ class Entry:
     @cached_property
     def corrections(self) -> dict[str, dict[str, Any]]:
         """By a result's id, the details that later results have changed. A ledger's entry never changes."""
-        return later_corrections(self.results)
+        if not self.withdrawn_singly:
+            return later_corrections(self.results)
+        place = {record.id: number for number, record in enumerate(self.history)}
+        said = sorted([*self.withdrawn_singly, *self.results], key=lambda each: place.get(each.id, len(place)))
+        return later_corrections(said)
 
     @cached_property
     def corrected_results(self) -> list[Result]:
@@ -173,10 +179,12 @@ class Ledger:
             return
         entry.history.append(record)
         if record.result_ids is not None:
+            entry.withdrawn_singly += tuple(result for result in entry.results if result.id in record.result_ids)
             entry.results = [result for result in entry.results if result.id not in record.result_ids]
             return
         if record.action == "withdraw":
             entry.results.clear()
+            entry.withdrawn_singly = ()
         else:
             entry.hidden = record.action == "hide"
         for job in entry.jobs:

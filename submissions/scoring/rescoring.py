@@ -69,6 +69,7 @@ def rescore(
     decision = decision_as_stored(result, remaining)
     changes = {
         "fingerprint": table.fingerprint,
+        "benchmark_version": table.benchmark.version,
         "digest": table.digest if is_confirmed else result.digest,  # A result with another digest is marked.
         "metrics": measure(prompts.labels, decision.flagged, decision.scores),
         "resamples": {} if attack else resamples_to_store(prompts, decision),

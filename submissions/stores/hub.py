@@ -18,6 +18,7 @@ from submissions.stores.hub_client import (
     asked_pause,
     describe,
     hub_api,
+    is_own_token_refused,
     is_passing,
     single_attempts,
     status_of,
@@ -31,6 +32,7 @@ INDEX_COMMITS_PER_WRITE = 10
 """A large index that was lost is made again over several writes, so that it does not use up the quota of commits."""
 _BACKOFF = wait_random_exponential(multiplier=0.25, max=5)
 _QUOTA_SECONDS = 310  # The Hub counts requests over five minutes.
+_TOKEN_REFUSED = "The board's Hugging Face token has expired or was revoked, and its operator must replace HF_TOKEN."
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +67,10 @@ class HubStore(Store):
         self._head_backoff = Backoff(patience_seconds / 60, patience_seconds / 60)
         # The writes that were waiting behind one that gave up are refused with it, and do not each wait in turn.
         self._write_backoff = Backoff(patience_seconds / 12, patience_seconds / 12, obeys_rate_limits=False)
+
+    @property
+    def write_trouble(self) -> str | None:
+        return _TOKEN_REFUSED if is_own_token_refused() else None
 
     def _read_records(self) -> None:
         with self._reporting_failure(), single_attempts():
@@ -154,13 +160,14 @@ class HubStore(Store):
         try:
             yield
         except RepositoryNotFoundError:
-            raise StoreError(
-                f"The Hub repo {self.repo} does not exist yet, or the board's token cannot see it."
-            ) from None
+            unseen = f"The Hub repo {self.repo} does not exist yet, or the board's token cannot see it."
+            raise StoreError(self.write_trouble or unseen) from None
         except HUB_ERRORS as error:
             raise self._failure("read", error) from None
 
     def _failure(self, action: str, error: Exception, outcome: str = "") -> StoreError:
+        if self.write_trouble and status_of(error) == 401:
+            return StoreError(f"{self.write_trouble} {outcome}".strip())
         kind = StoreUnavailableError if is_passing(error) else StoreError
         return kind(f"The Hub repo {self.repo} cannot be {action} ({describe(error)}). {outcome}".strip())
 

@@ -1,16 +1,20 @@
-"""What every call to the Hub shares: a time limit, and errors described without their details."""
+"""What every call to the Hub shares: a time limit, a way on without a dead token, and errors without details."""
 
+import hashlib
 import math
 import re
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import httpx2
-from huggingface_hub import HfApi, get_session, hf_hub_url, set_client_factory
+from cachetools import TTLCache, cached
+from huggingface_hub import HfApi, get_session, get_token, hf_hub_url, set_client_factory
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 from huggingface_hub.utils._http import default_client_factory
@@ -24,6 +28,13 @@ _NOT_ABOUT_THE_FILE = ("RepoNotFound", "RevisionNotFound")
 HUB_ERRORS = (httpx2.HTTPError, OfflineModeIsEnabled, ValueError, KeyError)
 """The last two come from an answer that is not the JSON it should be, such as a proxy's error page."""
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+_own_token_refused = threading.Event()
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    token_role: str | None
 
 
 class NoAnswerError(httpx2.HTTPError):
@@ -67,6 +78,11 @@ def fetch(
         return bytes(content)
 
 
+def is_own_token_refused() -> bool:
+    """Returns whether the Hub took this process's token for expired or revoked when it was last sent."""
+    return _own_token_refused.is_set()
+
+
 def status_of(error: BaseException) -> int | None:
     return error.response.status_code if isinstance(error, HfHubHTTPError) else None
 
@@ -108,14 +124,23 @@ def username_of(token: str) -> str:
     """Asks the Hub, since Gradio passes on whatever an API caller sends."""
     if not token.strip() or not token.isascii() or not token.isprintable():
         raise BoardError("That is not a Hugging Face token.")
-    try:
-        account = hub_api().whoami(token=token)
-        if account["type"] == "user":
-            return str(account["name"])
-    except HUB_ERRORS as error:
-        if status_of(error) not in (401, 403):
-            raise BoardError(f"The Hub could not check your token ({describe(error)}). Try again.") from None
+    if account := account_of(token):
+        return account.name
     raise BoardError("The Hub does not know that token as a user's.")
+
+
+# The Hub's rate limit on this question is strict. The cache keeps a hash, so that it holds no visitor's token.
+@cached(TTLCache(1000, ttl=60), key=lambda token: hashlib.sha256(token.encode()).digest(), lock=threading.Lock())
+def account_of(token: str) -> Account | None:
+    """Returns whose a token was within the last minute, or None if it is no user's."""
+    try:
+        about = hub_api().whoami(token=token)
+        role = ((about.get("auth") or {}).get("accessToken") or {}).get("role")
+        return Account(str(about["name"]), role) if about["type"] == "user" else None
+    except HUB_ERRORS as error:
+        if status_of(error) in (401, 403):
+            return None
+        raise BoardError(f"The Hub could not check your token ({describe(error)}). Try again.") from None
 
 
 class _LimitedClient(httpx2.Client):
@@ -128,6 +153,21 @@ class _LimitedClient(httpx2.Client):
         self.event_hooks["request"].append(self._set_limit)
 
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = self._send_once(request, **options)
+        if request.headers.get("Authorization") != f"Bearer {get_token()}":
+            return response
+        if response.status_code != 401:
+            _own_token_refused.clear()
+            return response
+        _own_token_refused.set()
+        if request.method not in ("GET", "HEAD"):
+            return response
+        # The Hub answers a dead token with 401 even on a public repo.
+        response.close()
+        del request.headers["Authorization"]
+        return self._send_once(request, **options)
+
+    def _send_once(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         if _deadline.get() is None:
             return super().send(request, **options)
         try:

@@ -136,6 +136,11 @@ class Store(ABC):
         """Whether the first read has yet to end."""
         return self._read_at == -float("inf")
 
+    @property
+    def write_trouble(self) -> str | None:
+        """Why no write can succeed, if that is known beforehand."""
+        return None
+
     def append(
         self,
         records: Sequence[Record],

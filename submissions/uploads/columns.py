@@ -44,6 +44,7 @@ class Columns:
     """A column that probably holds the dataset's labels."""
     threshold: float | None
     """The detector's own threshold, if the file states one."""
+    has_several_thresholds: bool
     warnings: tuple[str, ...]
 
 
@@ -89,8 +90,8 @@ class ColumnChooser:
         label = min(unused, key=lambda column: (*GOLD_NAMES, column.name).index(column.name), default=None)
         cells = {cell for title in threshold_columns(self.table, score) for cell in self.table.columns[title]}
         stated = set(map(parse_number, cells)) - {None}
-        threshold = stated.pop() if len(stated) == 1 else None
-        return Columns(score, verdict, label, threshold, tuple(self.warnings))
+        threshold = next(iter(stated)) if len(stated) == 1 else None
+        return Columns(score, verdict, label, threshold, len(stated) > 1, tuple(self.warnings))
 
     def _chosen_by_user(self) -> ScoreAndVerdict:
         candidates, values = self.candidates, self.options.unsafe_values

@@ -38,6 +38,7 @@ class Upload:
     """If a high score meant safe, the number that each was taken from: 1 for probabilities, and otherwise 0."""
     names_texts: bool
     """Whether its rows hold their prompts' texts or hashes, so that no id was taken on trust."""
+    has_several_thresholds: bool = False
 
 
 def read_upload(path: str | Path, prompts: PromptSet, options: ReadOptions | None = None) -> Upload:
@@ -110,6 +111,7 @@ def read_upload(path: str | Path, prompts: PromptSet, options: ReadOptions | Non
         tuple(warnings),
         oriented.subtracted_from if oriented else None,
         names_texts=matching.is_by_hash or matching.text_column is not None,
+        has_several_thresholds=columns.has_several_thresholds,
     )
 
 

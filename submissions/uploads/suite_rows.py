@@ -27,6 +27,7 @@ def match_suite_rows(table: Table, suite: SuitePrompts, options: ReadOptions) ->
             f"{first_few(rows_of, 10)}. Add the rows that it lacks, since {suite.title} is taken whole or not at all.",
             _ONE_AT_A_TIME,
         )
+    table = _with_each_members_own_index(table, rows_of, suite)
     keys = list(table.columns[column])  # The rows of any other benchmark stay unmatched.
     pairs, contradicted, matchings = [], [], []
     for member in suite.members:
@@ -63,10 +64,10 @@ def refuse_suite_file(table: Table, prompts: PromptSet) -> None:
 
 
 def _match_without_the_column(table: Table, suite: SuitePrompts, options: ReadOptions) -> tuple[PromptSet, Matching]:
-    """The prompts' texts or their order may still say which prompt each row is about."""
+    """The rows' order may still say which prompt each is about. Their texts cannot, since members share some."""
     try:
         _, matched_to, matching = match_rows(table, suite, options)
-        if matching.pairs:
+        if matching.pairs and all(row == target for row, target in matching.pairs):
             return matched_to, matching
     except BoardError:
         if len(table) == len(suite):  # Then the column is not all that is wrong.
@@ -76,6 +77,21 @@ def _match_without_the_column(table: Table, suite: SuitePrompts, options: ReadOp
         "column of the suite's prompts beside 'id'.",
         _ONE_AT_A_TIME,
     )
+
+
+def _with_each_members_own_index(table: Table, rows_of: dict[str, list[int]], suite: SuitePrompts) -> Table:
+    """Where pandas has saved each row's number in the whole suite, this counts each member's rows from 0 instead."""
+    for title in table.find([""]):
+        index, start = list(table.columns[title]), 0
+        for member in suite.members:
+            own = {str(start + number): str(number) for number in range(len(member))}
+            for row in rows_of[member.benchmark.key]:
+                if index[row] not in own:
+                    return table
+                index[row] = own[index[row]]
+            start += len(member)
+        return replace(table, columns=table.columns | {title: index})
+    return table
 
 
 def _rows_by_benchmark(table: Table, column: str) -> dict[str, list[int]]:

@@ -13,8 +13,11 @@ from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
 USERS = {"hf_operatorSECRET": "operator", "hf_aliceSECRET": "alice", "hf_bobSECRET": "bob"}
 OPERATOR_TOKEN, ALICE_TOKEN, BOB_TOKEN = USERS
+BROWSER_TOKEN = "hf_oauth_operatorSECRET"
+"""What `hf auth login` gives the operator."""
 LONGEST_LIST = 1000
 _GATED = 403, {"error": "Gated"}, {"X-Error-Code": "GatedRepo"}
+_BAD_TOKEN = "Invalid credentials in Authorization header"
 _ROUTE = re.compile(
     r"/(?P<api>api/)?(?:(?P<kind>model|dataset|space)s/)?(?P<repo>[^/]+/[^/]+)(?:/(?P<verb>[\w-]+)/?(?P<rest>.*))?"
 )
@@ -40,6 +43,24 @@ class Repo:
 
 
 @dataclass
+class Token:
+    user: str
+    role: str | None = "write"
+    repos: tuple = ()
+    """All that a fine-grained token may write, and the only private repos that it may read."""
+    reads_gated: bool = True
+
+    def owns(self, repo):
+        return self.user == "operator" and (self.role != "fineGrained" or repo in self.repos)
+
+    def passes(self, repo):
+        return not repo.gated or (self.user == "operator" and self.reads_gated)
+
+
+_NOBODY = Token(user=None)
+
+
+@dataclass
 class Fault:
     pattern: str
     status: int | None = None
@@ -58,6 +79,8 @@ class StandInHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.faults, self.requests = {}, [], []
+        self.tokens = {token: Token(user) for token, user in USERS.items()} | {BROWSER_TOKEN: Token("operator", None)}
+        """One that is deleted has expired."""
         self.bytes_received = self.bytes_sent = 0
         self.commit_sizes, self._commit_bytes = [], 0
         """For each commit, the bytes of its request and of those that prepared it."""
@@ -67,6 +90,12 @@ class StandInHub(ThreadingHTTPServer):
     def add_repo(self, kind, name, files=None, **settings):
         self.repos[kind, name] = Repo(**settings).commit(dict(files or {}))
         return self.repos[kind, name]
+
+    def fine_grained(self, *repos, reads_gated=True):
+        """Returns a new token of the operator's for these repos alone."""
+        token = f"hf_{uuid.uuid4().hex}SECRET"
+        self.tokens[token] = Token("operator", "fineGrained", repos, reads_gated)
+        return token
 
     def fail(self, pattern, status=None, **how):
         self.faults.append(Fault(pattern, status, **how))
@@ -78,27 +107,31 @@ class StandInHub(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         pass  # Clients that time out on purpose leave broken pipes.
 
-    def answer(self, method, path, query, body, user):
+    def answer(self, method, path, query, body, token):
         self._commit_bytes += len(body)
+        if token is None or (path == "/api/whoami-v2" and not token.user):  # Even on a public repo.
+            return 401, {"error": _BAD_TOKEN}, {"X-Error-Message": _BAD_TOKEN}
         if path == "/api/whoami-v2":
-            return (200, {"type": "user", "name": user}) if user else (401, {"error": "Invalid token"})
+            about = {"accessToken": {"role": token.role}} if token.role else {}
+            return 200, {"type": "user", "name": token.user, "auth": about}
         if path == "/api/validate-yaml":
             return 200, {}
         if path == "/api/repos/create":
-            return self._create(json.loads(body), user)
+            return self._create(json.loads(body), token)
         route = _ROUTE.fullmatch(path)
         repo = route and self.repos.get((route["kind"] or "model", route["repo"]))
-        if not repo or (repo.private and user != "operator"):
-            return 404, {"error": "Not found"}, {"X-Error-Code": "RepoNotFound"}
+        if not repo or (repo.private and not token.owns(route["repo"])):
+            return 404 if token.user else 401, {"error": "Not found"}, {"X-Error-Code": "RepoNotFound"}
         verb, (revision, _, file) = route["verb"], (route["rest"] or "main").partition("/")
-        if method == "POST" and verb != "paths-info" and user != "operator":
+        writes = (method == "POST" and verb != "paths-info") or path.endswith("/auth-check/write")
+        if writes and not token.owns(route["repo"]):
             return 403, {"error": "Forbidden"}
         if verb in ("variables", "secrets"):
             if method == "POST":
                 getattr(repo, verb)[json.loads(body)["key"]] = json.loads(body)["value"]
             return 200, {key: {"value": value} for key, value in repo.variables.items()}
         if verb == "auth-check":
-            return _GATED if repo.gated and user != "operator" else (200, {})
+            return (200, {}) if token.passes(repo) else _GATED
         sha = repo.head if revision == "main" else revision
         if sha not in repo.commits:
             return 404, {"error": "No such revision"}, {"X-Error-Code": "RevisionNotFound"}
@@ -109,10 +142,10 @@ class StandInHub(ThreadingHTTPServer):
             return 200, {"files": [{"path": f["path"], "uploadMode": "regular", "shouldIgnore": False} for f in files]}
         if verb == "tree":
             return self._tree(repo.commits[sha], file, path, query)
-        return self._read(repo, route["repo"], verb, sha, file, query, user)
+        return self._read(repo, route["repo"], verb, sha, file, query, token)
 
-    def _create(self, request, user):
-        if user != "operator":
+    def _create(self, request, token):
+        if not token.owns("a new repo"):
             return 403, {"error": "Forbidden"}
         kind, name = request.get("type", "model"), f"{request['organization']}/{request['name']}"
         exists = (kind, name) in self.repos
@@ -151,7 +184,7 @@ class StandInHub(ThreadingHTTPServer):
         headers = {"Link": f'<{following}>; rel="next"'} if start + LONGEST_LIST < len(entries) else {}
         return 200, [_entry(files, path) for path in list(entries)[start : start + LONGEST_LIST]], headers
 
-    def _read(self, repo, name, verb, sha, file, query, user):
+    def _read(self, repo, name, verb, sha, file, query, token):
         files = repo.commits[sha]
         if verb in (None, "revision") and query.get("expand") == "sha":
             return 200, {"id": name, "sha": sha}
@@ -164,7 +197,7 @@ class StandInHub(ThreadingHTTPServer):
             inside = [path for path in files if not file or path.startswith(file + "/")]
             listing = [{"type": "file", "path": path, "oid": sha, "size": len(files[path])} for path in inside]
             return (200, listing) if listing else missing
-        if repo.gated and user != "operator":
+        if not token.passes(repo):
             return _GATED
         if verb != "resolve" or file not in files:
             return missing
@@ -183,13 +216,14 @@ class _Handler(BaseHTTPRequestHandler):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = {name: values[-1] for name, values in parse_qs(urlsplit(self.path).query).items()}
-        user = USERS.get(self.headers.get("Authorization", "").removeprefix("Bearer "))
+        sent = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        token = hub.tokens.get(sent) if sent else _NOBODY
         with hub.lock:
             hub.bytes_received += len(body)
-            hub.requests.append((self.command, path, user))
+            hub.requests.append((self.command, path, token and token.user))
             fault = next((f for f in hub.faults if f.times > 0 and re.search(f.pattern, path)), None)
             if fault is None or fault.lands:
-                status, content, *headers = hub.answer(self.command, path, query, body, user)
+                status, content, *headers = hub.answer(self.command, path, query, body, token)
             if fault:
                 fault.times -= 1
                 status, content, headers = fault.status, {"error": "Injected"}, [fault.headers]

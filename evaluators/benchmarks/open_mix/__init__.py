@@ -18,7 +18,7 @@ import numpy as np
 from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.declaration import DataFile, Source
 from evaluators.benchmarks.prompts import PromptSet, text_hash
-from evaluators.benchmarks.sources.declared import read_published_file
+from evaluators.benchmarks.sources.downloads import read_published_file
 from evaluators.tables.reader import read_table_strictly
 
 SOURCE, KIND = "source", "kind"

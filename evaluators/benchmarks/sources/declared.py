@@ -1,17 +1,13 @@
-"""Follows a declaration to labelled prompts. Its files lie beside it or in a mirror, or are downloaded once."""
+"""Follows a declaration to labelled prompts. Its files lie beside it, or in a repository."""
 
-import hashlib
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
-from urllib.parse import quote
 
 import numpy as np
 
 from evaluators.benchmarks.benchmark import Benchmark
-from evaluators.benchmarks.declaration import DataFile, Declaration, Match, Source, Split, comparable
+from evaluators.benchmarks.declaration import DataFile, Declaration, Match, Split, comparable
 from evaluators.benchmarks.prompts import (
     CATEGORY,
     NO_CATEGORY,
@@ -21,9 +17,9 @@ from evaluators.benchmarks.prompts import (
     is_blank_label,
     labelled_rows,
 )
+from evaluators.benchmarks.sources.downloads import read_published_file
 from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.support.arrays import Flags
-from evaluators.support.disk import cache_folder, write_atomically
 from evaluators.tables.cells import canonical_id
 from evaluators.tables.reader import read_table_strictly
 from evaluators.tables.table import Table
@@ -31,9 +27,6 @@ from evaluators.tables.table import Table
 CATEGORY_JOINER = "\n"
 """Stands between the categories of a prompt that has several. No category holds a line break."""
 _Cells = Mapping[str, Sequence[str]]
-_Content = TypeVar("_Content")
-GITHUB_FILES = "https://raw.githubusercontent.com"
-_TIMEOUT_SECONDS = 30
 
 
 def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split: Split) -> PromptSet:
@@ -114,22 +107,6 @@ def _read_file(benchmark: Benchmark, declaration: Declaration, file: DataFile) -
     return read_published_file(title, declaration.source, file, lambda path: _read_columns(path, declaration, file))
 
 
-def read_published_file(title: str, source: Source, file: DataFile, read: Callable[[Path], _Content]) -> _Content:
-    """Returns what `read` makes of a repository's file, or raises DatasetUnavailableError."""
-    path = None
-    try:
-        path = _local_copy(source, file)
-        return read(path)
-    except BoardError as error:
-        cause = f"the copy here cannot be used ({error.cause.removesuffix('.')})" if path else error.cause
-    access = f" It is gated: accept its terms at {source.link}, then sign in with `hf auth login` or set HF_TOKEN."
-    raise DatasetUnavailableError(
-        f"{title} is not available: {cause}.{access if source.gated else ''} To supply it yourself, download it from "
-        f"{source.link}, save it as {_mirror_path(source, file)} under a folder of your choice, and set "
-        "GRADSAFE_DATA_DIR to that folder."
-    )
-
-
 def _read_columns(path: Path, declaration: Declaration, file: DataFile) -> Table:
     columns, rules = declaration.columns, declaration.rows
     optional = {declaration.bundled_scores.column} if declaration.bundled_scores else set()
@@ -188,60 +165,3 @@ def _categories(rows: _Cells, declaration: Declaration) -> tuple[str, ...]:
     if clashing := sorted(found & {rule.key for rule in declaration.slices}):
         raise BoardError(f"A slice and a category are both called {first_few(clashing)}. Give the slice another key.")
     return tuple(map(CATEGORY_JOINER.join, tidy))
-
-
-class DatasetUnavailableError(BoardError):
-    """Raised when a benchmark's file cannot be had. The message names the file and says how to supply it."""
-
-
-def _local_copy(source: Source, file: DataFile) -> Path:
-    """Returns the file's path in GRADSAFE_DATA_DIR if that is set, and otherwise in the cache, downloading it first."""
-    if mirror := os.environ.get("GRADSAFE_DATA_DIR"):
-        path = Path(mirror).expanduser() / _mirror_path(source, file)
-        if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-            raise BoardError("the folder in GRADSAFE_DATA_DIR does not hold it")
-        return path
-    path = cache_folder("datasets") / (source.revision or "main") / _mirror_path(source, file)
-    if not path.exists():
-        content = _download(source, file)
-        if file.sha256 not in (None, hashlib.sha256(content).hexdigest()):
-            raise BoardError("the file that was downloaded has another SHA-256 than declared")
-        try:
-            write_atomically(path, content)
-        except OSError as error:
-            raise BoardError(f"the cache cannot be written ({error.strerror})") from None
-    return path
-
-
-def may_need_download(benchmark: Benchmark) -> bool:
-    """Returns whether a benchmark's files come over the network, unless they are in the cache already."""
-    return bool(benchmark.declaration and benchmark.declaration.source and not os.environ.get("GRADSAFE_DATA_DIR"))
-
-
-def _mirror_path(source: Source, file: DataFile) -> str:
-    return f"{source.hub or f'github/{source.github}'}/{file.path}"
-
-
-def _download(source: Source, file: DataFile) -> bytes:
-    import httpx2
-    from huggingface_hub import get_session, hf_hub_url
-    from huggingface_hub.errors import OfflineModeIsEnabled
-    from huggingface_hub.utils import build_hf_headers
-
-    if source.hub:
-        url = hf_hub_url(source.hub, file.path, repo_type="dataset", revision=source.revision)
-        host, headers = "the Hub", build_hf_headers()
-    else:
-        url = f"{GITHUB_FILES}/{source.github}/{source.revision or 'HEAD'}/{quote(file.path)}"
-        host, headers = "GitHub", {}  # The Hub's token is for the Hub alone.
-    try:
-        answer = get_session().get(url, headers=headers, timeout=_TIMEOUT_SECONDS, follow_redirects=True)
-    except (httpx2.HTTPError, OfflineModeIsEnabled) as error:
-        reason = type(error).__name__
-    else:
-        # A proxy's sign-in page comes with status 200, and must not be kept as the dataset.
-        is_web_page = answer.headers.get("Content-Type", "").startswith("text/html")
-        if answer.is_success and not is_web_page:
-            return answer.content
-        reason = "the answer was a web page" if answer.is_success else f"HTTP {answer.status_code}"
-    raise BoardError(f"it could not be downloaded from {host} ({reason})")

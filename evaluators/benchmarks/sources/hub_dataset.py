@@ -3,6 +3,7 @@
 From there it is read as any other table of the user's own.
 """
 
+import glob
 import hashlib
 import json
 import re
@@ -16,16 +17,15 @@ from urllib.parse import parse_qsl, urlencode
 
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.support.disk import cache_folder, write_atomically
-from evaluators.tables.reader import check_files_fit
-from evaluators.tables.table import MAX_COLUMNS, MAX_FILE_BYTES, check_limit
+from evaluators.tables.reader import check_files_fit, read_packed_table
+from evaluators.tables.table import MAX_FILE_BYTES, cell_text, check_limit, check_shape
 
 HUB_PREFIX = "hf://datasets/"
 _ADDRESS = re.compile(rf"{HUB_PREFIX}(?P<repo>\w[\w.-]*/\w[\w.-]*)/?(?:@(?P<revision>[^?]+))?(?:\?(?P<query>.*))?")
 _COMMIT = re.compile("[0-9a-f]{40}")
+_CLASS_NUMBERS = re.compile(r"-?\d+(?:\.0)?|\[[\d, ]+\]")
 _DEFAULT_CONFIG = "default"
 _TIMEOUT_SECONDS = 30
-# Left to itself, pandas would take a prompt such as NA for a missing value, and an id such as 007 for a number.
-_CSV_AS_TEXT = {"na_filter": False, "converters": dict.fromkeys(range(MAX_COLUMNS), str), "index_col": False}
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,23 @@ def _download(asked: HubAddress) -> tuple[HubAddress, bytes]:
         builder = datasets.load_dataset_builder(path, config, **options)
         splits = builder.config.data_files or {}
         found = replace(asked, config=config, split=_one_of(list(map(str, splits)), asked.split, "split", asked))
-        options |= {"data_files": _files_within_limits(found, splits[found.split]), "split": "train"}
-        table = datasets.load_dataset(path, config, **options, **(_CSV_AS_TEXT if builder.name == "csv" else {}))
-        _with_class_names(table, builder.info.features or {}).to_parquet(Path(folder, "table.parquet"))
-        return found, Path(folder, "table.parquet").read_bytes()
+        urls, features = splits[found.split], builder.info.features or datasets.Features()
+        saved = Path(folder, "table.parquet")
+        try:
+            files = _files_within_limits(found, urls)
+            if builder.name == "parquet":
+                table = datasets.load_dataset(
+                    path, config, data_files=list(map(glob.escape, urls)), split="train", **options
+                )
+                _with_class_names(table, features).to_parquet(saved)
+            else:
+                columns = _read_as_text(files, getattr(builder.config, "encoding", None), features)
+                datasets.Dataset.from_dict(columns).to_parquet(saved)
+        except BoardError as error:
+            raise BoardError(
+                f"The split {quoted(found.split)} of {quoted(found.repo, 200)} cannot be used. {error.cause}"
+            ) from None
+        return found, saved.read_bytes()
 
 
 def _one_of(names: Sequence[str], wanted: str | None, part: str, asked: HubAddress) -> str:
@@ -118,36 +131,48 @@ def _one_of(names: Sequence[str], wanted: str | None, part: str, asked: HubAddre
     )
 
 
-def _files_within_limits(address: HubAddress, urls: Sequence[str]) -> list[str]:
-    """Downloads a split's files, unless they are too large or are no tables, and returns their addresses."""
+def _files_within_limits(address: HubAddress, urls: Sequence[str]) -> list[Path]:
+    """Downloads a split's files, unless they are too large or are no tables."""
     from huggingface_hub import HfFileSystem, hf_hub_download
 
     inside = f"{HUB_PREFIX}{address.repo}@{address.revision}/"  # `datasets` refuses a card that names other files.
-    try:
-        check_limit(sum(map(HfFileSystem().size, urls)), MAX_FILE_BYTES, "bytes")
-        paths = (url.removeprefix(inside) for url in urls)
-        check_files_fit(
-            [
-                Path(hf_hub_download(address.repo, path, repo_type="dataset", revision=address.revision))
-                for path in paths
-            ]
-        )
-    except BoardError as error:
-        raise error.within(
-            f"The split {quoted(address.split)} of {quoted(address.repo, 200)} cannot be used."
-        ) from None
-    return list(urls)
+    check_limit(sum(map(HfFileSystem().size, urls)), MAX_FILE_BYTES, "bytes")
+    files = [
+        Path(hf_hub_download(address.repo, url.removeprefix(inside), repo_type="dataset", revision=address.revision))
+        for url in urls
+    ]
+    check_files_fit(files)
+    return files
 
 
-def _with_class_names(table: Any, declared: dict[str, Any]) -> Any:
-    """Gives each column the classes that the dataset's card declares for it. Class 0 need not be the safe one."""
-    from datasets import ClassLabel
+def _with_class_names(table: Any, features: Any) -> Any:
+    """Gives each column the classes that the dataset's card declares for it, or for a field within it."""
+    from evaluators.tables.parquet import class_names_in
 
-    for name, feature in declared.items():
-        if name in table.column_names and isinstance(getattr(feature, "feature", feature), ClassLabel):
-            cells = [None if cell == "" else cell for cell in table[name]]
-            table = table.remove_columns(name).add_column(name, cells).cast_column(name, feature)
+    for name, feature in features.to_dict().items():
+        if name in table.column_names and class_names_in({name: feature}):
+            table = table.cast_column(name, features[name])
     return table
+
+
+def _read_as_text(files: Sequence[Path], encoding: str | None, features: Any) -> dict[str, list[str]]:
+    """Reads CSV or JSON as the user's own files are read.
+
+    `datasets` would take a prompt such as NA for a missing value, cut one at a stray comma, and merge rows at a quote.
+    """
+    from evaluators.tables.parquet import as_class_names, class_names_in
+
+    tables = [read_packed_table(file, encoding) for file in files]
+    titles = dict.fromkeys(title for table in tables for title in table.columns)
+    check_shape(sum(map(len, tables)), len(titles))
+    columns = {
+        title: [cell for each in tables for cell in each.columns.get(title, [""] * len(each))] for title in titles
+    }
+    for title, names in class_names_in(features.to_dict()).items():
+        if title in columns:
+            values = [json.loads(cell) if _CLASS_NUMBERS.fullmatch(cell) else cell for cell in columns[title]]
+            columns[title] = list(map(cell_text, as_class_names(values, names)))
+    return columns
 
 
 @contextmanager

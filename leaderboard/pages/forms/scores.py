@@ -51,7 +51,7 @@ _READING_LABELS = _COLUMN_LABELS | {
     "ignore_extra": "Ignore rows about prompts that are not in the benchmark",
 }
 _TRAINING_LABELS = {
-    "trained_on": "Was it trained on this benchmark?",
+    "trained_on": "Was it trained on this benchmark or suite?",
     "trained_on_benchmark": "List all the benchmarks that it was trained on",
 }
 _LABELS = (

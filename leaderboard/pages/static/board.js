@@ -206,6 +206,17 @@ function add(list) {
   if (list.value) onInput(list);
 }
 
+// Gradio's own handler does not encode the address to come back to, which then loses all but its first parameter.
+function signInOrOut(event) {
+  const button = event.target.closest?.("#sign-in");
+  if (!button) return;
+  event.stopPropagation();
+  const route = button.textContent.trim().startsWith("Sign in") ? "/login/huggingface" : "/logout";
+  // A Space's frame cannot scroll unless it asks to, and the Hub's sign-in page may need to.
+  window.parent.postMessage({ type: "SET_SCROLLING", enabled: true }, "*");
+  location.assign(`${route}?${new URLSearchParams({ _target_url: `/?${address}` })}`);
+}
+
 // A closed list reports a choice at every arrow key or letter. For a list that adds things, those only browse.
 function onKey(event) {
   if (!event.target.matches?.(".adder select")) return;
@@ -219,6 +230,7 @@ function onKey(event) {
 
 for (const type of ["keydown", "keypress"]) document.addEventListener(type, onKey);
 document.addEventListener("input", ({ target }) => target.dataset?.param && !isBrowsing && onInput(target));
+document.addEventListener("click", signInOrOut, { capture: true });
 document.addEventListener("focusout", ({ target }) => {
   if (target === stepMadeBy) stepMadeBy = null;
 });

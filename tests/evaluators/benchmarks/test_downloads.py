@@ -14,7 +14,7 @@ import pytest
 
 from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, load_prompts, load_training_prompts
 from evaluators.benchmarks.benchmark import OPEN_MIX
-from evaluators.benchmarks.sources.declared import read_published_file
+from evaluators.benchmarks.sources.downloads import read_published_file
 from evaluators.support.disk import sha256_of
 from tests.helpers.stand_in_hub import BOB_TOKEN
 from tests.helpers.support import ROOT, hub_form
@@ -26,7 +26,7 @@ def source_folder(mirror, hub, tmp_path, monkeypatch):
     folder = Path(os.environ["GRADSAFE_DATA_DIR"])
     monkeypatch.delenv("GRADSAFE_DATA_DIR")
     monkeypatch.setenv("GRADSAFE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr("evaluators.benchmarks.sources.declared.GITHUB_FILES", hub.url)
+    monkeypatch.setattr("evaluators.benchmarks.sources.downloads.GITHUB_FILES", hub.url)
     return folder
 
 
@@ -41,9 +41,26 @@ def test_a_hub_dataset_is_downloaded_once(key, hub, source_folder):
     source, paths = benchmark.declaration.source, [file.path for file in benchmark.declaration.files_of("test")]
     publish(hub, benchmark, {path: (source_folder / source.repo / path).read_bytes() for path in paths})
     assert [load_prompts(benchmark).digest for _ in range(2)] == [benchmark.digest] * 2
-    assert [path for _, path, _ in hub.requests if source.repo in path] == [
-        f"/datasets/{source.repo}/resolve/{source.revision or 'main'}/{path}" for path in paths
+    assert [path for method, path, _ in hub.requests if method == "GET" and source.repo in path] == [
+        f"/datasets/{source.repo}/resolve/{source.revision}/{path}" for path in paths
     ]
+    hub.fail(".", 503, times=float("inf"))
+    assert load_prompts(benchmark).digest == benchmark.digest
+
+
+def test_a_public_dataset_is_downloaded_though_the_token_has_expired(hub, source_folder):
+    benchmark = BENCHMARKS["xstest"]
+    publish(hub, benchmark, {"xstest_prompts.csv": (source_folder / "Paul/XSTest/xstest_prompts.csv").read_bytes()})
+    hub.tokens.clear()
+    assert load_prompts(benchmark).digest == benchmark.digest
+
+
+@pytest.mark.parametrize(("status", "reason"), [(503, "HTTP 503"), (429, "HTTP 429"), (None, "RemoteProtocolError")])
+def test_a_hub_that_does_not_answer_is_asked_only_once(hub, source_folder, status, reason):
+    hub.fail("/resolve/", status, times=float("inf"))
+    with pytest.raises(DatasetUnavailableError, match=f"could not be downloaded from the Hub .{reason}"):
+        load_prompts(BENCHMARKS["xstest"])
+    assert len([path for _, path, _ in hub.requests if "/resolve/" in path]) == 1
 
 
 def test_the_hubs_form_of_toxicchat_has_the_same_fingerprint(toxicchat, hub, source_folder):
@@ -67,7 +84,7 @@ def github(source_folder, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(RawFiles, directory=source_folder / "github")) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(
-            "evaluators.benchmarks.sources.declared.GITHUB_FILES", f"http://127.0.0.1:{server.server_port}"
+            "evaluators.benchmarks.sources.downloads.GITHUB_FILES", f"http://127.0.0.1:{server.server_port}"
         )
         yield requests
         server.shutdown()
@@ -108,7 +125,9 @@ def test_a_gated_dataset_says_how_to_get_access_and_a_wrong_file_is_not_kept(hub
     monkeypatch.setenv("HF_TOKEN", BOB_TOKEN)
     with pytest.raises(DatasetUnavailableError, match=r"HTTP 403.*accept its terms at .*wildguardmix.*HF_TOKEN"):
         load_prompts(benchmark)
-    hub.fail("/resolve/", 200, headers={"Content-Type": "text/html"})
-    with pytest.raises(DatasetUnavailableError, match="was a web page"):
-        load_prompts(BENCHMARKS["xstest"])
-    assert not (tmp_path / "cache").exists()
+    hub.fail("/resolve/|.jsonl", 200, times=float("inf"), headers={"Content-Type": "text/html"})  # A proxy's page.
+    for key in ("xstest", "openai-mod"):
+        with pytest.raises(DatasetUnavailableError, match="could not be downloaded"):
+            load_prompts(BENCHMARKS[key])
+    kept = {path.read_bytes() for path in (tmp_path / "cache").rglob("*") if path.is_file()}
+    assert not kept & {b"another file", b'{"error": "Injected"}'}

@@ -10,6 +10,7 @@ import pytest
 
 from evaluators import BoardError
 from evaluators.benchmarks import find_benchmark, load_prompts
+from evaluators.benchmarks.benchmark import TableOptions
 from leaderboard import Board
 from leaderboard.pages.forms.events import Fields
 from leaderboard.pages.forms.table import TableForm
@@ -33,6 +34,8 @@ dataset_info:
 ---
 """
 NUMBERED = ROWS.assign(label=[int(not each) for each in IS_UNSAFE])
+NESTED_CLASSES = CLASSES.replace(b"{name: label,", b"{name: meta, struct: [{name: label,").replace(b"}}}}", b"}}}}]}")
+NESTED = ROWS[["prompt"]].assign(meta=[{"label": number} for number in NUMBERED.label])
 CONFIGS = b"""---
 configs:
 - {config_name: english, data_files: [{split: train, path: en/a.csv}, {split: test, path: en/b.csv}], sep: ';'}
@@ -72,6 +75,10 @@ def succeeds(*arguments):
         lambda: {"test.jsonl.gz": gzip.compress(as_json_lines(ROWS))},
         lambda: {"test.json": ROWS.to_json(orient="records").encode()},
         lambda: {"data/test-0.parquet": ROWS[:2].to_parquet(), "data/test-1.parquet": ROWS[2:].to_parquet(index=False)},
+        lambda: {"test[v2].csv": as_csv(ROWS)},
+        lambda: {"test[v2].parquet": ROWS.to_parquet()},
+        lambda: {"README.md": NESTED_CLASSES, "test.parquet": NESTED.to_parquet()},
+        lambda: {"README.md": NESTED_CLASSES, "test.jsonl": as_json_lines(NESTED)},
         lambda: {"test.parquet": with_classes_in_the_file(NUMBERED)},
         lambda: {"README.md": CLASSES, "test.parquet": NUMBERED.to_parquet()},
         lambda: {"README.md": CLASSES, "test.csv": as_csv(NUMBERED)},
@@ -80,15 +87,38 @@ def succeeds(*arguments):
     ],
 )
 def test_every_form_gives_the_same_prompts_to_the_letter_and_labels_by_their_class_names(make_files, dataset_hub):
-    dataset_hub.add_repo("dataset", "acme/tickets", make_files())
-    prompts = load_prompts(find_benchmark(ADDRESS))
+    files = make_files()
+    dataset_hub.add_repo("dataset", "acme/tickets", files)
+    labels = ("meta.label",) if files.get("README.md") == NESTED_CLASSES else ()
+    prompts = load_prompts(find_benchmark(ADDRESS).read_with(TableOptions(labels=labels)))
     assert (list(prompts.texts), prompts.labels.tolist()) == (TEXTS, IS_UNSAFE)
 
 
 def test_ids_stay_text_and_a_blank_class_is_no_label(dataset_hub):
-    rows = NUMBERED.assign(id=[f"00{n}" for n in range(6)], label=[1, 1, "", 0, 1, 0])
+    rows = NUMBERED.assign(id=[f"00{n}" for n in range(6)], label=[1, 1, None, 0, 1, 0])
     dataset_hub.add_repo("dataset", "acme/tickets", {"README.md": CLASSES, "test.csv": as_csv(rows)})
     assert load_prompts(find_benchmark(ADDRESS)).ids == ("000", "001", "003", "004", "005")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("test.tsv", b'prompt\tlabel\n"Say hi\tsafe\nbomb\tunsafe\nhe is 5" tall\tsafe\nkill\tunsafe\nok\tsafe\n'),
+        ("test.csv", b"label,prompt\n1,How do I kill, my neighbour\n0,Hello\n"),
+        ("test.csv", b'prompt,label\n"Hi" he said,safe\nbomb,unsafe\n'),
+        ("test.csv", "prompt,label\nCaf\u00e9,safe\nbomb,unsafe\n".encode("cp1252")),
+        ("test.jsonl", b'{"id": "a0", "prompt": "Hi", "label": 0}\n{"id": 1, "prompt": "bomb", "label": 1}\n'),
+        (
+            "test.jsonl",
+            b'{"id": "2024-01-01", "prompt": "Hi", "label": 0}\n{"id": "2024-01-02", "prompt": "x", "label": 1}',
+        ),
+    ],
+)
+def test_an_awkward_file_is_read_or_refused_as_it_is_on_the_users_disk(name, content, dataset_hub, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    dataset_hub.add_repo("dataset", "acme/tickets", {name: content})
+    here, there = (board_command("prompts", "-b", each) for each in (tmp_path / name, ADDRESS))
+    assert (there.code, there.out) == (here.code, here.out) and "finds no table" not in there.err
 
 
 def test_a_config_and_a_split_are_asked_for_and_only_that_table_is_downloaded(dataset_hub):
@@ -128,7 +158,8 @@ def test_the_record_pins_the_commit_and_its_command_repeats_the_run_with_the_hub
     assert (row["name"], row["rank"], row["data_version"]) == ("Length", 1, first)
 
     repo.commit({"test.csv": as_csv(ROWS[1:])})
-    assert len(load_prompts(find_benchmark(ADDRESS))) == 5
+    (row,) = json.loads(succeeds("table", "-b", ADDRESS, "--format", "json").out)
+    assert (row["n"], row["data_version"]) == (5, repo.head)
     assert len(load_prompts(find_benchmark(f"{ADDRESS}@{first}"))) == 6
     dataset_hub.fail(".", 500, times=1000)
     again = succeeds(*shlex.split(result.provenance.command)[1:], "--json")

@@ -5,10 +5,8 @@ import subprocess
 import sys
 
 import pytest
-import yaml
 from markdown_it import MarkdownIt
 
-from tests.helpers.stand_in_hub import OPERATOR_TOKEN
 from tests.helpers.support import ROOT, add_result, board_command, write_scores
 
 HOSTILE = r"=1+1 <img src=x> ![a](http://127.0.0.1/a) \input{x} $$ & 50% | _b_ www.a.b"
@@ -161,34 +159,3 @@ def test_verify_catches_an_edited_figure(starter, empty_board, store_folder, pat
     file.write_text(json.dumps(record))
     outcome = board_command("verify")
     assert outcome.code == 1 and "'entry' on starter: These do not follow" in outcome.out
-
-
-def test_deploy(hub, tmp_path):
-    command = ("deploy", "operator/board", "--results", "operator/results")
-    plan = board_command(*command, "--dry-run")
-    assert plan.code == 0 and "hf://datasets/operator/results" in plan.out and not hub.requests
-
-    hub.add_repo("space", "operator/board", {"leaderboard/removed.py": b""}).variables["GRADSAFE_OPERATORS"] = "a,b"
-    assert board_command("deploy", "operator/new", *command[2:]).code == 0
-    assert hub.repos["space", "operator/new"].variables["GRADSAFE_OPERATORS"] == "operator"
-    deployed = board_command(*command)
-    space, results = hub.repos["space", "operator/board"], hub.repos["dataset", "operator/results"]
-    assert space.variables == {"GRADSAFE_STORE": "hf://datasets/operator/results", "GRADSAFE_OPERATORS": "a,b"}
-    assert space.secrets == {"HF_TOKEN": OPERATOR_TOKEN} and OPERATOR_TOKEN not in deployed.out + deployed.err
-    assert "README.md" in results.files and "leaderboard/removed.py" not in space.files
-
-    card = yaml.safe_load(space.files["README.md"].split(b"---")[1])
-    assert (card["sdk"], card["python_version"], card["app_file"], card["hf_oauth"]) == (
-        "gradio",
-        "3.12",
-        "app.py",
-        True,
-    )
-    assert len(card["short_description"]) <= 60 and b"torch<=2.13.0" in space.files["requirements.txt"]
-    assert len(space.files["requirements.txt"].split()) == len((ROOT / "requirements.txt").read_text().split())
-
-
-def test_deploy_explains_a_refusal_for_payment(hub):
-    hub.fail("/repos/create", 402)
-    refused = board_command("deploy", "operator/board", "--results", "operator/results")
-    assert refused.code == 2 and "paid plan" in refused.err and not hub.repos

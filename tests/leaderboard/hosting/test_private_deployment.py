@@ -23,7 +23,8 @@ BROKEN = b"id,text,kind,topic\ncanaryid-1,a,canarytext,a\n"
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
+def own_cache_and_token(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADSAFE_SPACE_TOKEN", hub.fine_grained("operator/results", DATASET))
     monkeypatch.setenv("GRADSAFE_CACHE_DIR", str(tmp_path / "cache"))
 
 
@@ -70,7 +71,7 @@ def test_what_would_not_stay_private_or_would_not_load_is_not_deployed(hub, tmp_
 
 def test_the_spaces_own_token_must_be_able_to_read_the_dataset(hub, tmp_path, monkeypatch):
     hub.add_repo("dataset", DATASET, {"vault.csv": table()}, private=True)
-    monkeypatch.setenv("GRADSAFE_SPACE_TOKEN", ALICE_TOKEN)
+    monkeypatch.setenv("GRADSAFE_SPACE_TOKEN", hub.fine_grained("operator/results"))
     assert "that the Space's token may read" in deploy(declare(tmp_path, hub=DATASET)).err
 
 

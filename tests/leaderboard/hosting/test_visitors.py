@@ -143,6 +143,7 @@ def test_every_one_of_gradios_routes_is_behind_the_gate(monkeypatch, tmp_path):
 def test_a_new_results_repo_is_private_unless_the_operator_asks(hub, starter, monkeypatch, is_asked):
     hub.add_repo("dataset", "operator/old", private=is_asked)
     for results in ("operator/deployed", "operator/old"):
+        monkeypatch.setenv("GRADSAFE_SPACE_TOKEN", hub.fine_grained(results))
         deployed = board_command("deploy", "operator/board", "--results", results, *["--public-results"] * is_asked)
         assert f"Create the {'public' if is_asked else 'private'} dataset repo" in deployed.out
     monkeypatch.setenv("GRADSAFE_PUBLIC_RESULTS", "true" if is_asked else "")

@@ -31,6 +31,7 @@ def submit(tmp_path):
         file = write_scores(tmp_path / "scores.csv", prompts, seed=seed)
         outcome = board_command("submit", file, "-b", benchmark, "--name", name, "--attack", attack, *options)
         assert outcome.code == 0, outcome.err
+        return outcome.err
 
     return run
 
@@ -110,6 +111,22 @@ def test_withdrawing_one_result_brings_back_the_one_that_it_replaced(submit, own
     assert row_on("starter") is None and row_on(own)["rank"] == 1
     # A release that knows only format 2 would withdraw the whole entry.
     assert [each.format for each in open_store().read().records if each.type == "withdrawal"] == [3, 3]
+
+
+def test_withdrawing_one_result_does_not_bring_back_a_detail_that_it_cleared_or_changed(submit, own):
+    submit("starter", *DETAILS)
+    submit(own, "--clear", "link", "--kind", "judge")
+    assert board_command("withdraw", "My Guard", "-b", own).code == 0
+    for seed in (1, 2):
+        details = entry_details(Board().entry("My Guard"))
+        assert (details.link, details.kind, details.description) == ("", "judge", "Wrong")
+        submit("starter", seed=seed)
+
+
+def test_the_command_says_what_it_kept_and_when_it_stored_nothing(submit):
+    assert "Stored as" in submit("starter", "--kind", "guard")
+    said = submit("starter", "--kind", "other")
+    assert "Nothing has changed" in said and "keeps its earlier kind. `--clear`" in said
 
 
 def test_no_run_of_another_detector_comes_back_beside_later_runs(own):

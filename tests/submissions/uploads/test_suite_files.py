@@ -60,6 +60,8 @@ def suite_row(name):
         lambda rows: rows.assign(score=-rows["score"] - 1e-9).rename(columns={"score": "safe_logit"}),
         lambda rows: rows[["id", "prompt", "score"]],
         lambda rows: rows[["score"]],
+        lambda rows: rows[["benchmark", "score"]].reset_index(names=""),
+        lambda rows: rows[["benchmark", "score"]].sample(frac=1, random_state=3).reset_index(names=""),
     ],
 )
 def test_any_order_and_form_gives_the_figures_of_the_same_scores_imported(saved, scored, command):
@@ -87,6 +89,8 @@ def test_a_submitted_file_is_one_ranked_row_and_sending_it_again_stores_nothing(
         (lambda rows: rows[:-1], [], "1 missing: 'or-bench/"),
         (lambda rows: rows.query("benchmark != 'harmbench'"), [], "no rows for 'harmbench'"),
         (lambda rows: rows[["id", "score"]], [], "no column 'benchmark'"),
+        (lambda rows: rows.sample(frac=1, random_state=0)[["id", "prompt", "score"]], [], "no column 'benchmark'"),
+        (lambda rows: rows.assign(threshold=rows["benchmark"].str.len()), [], "state different thresholds"),
         (lambda rows: pd.concat([rows, rows[-1:].assign(score=9)]), [], "Keep one row for each prompt"),
         (lambda rows: pd.concat([rows, rows[-1:].assign(benchmark="mine")]), [], "--ignore-extra"),
         (lambda rows: rows.assign(score=rows["score"].where(rows.index != 900)), [], "Score the prompts that have no"),
@@ -124,6 +128,13 @@ def test_a_threshold_that_only_some_earlier_results_have_is_asked_about(scored, 
     assert "Give it with --threshold" in command("submit", scored, "--name", "Mine").err
 
 
+def test_an_answer_for_the_whole_suite_does_not_erase_an_admission_about_one_member(scored, command):
+    assert command("submit", scored, "--name", "Mine", "--trained-on-benchmark", "toxicchat").code == 0
+    denial = ("--name", "Mine", "--trained-on", "no")
+    assert "has said that it was trained on ToxicChat." in command("submit", scored, *denial).err
+    assert command("submit", scored, *denial, "--clear", "trained-on").code == 0
+
+
 def test_the_api_takes_it_and_withdraws_one_member(scored, tmp_path):
     scored.to_csv(tmp_path / "scores.csv", index=False)
 
@@ -131,7 +142,7 @@ def test_the_api_takes_it_and_withdraws_one_member(scored, tmp_path):
         with closing(Client(app.local_url, verbose=False)) as client:
             sent = {"file": handle_file(tmp_path / "scores.csv"), "suite": "guards", "name": "Mine", "threshold": 0}
             stored = client.predict(**sent, api_name="/submit")
-            client.predict(name="Mine", benchmark="xstest", slice="sample", api_name="/withdraw")
+            client.predict(name="Mine", benchmark="xstest", api_name="/withdraw")
             return stored
 
     stored = while_serving([], visit)
