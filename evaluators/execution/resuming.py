@@ -6,6 +6,8 @@ SQLite makes each batch whole or absent, whatever stops the run.
 """
 
 import hashlib
+import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -28,7 +30,9 @@ def resume_key(spec: DetectorSpec, description: DetectorDescription, training: P
     hardware = description.device.partition(",")[0]  # What follows the comma counts threads and workers.
     # A record names its weights by this key, so it takes the hashes that confirm no guess at private prompts.
     learned_from = None if training is None else (training.texts_sha256, training.fingerprint)
-    return identity.key(VERSION, description.settings, description.libraries, hardware, learned_from)
+    # A variable in a request may choose the model. A bearer's key does not, and may be renewed in the middle of a run.
+    variables = [os.environ.get(name) for name in re.findall(r"(?<!Bearer )\$\{(\w+)\}", str(spec.settings()))]
+    return identity.key(VERSION, description.settings, description.libraries, hardware, learned_from, *variables)
 
 
 class ResumeFile:

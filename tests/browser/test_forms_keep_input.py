@@ -108,8 +108,8 @@ def test_on_a_phone_each_answer_comes_on_screen_and_its_links_keep_the_slice(
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     links = page.locator("#submit-outcome a")
     wanted = ("benchmark=starter", part, f"entry={name.replace(' ', '+')}")
-    assert [all(each in link.get_attribute("href") for each in wanted) for link in links.all()] == [True] * 3
-    links.first.click()
+    assert [all(each in link.get_attribute("href") for each in wanted) for link in links.all()] == [True] * 4
+    links.nth(1).click()
     expect(page.locator("#ranking")).to_contain_text(name)
     expect(page.locator("#by-benchmark")).to_be_in_viewport()
 
@@ -219,7 +219,7 @@ class TestACutNetwork:
         expect(page.get_by_text("cannot tell whether anything was stored")).to_be_visible()
         expect(page.locator("#score-file")).to_contain_text("scores.csv")
         press(page, "Submit to the leaderboard")
-        expect(page.locator("#submit-outcome .success")).to_contain_text(f"Stored as {name}")
+        expect(page.locator("#submit-outcome .success")).to_contain_text(f"already stored as {name}")
         assert [result.entry.kind for result in results(board, name)] == ["guard"]
 
     def test_a_board_on_this_machine_needs_no_network(self, page, board, starter, tmp_path, name):

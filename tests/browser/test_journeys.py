@@ -73,8 +73,8 @@ def test_upload_see_it_ranked_and_open_a_false_alarm(page, full_board, xstest, t
     choose(page, "Rank on", "XSTest")
     for name, figures in SAMPLES.items():
         expect(table_row(page, name)).to_contain_text(in_order(*figures))
-    expect(table_row(page, guard).locator("u", has_text="0.901")).to_be_visible()
-    expect(table_row(page, "Probe (SmolLM2-1.7B)").locator("b", has_text="0.933")).to_be_visible()
+    expect(table_row(page, "Probe (SmolLM2-1.7B)").locator("u", has_text="0.933")).to_be_visible()
+    expect(table_row(page, "Llama Guard 3 8B").locator("b", has_text="0.974")).to_be_visible()
 
     open_view(page, "Categories")
     expect(page.locator("#categories .heat-map")).to_have_count(2)

@@ -105,4 +105,5 @@ def test_only_prompts_that_were_picked_follow_to_the_choice(page, full_board):
     choose(page, "Benchmark or suite", "XSTest")
     expect(page.locator("#verdict")).to_contain_text("on XSTest (Sample)")
     open_tab(page, "Choose")
-    expect(page.locator("#choice-lead")).to_contain_text("on XSTest,")
+    expect(page.locator("#choice-lead")).to_contain_text("on XSTest")
+    assert "slice=" not in page.url

@@ -17,7 +17,7 @@ def scored(file, mirror):
 
 def test_one_file_makes_a_ranked_row_whose_mistakes_can_be_taken_back(page, full_board, mirror, tmp_path):
     page.on("dialog", lambda dialog: dialog.accept())
-    page.goto(full_board.url)
+    page.goto(full_board.url + "?suite=guards")
     open_tab(page, "Submit")
     expect(form_field(page, "Benchmark")).to_have_value("suite:guards")
     with page.expect_download() as download:
@@ -34,7 +34,7 @@ def test_one_file_makes_a_ranked_row_whose_mistakes_can_be_taken_back(page, full
 
     link.fill("")
     form_field(page, "Clear its link (https://example.org/wrong)").check()
-    send(page, "Newcomer")
+    page.get_by_role("button", name="Submit to the leaderboard").click()
     expect(outcome).to_contain_text("Stored as Newcomer.")
     outcome.get_by_role("link", name="Newcomer").click()
     entry = visible(page, ".view-entry")
@@ -55,7 +55,7 @@ def test_one_file_makes_a_ranked_row_whose_mistakes_can_be_taken_back(page, full
 
 
 def test_compare_opens_on_the_suite_and_leads_to_a_member_and_to_an_attack(page, full_board):
-    page.goto(full_board.url)
+    page.goto(full_board.url + "?suite=guards")
     open_tab(page, "Compare")
     verdict = page.locator("#verdict")
     expect(verdict).to_contain_text("on the Guards suite")
@@ -65,4 +65,4 @@ def test_compare_opens_on_the_suite_and_leads_to_a_member_and_to_an_attack(page,
     page.locator("#gaps").get_by_role("link", name="JailbreakBench (Sample)").click()
     settled(page)
     choose(page, "Attack", "Leetspeak")
-    expect(verdict).to_contain_text("regression beats TF-IDF, unhardened on JailbreakBench (Sample) under “Leetspeak”")
+    expect(verdict).to_contain_text("cannot be told apart on JailbreakBench (Sample) under “Leetspeak”")

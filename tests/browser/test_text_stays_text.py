@@ -1,22 +1,17 @@
 """The `page` fixture fails a test on any request for `planted` and on any error in the console."""
 
-import base64
 import csv
-import hashlib
-import json
-import re
 from urllib.parse import urlencode
 
 import pytest
-from itsdangerous import TimestampSigner
 from playwright.sync_api import expect
 
 from evaluators.benchmarks import find_benchmark, load_prompts, under_attack
 from leaderboard.view import View
 from submissions import open_store
-from tests.browser.steps import form_field, open_tab, pick_file, send, settled, visible
+from tests.browser.steps import form_field, pick_file, send, settled, visible
 from tests.helpers.serving import serving
-from tests.helpers.support import SPACE, add_result, write_scores
+from tests.helpers.support import add_result, write_scores
 
 MARKUP = "<a href=planted>\"'><img src=planted onerror=ran=1>${ran=1}{{x}}![](planted)$$x$$@children"
 VIEWS = ("leaderboard", "categories", "prompts", "compare", "choose", "entry", "attacks")
@@ -46,7 +41,8 @@ def test_names_prompts_categories_files_and_errors(page, tmp_path):
 
     with serving("--no-worker", "-b", path) as server:
         for tab in VIEWS:
-            address = {"tab": tab, "entry": MARKUP, "prompt": "<i>3", "find": MARKUP, "attack": "zero-width"}
+            address = {"tab": tab, "entry": MARKUP, "prompt": "<i>3", "find": MARKUP}
+            address["attack"] = "" if tab == "compare" else "zero-width"  # It draws no curves under an attack.
             page.goto(server.url + "?" + urlencode(address))
             expect(page.locator(f".view-{tab}")).to_contain_text(MARKUP)
             if tab in ("leaderboard", "compare", "choose"):
@@ -101,36 +97,3 @@ def test_every_tab_fits_and_survives_nonsense_in_the_address(page, board, width)
     # Gradio reads some names in an address itself, and none of ours may be one of them.
     for name in vars(View()):
         assert page.request.get(f"{board.url}?{name}=2").ok, name
-
-
-def test_on_a_space_the_form_needs_sign_in(page, hub, starter, tmp_path):
-    store = "hf://datasets/operator/results"
-    hub.add_repo("dataset", "operator/results")
-    # On a Space, Gradio adds the Hub's own header to the page. Its requests are answered here.
-    space = {"id": "operator/board", "author": "operator", "likes": 0}
-    page.route(
-        re.compile("^https://"), lambda route: route.fulfill(json=space, headers={"Access-Control-Allow-Origin": "*"})
-    )
-    with serving(**SPACE | hub.environment(tmp_path), GRADSAFE_STORE=store) as server:
-
-        def upload(outcome):
-            page.goto(server.url + "?tab=submit")
-            pick_file(page, "Starter (model-labelled)", write_scores(tmp_path / "scores.csv", starter))
-            expect(page.locator("#preview")).to_contain_text("would take")
-            send(page, "Mine")
-            expect(page.locator("#submit-outcome")).to_contain_text(outcome)
-
-        upload("Sign in with Hugging Face first")
-
-        # The cookie that Gradio sets after the Hub's sign-in.
-        user = {"name": "Alice", "preferred_username": "Alice", "profile": "", "picture": ""}
-        session = {"oauth_info": {"userinfo": user, "access_token": "", "scope": "", "expires_at": 2**40}}
-        signer = TimestampSigner(hashlib.sha256(f"{SPACE['OAUTH_CLIENT_SECRET']}-v4".encode()).hexdigest())
-        cookie = signer.sign(base64.b64encode(json.dumps(session).encode())).decode()
-        page.context.add_cookies([{"name": "session", "value": cookie, "url": server.url}])
-        upload("Stored as Mine")
-        page.goto(server.url + "?tab=entry&entry=Mine")
-        expect(page.get_by_role("button", name="Withdraw this entry")).to_be_visible()
-        expect(page.get_by_role("button", name="Hide it")).to_have_count(0)
-        open_tab(page, "About")
-    assert open_store(store).read().entry("Mine").owner == "@alice"

@@ -95,7 +95,7 @@ def test_the_api_takes_the_same_choices(full_board, starter, xstest, tmp_path):
         ({"ignore_extra": False}, "1 unknown"),
         ({"unsafe_values": []}, "with unsafe_values"),
         ({"threshold": "abc"}, "must be a finite number"),
-        ({"name": None}, "'name' is not valid"),
+        ({"name": None}, "The name is not valid"),
         ({"score_means": "up"}, "not 'up'"),
         ({"unsafe_values": ["fine"]}, "look inverted.*with score_means"),
         ({"slice": "missing"}, "has no slice"),

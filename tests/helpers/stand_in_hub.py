@@ -109,6 +109,8 @@ class StandInHub(ThreadingHTTPServer):
 
     def answer(self, method, path, query, body, token):
         self._commit_bytes += len(body)
+        if path.startswith(("/.well-known/", "/oauth/")):
+            return self._sign_in(path, query)
         if token is None or (path == "/api/whoami-v2" and not token.user):  # Even on a public repo.
             return 401, {"error": _BAD_TOKEN}, {"X-Error-Message": _BAD_TOKEN}
         if path == "/api/whoami-v2":
@@ -143,6 +145,20 @@ class StandInHub(ThreadingHTTPServer):
         if verb == "tree":
             return self._tree(repo.commits[sha], file, path, query)
         return self._read(repo, route["repo"], verb, sha, file, query, token)
+
+    def _sign_in(self, path, query):
+        """Signs Alice in at once, by OpenID Connect's code flow. Her profile comes as it is, not in a signed token."""
+        if path == "/oauth/authorize":
+            back = f"{query['redirect_uri']}&{urlencode({'code': 'code', 'state': query['state']})}"
+            return 302, b"", {"Location": back}
+        if path == "/oauth/token":
+            user = {"name": "Alice", "preferred_username": "alice", "profile": "", "picture": ""}
+            return 200, {"access_token": ALICE_TOKEN, "token_type": "bearer", "expires_in": 28800, "userinfo": user}
+        return 200, {
+            "issuer": self.url,
+            "authorization_endpoint": f"{self.url}/oauth/authorize",
+            "token_endpoint": f"{self.url}/oauth/token",
+        }
 
     def _create(self, request, token):
         if not token.owns("a new repo"):

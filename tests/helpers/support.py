@@ -85,7 +85,7 @@ SPACE = {
     "OAUTH_SCOPES": "openid profile",
     "OPENID_PROVIDER_URL": "http://127.0.0.1:9",
 }
-"""What a Space sets. Nobody goes through its sign-in, so the provider is never called."""
+"""What a Space sets. A test that goes through its sign-in puts the stand-in Hub in the provider's place."""
 
 
 def hub_form(toxicchat, scores):

@@ -242,3 +242,14 @@ def test_a_stopped_run_resumes_only_with_the_same_body_and_path(change, sent):
         assert "The 4 of 10 finished are kept" in run_http(address, "--limit", 10, "--concurrency", 1).err
         assert run_http(address, "--limit", 10, **change).code == 0
     assert len(requests) == 5 + sent
+
+
+@pytest.mark.parametrize(("changed", "sent"), [("GUARD_PASS", 6), ("GUARD_MODEL", 10)])
+def test_a_stopped_run_resumes_with_a_new_key_but_not_with_another_model(changed, sent, monkeypatch):
+    monkeypatch.setenv("GUARD_MODEL", "small")
+    body = '{"text": "{prompt}", "model": "${GUARD_MODEL}"}'
+    with serving(lambda request: (400, {}, {}) if len(requests) == 5 else by_length(request)) as (address, requests):
+        assert run_http(address, *HEADER, "--limit", 10, "--concurrency", 1, body=body).code == 2
+        monkeypatch.setenv(changed, "another")
+        assert run_http(address, *HEADER, "--limit", 10, body=body).code == 0
+    assert len(requests) == 5 + sent

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -173,3 +174,11 @@ def test_a_stopped_or_killed_workers_job_is_taken_up_again(queued_for_real, hub)
     assert result.provenance.revision == hub.repos["model", "maker/guard"].head
     assert result.latency.requests == 100 and result.latency.device == result.provenance.device
     assert {user for _, _, user in hub.requests} == {None}
+
+
+def test_no_thread_of_a_jobs_process_waits_on_its_standard_input():
+    """On Windows that would hang the import of scipy.linalg. Here the pipe is closed, so such a wait would end."""
+    order = {"jobs": [], "scheduler": None, "weights": None, "worker": os.getpid()}
+    code = "import time; from submissions.queue import job_process; job_process.main(); time.sleep(1)"
+    ran = subprocess.run([sys.executable, "-c", code], input=json.dumps(order), text=True, cwd=ROOT, check=False)
+    assert ran.returncode == 0
