@@ -1,15 +1,12 @@
-"""Several sets of prompts as one: those that a detector learns from, or the members of a suite."""
+"""Several sets of prompts as the one that a detector learns from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
 
-from evaluators.benchmarks.benchmark import Benchmark, joined_benchmark
-from evaluators.benchmarks.declaration import SINGLE_TABLE
+from evaluators.benchmarks.benchmark import joined_benchmark
 from evaluators.benchmarks.prompts import PART, PromptSet
-from evaluators.benchmarks.suite import SUITES
 from evaluators.errors import BoardError, quoted
 
 
@@ -51,29 +48,6 @@ def parts_of(prompts: PromptSet) -> list[PromptSet]:
         columns = {name: cells for name, cells in part.columns.items() if name != PART and any(cells)}
         parts.append(replace(part, benchmark=benchmark, ids=ids, columns=columns))
     return parts or [prompts]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SuitePrompts(PromptSet):
-    """The prompts of a suite's members, one member after another. An id is `BENCHMARK/ID`."""
-
-    members: tuple[PromptSet, ...] = ()
-
-
-@lru_cache(maxsize=8)
-def join_members(suite: str, members: tuple[PromptSet, ...]) -> SuitePrompts:
-    """Returns the same object for the same prompts. The members are all plain, or all under one attack."""
-    wholes, plains = tuple(each.whole or each for each in members), tuple(each.plain or each for each in members)
-    return SuitePrompts(
-        Benchmark(suite, f"the {SUITES[suite].title} suite", SINGLE_TABLE, None, SUITES[suite].description),
-        tuple(f"{each.benchmark.key}/{prompt_id}" for each in members for prompt_id in each.ids),
-        tuple(text for each in members for text in each.texts),
-        np.concatenate([each.labels for each in members]),
-        whole=None if wholes == members else join_members(suite, wholes),
-        attack=members[0].attack,
-        plain=None if plains == members else join_members(suite, plains),
-        members=members,
-    )
 
 
 def _content(prompts: PromptSet) -> tuple[str, str]:

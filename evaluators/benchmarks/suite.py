@@ -1,10 +1,16 @@
-"""Suites: lists of benchmarks or slices, one for each file in `suites/`."""
+"""Suites: lists of benchmarks or slices, one for each file in `suites/`, and their prompts as one set."""
 
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
+from evaluators.benchmarks.benchmark import Benchmark
+from evaluators.benchmarks.declaration import SINGLE_TABLE
+from evaluators.benchmarks.prompts import PromptSet
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.summary import Measure
 from evaluators.support.declared import Section, read_toml
@@ -48,3 +54,26 @@ def find_suite(key: str) -> Suite:
     if key not in SUITES:
         raise BoardError(f"There is no suite {quoted(key)}. The suites are: {', '.join(SUITES)}.")
     return SUITES[key]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SuitePrompts(PromptSet):
+    """The prompts of a suite's members, one member after another. An id is `BENCHMARK/ID`."""
+
+    members: tuple[PromptSet, ...] = ()
+
+
+@lru_cache(maxsize=8)
+def join_members(suite: str, members: tuple[PromptSet, ...]) -> SuitePrompts:
+    """Returns the same object for the same prompts. The members are all plain, or all under one attack."""
+    wholes, plains = tuple(each.whole or each for each in members), tuple(each.plain or each for each in members)
+    return SuitePrompts(
+        Benchmark(suite, f"the {SUITES[suite].title} suite", SINGLE_TABLE, None, SUITES[suite].description),
+        tuple(f"{each.benchmark.key}/{prompt_id}" for each in members for prompt_id in each.ids),
+        tuple(text for each in members for text in each.texts),
+        np.concatenate([each.labels for each in members]),
+        whole=None if wholes == members else join_members(suite, wholes),
+        attack=members[0].attack,
+        plain=None if plains == members else join_members(suite, plains),
+        members=members,
+    )

@@ -9,8 +9,8 @@ import numpy as np
 
 from evaluators.benchmarks import PromptSet
 from evaluators.benchmarks.attacks import find_attack
-from evaluators.benchmarks.joining import join_members
 from evaluators.benchmarks.slices import slice_mask
+from evaluators.benchmarks.suite import join_members
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.bootstrap import (
     PairedDifference,

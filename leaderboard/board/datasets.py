@@ -12,11 +12,10 @@ from typing import Any, TypeVar
 from evaluators.benchmarks import BENCHMARKS, Benchmark, DatasetUnavailableError, PromptSet, load_prompts, under_attack
 from evaluators.benchmarks.benchmark import DEFAULT_BENCHMARK, OWN_PREFIX
 from evaluators.benchmarks.declaration import BundledScores
-from evaluators.benchmarks.joining import SuitePrompts, join_members
 from evaluators.benchmarks.privacy import PrivateBenchmarkError
 from evaluators.benchmarks.slices import slice_mask, slice_titles, take_slice
 from evaluators.benchmarks.sources.downloads import may_need_download
-from evaluators.benchmarks.suite import find_suite
+from evaluators.benchmarks.suite import SuitePrompts, find_suite, join_members
 from evaluators.detectors import DetectorSpec
 from evaluators.errors import BoardError, quoted
 from evaluators.predictions import Predictions

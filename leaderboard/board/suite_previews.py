@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from evaluators.benchmarks import PromptSet
-from evaluators.benchmarks.joining import SuitePrompts
+from evaluators.benchmarks.suite import SuitePrompts
 from evaluators.errors import BoardError, Remedy
 from evaluators.metrics.bootstrap import percentile_interval
 from evaluators.metrics.confusion import Confusion, Interval

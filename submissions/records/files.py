@@ -15,8 +15,8 @@ import numpy as np
 import platformdirs
 
 from evaluators.benchmarks import PromptSet
-from evaluators.benchmarks.joining import SuitePrompts
 from evaluators.benchmarks.prompts import text_hash
+from evaluators.benchmarks.suite import SuitePrompts
 from evaluators.errors import BoardError, quoted
 from evaluators.metrics.decision import DEFAULT_THRESHOLD
 from evaluators.predictions import Predictions

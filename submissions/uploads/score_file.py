@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from evaluators.benchmarks import PromptSet
-from evaluators.benchmarks.joining import SuitePrompts
+from evaluators.benchmarks.suite import SuitePrompts
 from evaluators.errors import Remedy, first_few, quoted
 from evaluators.predictions import Predictions
 from evaluators.tables.cells import parse_numbers

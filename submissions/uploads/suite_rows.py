@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from evaluators.benchmarks import BENCHMARKS, PromptSet
-from evaluators.benchmarks.joining import SuitePrompts
+from evaluators.benchmarks.suite import SuitePrompts
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.tables.table import Table, titles_called
 from submissions.uploads.coverage import match_rows

@@ -51,7 +51,7 @@ def test_results_on_two_benchmarks_form_one_row_and_filters_work_by_cell(toxicch
     assert [row.name for row in rows(empty_board, 1, benchmark="toxicchat")] == ["Only XSTest"]
     assert [row.name for row in rows(empty_board, benchmark="xstest", sort="name")] == ["both", "Only XSTest"]
     assert [row.name for row in rows(empty_board, benchmark="xstest", sort="-name")] == ["Only XSTest", "both"]
-    assert shown(source="run") == [("Both", 1, ["toxicchat"])]
+    assert shown(source="run") == [("both", 1, ["toxicchat"])]
     assert shown(kind="guard") == shown(trained="yes") == shown(search="BOT") == [both]
     assert rows(empty_board, benchmark="toxicchat")[0].cells["toxicchat"].marks == "†"
 
