@@ -1,4 +1,4 @@
-"""Several sets of prompts as the one that a detector learns from."""
+"""Several sets of training prompts as one, and back."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -66,3 +66,5 @@ def test_the_first_page_says_that_the_token_has_stopped_working_and_keeps_its_ro
         return all(words in page.inner_text("body") for words in ("Earlier", "token has expired or was revoked"))
 
     wait_for(says_so)
+    page.goto(space.url)
+    expect(page.get_by_text("token has expired or was revoked").first).to_be_in_viewport()

@@ -60,6 +60,7 @@ def _draw_suite(visit: Visit) -> Iterator[Content]:
         "suite",
         table=table,
         lead=f"{lead} {pooled_sentences(standings, pooled)}".strip(),
+        notices=visit.board.notices(),  # The table below has them too, since a link may open at it.
         is_loading=pooled.is_loading,
         page=page,
         sorts=SORTS,
