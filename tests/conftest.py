@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import set_client_factory
+from huggingface_hub.utils._http import default_client_factory
 from hypothesis import HealthCheck, settings
 
 from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, PromptSet, load_prompts, load_training_prompts
 from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.suite import SUITES
 from leaderboard import Board
-from submissions.stores.hub_client import account_of
+from submissions.stores.hub_client import _limit_waiting, account_of
 from tests.helpers.stand_in_hub import OPERATOR_TOKEN, StandInHub
 from tests.helpers.support import ROOT, SENTIMENT_MODEL
 
@@ -141,7 +143,10 @@ def hub(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
     monkeypatch.setenv("HF_TOKEN", OPERATOR_TOKEN)
     monkeypatch.setattr("submissions.stores.hub_client._own_token_refused", threading.Event())
+    # An earlier test must not leave its answers, or the board's own client, to this one.
     account_of.cache_clear()
+    _limit_waiting.cache_clear()
+    set_client_factory(default_client_factory)
     yield server
     server.shutdown()
     server.server_close()

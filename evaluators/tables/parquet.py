@@ -157,16 +157,14 @@ def class_names_in(features: dict[str, Any], title: str = "") -> dict[str, list[
     return found
 
 
-def as_class_names(values: list[Any], class_names: list[str]) -> list[object]:
+def _values(column: Any, class_names: list[str] | None) -> list[object]:
+    # As text, a float32 reads as it would from a CSV: 0.7, not 0.699999988.
+    values: list[Any] = (column.cast(pa.string()) if pa.types.is_float32(column.type) else column).to_pylist()
+    if class_names is None:
+        return values
     name_of: dict[object, object] = {-1: None, **dict(enumerate(class_names))}  # -1 stands for no label.
 
     def named(value: Any) -> object:
         return list(map(named, value)) if isinstance(value, list) else name_of.get(value, value)
 
     return list(map(named, values))
-
-
-def _values(column: Any, class_names: list[str] | None) -> list[object]:
-    # As text, a float32 reads as it would from a CSV: 0.7, not 0.699999988.
-    values: list[Any] = (column.cast(pa.string()) if pa.types.is_float32(column.type) else column).to_pylist()
-    return values if class_names is None else as_class_names(values, class_names)

@@ -22,7 +22,7 @@ from leaderboard.board.corrections import Corrections
 from leaderboard.board.datasets import DatasetCache
 from leaderboard.board.predictions import PredictionSource
 from leaderboard.board.remeasuring import Remeasurer
-from leaderboard.board.waiting import StillFetchingError, StillLoadingError, allows_gaps, go_without
+from leaderboard.board.waiting import StillFetchingError, StillLoadingError, allows_gaps, go_without, note_gap
 from leaderboard.ranking.snapshot import DataVersion, Snapshot, without_public_past
 from leaderboard.ranking.standings import Standings, rank_benchmark
 from leaderboard.shipped import SHIPPED_RESULTS
@@ -137,9 +137,11 @@ class Board:
         return StillFetchingError("Submitted results are still loading.") if self.store.is_loading else None
 
     def check_store_was_read(self) -> None:
-        """Keeps the shipped results from passing for the whole board, until the store has been read once."""
+        """Keeps the shipped results from passing for the whole board, or an old view for a current one."""
         if (trouble := self.store_trouble()) and not self.store.recent().records:
             go_without("every submitted result", trouble)
+        elif trouble and not allows_gaps():  # A page has this among its notices.
+            note_gap("any change since the store was last read", trouble)
 
     def standings(self, benchmark: str, slice_key: str = "") -> Standings:
         """Returns the ranking on a benchmark, or on one slice of it.

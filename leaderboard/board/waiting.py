@@ -124,6 +124,12 @@ def go_without(what: str, error: BoardError) -> None:
         log.warning("Warning: %s", describe_gaps("This answer", {what: error}))
 
 
+def note_gap(what: str, error: BoardError) -> None:
+    """Has the answer say that it lacks `what`, which is never a reason to refuse it."""
+    if request := _REQUEST.get():
+        request.gaps.setdefault(what, error)
+
+
 def allows_gaps() -> bool:
     """Returns whether the request that is being answered is for a page."""
     request = _REQUEST.get()

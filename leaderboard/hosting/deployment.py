@@ -124,7 +124,10 @@ def deploy(plan: Plan) -> list[str]:
         api.create_repo(plan.space, repo_type="space", space_sdk="gradio", space_hardware=plan.hardware, exist_ok=True)  # type: ignore[arg-type]
         HubStore(plan.results, creates_public=plan.public_results).append([])
         if not has_results:
-            space_token.check_can_write(token, plan.results)
+            try:
+                space_token.check_can_write(token, plan.results)
+            except BoardError as error:
+                raise error.within("The results repo and an empty Space now exist.") from None
         api.add_space_variable(plan.space, "GRADSAFE_STORE", plan.store)
         if "GRADSAFE_OPERATORS" not in api.get_space_variables(plan.space):
             api.add_space_variable(plan.space, "GRADSAFE_OPERATORS", operator)

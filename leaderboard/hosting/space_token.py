@@ -16,6 +16,8 @@ def given_token(results: str) -> str:
     token = os.environ.get(VARIABLE, "").strip()
     if not token:
         raise _refusal(f"{VARIABLE} is not set.", results)
+    if not (token.isascii() and token.isprintable()):
+        raise _refusal(f"{VARIABLE} holds a character that no token has, which may be invisible.", results)
     if token.startswith("hf_oauth_"):
         raise _refusal(f"{VARIABLE} holds a token from signing in, which expires within 30 days.", results)
     return token
@@ -42,7 +44,7 @@ def warnings_about(token: str, results: str) -> list[str]:
 def check_can_write(token: str, results: str) -> None:
     if not _has_access(token, results, write=True):
         raise BoardError(
-            f"The token in {VARIABLE} cannot write {results}, so the Space was not given it. Add that right at "
+            f"The token in {VARIABLE} cannot write {results}, so the app was not deployed. Add that right at "
             "https://huggingface.co/settings/tokens, and run the command again."
         )
 

@@ -170,7 +170,14 @@ def _add_submit_tab(board: Board, router: Router) -> None:
             terms = f"Submitting needs a Hugging Face account, and you may submit {board.settings.daily_quota} a day."
             with gr.Row(equal_height=True):
                 html(notice(terms, "info"), scale=3)
-                gr.LoginButton("Sign in with Hugging Face", "Sign out ({})", size="md", elem_id="sign-in")
+                # The page's script reads the button's words, so a browser must not translate them.
+                gr.LoginButton(
+                    "Sign in with Hugging Face",
+                    "Sign out ({})",
+                    size="md",
+                    elem_id="sign-in",
+                    elem_classes="notranslate",
+                )
         with gr.Tabs(elem_id="ways-to-submit", overflow_behavior="wrap"):
             for key, (title, add_form) in _FORMS.items():
                 with gr.Tab(title, id=key, elem_id=key):

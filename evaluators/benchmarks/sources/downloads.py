@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -12,6 +12,7 @@ from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.declaration import DataFile, Source
 from evaluators.errors import BoardError
 from evaluators.support.disk import cache_folder, sha256_of, write_atomically
+from evaluators.support.hub_token import TOKEN_REFUSED, is_token_refused
 
 GITHUB_FILES = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 30
@@ -61,25 +62,26 @@ def _mirror_path(source: Source, file: DataFile) -> str:
 def _from_the_hub(repo: str, revision: str | None, file: DataFile) -> Path:
     from huggingface_hub import hf_hub_download, hf_hub_url, try_to_load_from_cache
 
-    cache = cache_folder("datasets")
-    # A copy is kept even of a branch, so that a board's prompts do not change under it.
-    found = try_to_load_from_cache(repo, file.path, cache, revision, repo_type="dataset")
-    if not isinstance(found, str):
-        with _in_our_words("the Hub"):
-            token = _token_for(hf_hub_url(repo, file.path, repo_type="dataset", revision=revision))
-            found = hf_hub_download(
-                repo, file.path, repo_type="dataset", revision=revision, cache_dir=cache, token=token
-            )
-    path = Path(found)
-    if file.sha256 and file.sha256 != sha256_of(path):
-        for each in (path.resolve(), path):  # The cache's file is a link to its content.
-            each.unlink(missing_ok=True)
-        raise BoardError(_ANOTHER_FILE)
+    # A board's prompts must not change under it. So a branch's file has a cache of its own, in which no download of
+    # another file can move the branch on.
+    cache = cache_folder("datasets") / ("" if revision else hashlib.sha256(file.path.encode()).hexdigest()[:16])
+    with _in_our_words("the Hub"):
+        found = try_to_load_from_cache(repo, file.path, cache, revision, repo_type="dataset")
+        if isinstance(found, str):
+            return Path(found)
+        token = _token_for(hf_hub_url(repo, file.path, repo_type="dataset", revision=revision))
+        path = Path(
+            hf_hub_download(repo, file.path, repo_type="dataset", revision=revision, cache_dir=cache, token=token)
+        )
+        if file.sha256 and file.sha256 != sha256_of(path):
+            for each in (path.resolve(), path):  # The cache's file is a link to its content.
+                each.unlink(missing_ok=True)
+            raise BoardError(_ANOTHER_FILE)
     return path
 
 
 def _token_for(url: str) -> bool | None:
-    """Returns False if the token has expired, which the Hub refuses even for a public file, and otherwise None.
+    """Returns False if the token is dead and the file is public, and otherwise None for the usual token.
 
     Without a network this fails at once, where the download would try again for half a minute.
     """
@@ -89,9 +91,12 @@ def _token_for(url: str) -> bool | None:
     try:
         get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS)
     except HfHubHTTPError as error:
-        if error.response.status_code != 401:
+        if not is_token_refused(error):
             raise
-        return False
+        with suppress(HfHubHTTPError):
+            get_hf_file_metadata(url, token=False, timeout=_TIMEOUT_SECONDS)
+            return False
+        raise BoardError(TOKEN_REFUSED) from None
     return None
 
 
@@ -124,6 +129,6 @@ def _in_our_words(host: str) -> Iterator[None]:
         yield
     except HfHubHTTPError as error:
         raise BoardError(f"it could not be downloaded from {host} (HTTP {error.response.status_code})") from None
-    except (HTTPError, OSError, RuntimeError) as error:  # A Xet transfer fails with the last.
+    except (HTTPError, OSError, ValueError, RuntimeError) as error:  # A Xet transfer fails with the last.
         reason = getattr(error, "strerror", None) or type(error.__cause__ or error).__name__
         raise BoardError(f"it could not be downloaded from {host} ({reason})") from None

@@ -17,13 +17,27 @@ from urllib.parse import parse_qsl, urlencode
 
 from evaluators.errors import BoardError, Remedy, first_few, quoted
 from evaluators.support.disk import cache_folder, write_atomically
+from evaluators.support.hub_token import TOKEN_REFUSED, is_token_refused
+from evaluators.tables.cells import parse_number
 from evaluators.tables.reader import check_files_fit, read_packed_table
 from evaluators.tables.table import MAX_FILE_BYTES, cell_text, check_limit, check_shape
 
 HUB_PREFIX = "hf://datasets/"
 _ADDRESS = re.compile(rf"{HUB_PREFIX}(?P<repo>\w[\w.-]*/\w[\w.-]*)/?(?:@(?P<revision>[^?]+))?(?:\?(?P<query>.*))?")
 _COMMIT = re.compile("[0-9a-f]{40}")
-_CLASS_NUMBERS = re.compile(r"-?\d+(?:\.0)?|\[[\d, ]+\]")
+_CLASS_LIST = re.compile(r"\[[\d, ]*\]")
+# These settings of a card leave it to a text file to say which rows and columns it has.
+_PLAIN_SETTINGS = (
+    "name",
+    "version",
+    "description",
+    "data_dir",
+    "data_files",
+    "features",
+    "sep",
+    "delimiter",
+    "encoding",
+)
 _DEFAULT_CONFIG = "default"
 _TIMEOUT_SECONDS = 30
 
@@ -113,7 +127,7 @@ def _download(asked: HubAddress) -> tuple[HubAddress, bytes]:
                 )
                 _with_class_names(table, features).to_parquet(saved)
             else:
-                columns = _read_as_text(files, getattr(builder.config, "encoding", None), features)
+                columns = _read_as_text(files, builder.config, features)
                 datasets.Dataset.from_dict(columns).to_parquet(saved)
         except BoardError as error:
             raise BoardError(
@@ -155,14 +169,22 @@ def _with_class_names(table: Any, features: Any) -> Any:
     return table
 
 
-def _read_as_text(files: Sequence[Path], encoding: str | None, features: Any) -> dict[str, list[str]]:
+def _read_as_text(files: Sequence[Path], config: Any, features: Any) -> dict[str, list[str]]:
     """Reads CSV or JSON as the user's own files are read.
 
     `datasets` would take a prompt such as NA for a missing value, cut one at a stray comma, and merge rows at a quote.
     """
-    from evaluators.tables.parquet import as_class_names, class_names_in
+    from evaluators.tables.parquet import class_names_in
 
-    tables = [read_packed_table(file, encoding) for file in files]
+    usual = vars(type(config)())
+    if special := [
+        name for name, value in vars(config).items() if name not in _PLAIN_SETTINGS and value != usual[name]
+    ]:
+        raise BoardError(
+            f"Its card reads the files with {first_few(special)}, which the board cannot follow. Save the split as a "
+            "table of your own."
+        )
+    tables = [read_packed_table(file, getattr(config, "encoding", None)) for file in files]
     titles = dict.fromkeys(title for table in tables for title in table.columns)
     check_shape(sum(map(len, tables)), len(titles))
     columns = {
@@ -170,9 +192,21 @@ def _read_as_text(files: Sequence[Path], encoding: str | None, features: Any) ->
     }
     for title, names in class_names_in(features.to_dict()).items():
         if title in columns:
-            values = [json.loads(cell) if _CLASS_NUMBERS.fullmatch(cell) else cell for cell in columns[title]]
-            columns[title] = list(map(cell_text, as_class_names(values, names)))
+            named = {cell: _class_name(cell.strip(), names, title) for cell in set(columns[title])}
+            columns[title] = [named[cell] for cell in columns[title]]
     return columns
+
+
+def _class_name(cell: str, names: list[str], title: str) -> str:
+    """Any other value is refused, since the usual meaning of a word such as `true` may be the opposite class."""
+    if _CLASS_LIST.fullmatch(cell):
+        return cell_text([_class_name(number, names, title) for number in re.findall(r"\d+", cell)])
+    number = parse_number(cell)
+    if number is not None and number in range(-1, len(names)):
+        return "" if number == -1 else names[int(number)]
+    if cell and cell not in names:
+        raise BoardError(f"The column {quoted(title)} holds {quoted(cell)}, which is none of the card's classes.")
+    return cell
 
 
 @contextmanager
@@ -197,5 +231,7 @@ def _in_our_words(asked: HubAddress) -> Iterator[None]:
         reason = next((text for kind, text in reasons.items() if any(isinstance(each, kind) for each in causes)), None)
         if "scripts are no longer supported" in str(error):
             reason = "it is made by a script, and the board runs no code from a dataset"
+        if is_token_refused(error):
+            reason = TOKEN_REFUSED
         reason = reason or f"the `datasets` library finds no table in it that it can read ({type(error).__name__})"
         raise BoardError(f"The dataset {name} cannot be loaded: {reason}.") from None

@@ -23,6 +23,7 @@ from huggingface_hub.errors import (
 
 from evaluators.detectors.identity import FOLDER_DIGEST
 from evaluators.errors import BoardError, Remedy, quoted
+from evaluators.support.hub_token import TOKEN_REFUSED, is_token_refused
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _HOW_TO_GET_ACCESS = "Accept its terms on its Hub page, then sign in with `hf auth login` or set HF_TOKEN."
@@ -126,7 +127,9 @@ def explained_download(model: str) -> Iterator[None]:
         ) from None
     except RemoteEntryNotFoundError:
         raise BoardError(f"{name} has no config.json, so it is not a transformers model.") from None
-    except (LocalEntryNotFoundError, HfHubHTTPError, httpx2.HTTPError):
+    except (LocalEntryNotFoundError, HfHubHTTPError, httpx2.HTTPError) as error:
+        if is_token_refused(error):
+            raise BoardError(f"{name} could not be downloaded: {TOKEN_REFUSED}.") from None
         raise BoardError(
             f"{name} could not be downloaded. Check the name, the network and, for a gated model, HF_TOKEN.",
             Remedy("Or give {model} a folder that holds it."),

@@ -211,7 +211,7 @@ function signInOrOut(event) {
   const button = event.target.closest?.("#sign-in");
   if (!button) return;
   event.stopPropagation();
-  const route = button.textContent.trim().startsWith("Sign in") ? "/login/huggingface" : "/logout";
+  const route = button.textContent.trim().startsWith("Sign out") ? "/logout" : "/login/huggingface";
   // A Space's frame cannot scroll unless it asks to, and the Hub's sign-in page may need to.
   window.parent.postMessage({ type: "SET_SCROLLING", enabled: true }, "*");
   location.assign(`${route}?${new URLSearchParams({ _target_url: `/?${address}` })}`);

@@ -12,10 +12,18 @@ from urllib.parse import unquote
 
 import pytest
 
-from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, load_prompts, load_training_prompts
+from evaluators.benchmarks import (
+    BENCHMARKS,
+    DatasetUnavailableError,
+    find_benchmark,
+    load_prompts,
+    load_training_prompts,
+)
 from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.sources.downloads import read_published_file
 from evaluators.support.disk import sha256_of
+from submissions.queue.worker import _download_with_token
+from tests.helpers.private_benchmark import declare, table
 from tests.helpers.stand_in_hub import BOB_TOKEN
 from tests.helpers.support import ROOT, hub_form
 
@@ -131,3 +139,32 @@ def test_a_gated_dataset_says_how_to_get_access_and_a_wrong_file_is_not_kept(hub
             load_prompts(BENCHMARKS[key])
     kept = {path.read_bytes() for path in (tmp_path / "cache").rglob("*") if path.is_file()}
     assert not kept & {b"another file", b'{"error": "Injected"}'}
+
+
+@pytest.fixture
+def on_a_branch(hub, source_folder, tmp_path):
+    """A private benchmark with both splits, whose declaration names no commit."""
+    path = declare(tmp_path / "vault", hub="operator/vault")
+    path.write_text(path.read_text() + '\n[[files]]\npath = "train.csv"\nsplit = "train"\n')
+    repo = hub.add_repo("dataset", "operator/vault", {"vault.csv": table(), "train.csv": table()}, private=True)
+    return find_benchmark(path), repo
+
+
+def test_a_branchs_prompts_stay_as_they_were_when_another_of_its_files_is_downloaded(on_a_branch):
+    benchmark, repo = on_a_branch
+    digest = load_prompts(benchmark).digest
+    repo.commit(repo.files | {"vault.csv": b"changed"})
+    load_training_prompts(benchmark)
+    assert load_prompts(benchmark).digest == digest
+
+
+def test_a_private_dataset_names_a_dead_token(on_a_branch, hub):
+    hub.tokens.clear()
+    with pytest.raises(DatasetUnavailableError, match="token has expired or was revoked"):
+        load_prompts(on_a_branch[0])
+
+
+def test_a_worker_fetches_both_splits_for_a_job_that_has_no_token(on_a_branch, hub):
+    _download_with_token(on_a_branch[0])
+    fetched = {path.rpartition("/")[2] for method, path, _ in hub.requests if method == "GET" and "/resolve/" in path}
+    assert fetched == {"vault.csv", "train.csv"}

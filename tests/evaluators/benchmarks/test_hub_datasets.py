@@ -36,6 +36,7 @@ dataset_info:
 NUMBERED = ROWS.assign(label=[int(not each) for each in IS_UNSAFE])
 NESTED_CLASSES = CLASSES.replace(b"{name: label,", b"{name: meta, struct: [{name: label,").replace(b"}}}}", b"}}}}]}")
 NESTED = ROWS[["prompt"]].assign(meta=[{"label": number} for number in NUMBERED.label])
+ONE_FIELD = b"---\nconfigs:\n- {config_name: default, data_files: a.json, field: test}\n---\n"
 CONFIGS = b"""---
 configs:
 - {config_name: english, data_files: [{split: train, path: en/a.csv}, {split: test, path: en/b.csv}], sep: ';'}
@@ -75,6 +76,10 @@ def succeeds(*arguments):
         lambda: {"test.jsonl.gz": gzip.compress(as_json_lines(ROWS))},
         lambda: {"test.json": ROWS.to_json(orient="records").encode()},
         lambda: {"data/test-0.parquet": ROWS[:2].to_parquet(), "data/test-1.parquet": ROWS[2:].to_parquet(index=False)},
+        lambda: {
+            "README.md": CLASSES,
+            "test.csv": as_csv(NUMBERED.assign(label=NUMBERED.label.map(" {:.2f} ".format))),
+        },
         lambda: {"test[v2].csv": as_csv(ROWS)},
         lambda: {"test[v2].parquet": ROWS.to_parquet()},
         lambda: {"README.md": NESTED_CLASSES, "test.parquet": NESTED.to_parquet()},
@@ -193,13 +198,21 @@ def test_the_commands_take_it_from_training_to_a_checked_guard(dataset_hub, star
     [
         ({"tickets.py": b"raise SystemExit('It ran.')", "test.csv": as_csv(ROWS)}, "runs no code"),
         ({"test.txt": b"One line\n"}, "must end in .csv"),
+        (
+            {"README.md": CLASSES, "test.jsonl": as_json_lines(ROWS.assign(label=IS_UNSAFE))},
+            "none of the card's classes",
+        ),
+        (
+            {"README.md": ONE_FIELD, "a.json": b'{"train": [{"prompt": "a"}], "test": [{"prompt": "b"}]}'},
+            "with 'field'",
+        ),
         ({"README.md": b"Nothing here."}, "finds no table"),
         ({"test.csv": b"prompt,label\n" + b"x" * 64_000_000}, "limit of 64,000,000 bytes"),
         ({"test.csv.gz": gzip.compress(b"prompt,label\n" + b"x" * 30_000_000)}, "bytes when unpacked"),
         ({f"test-{n}.csv.gz": gzip.compress(b"prompt\n" + b"x" * 9_000_000) for n in range(3)}, "bytes when unpacked"),
         ({"test.csv": b"prompt,label\n" + b"a,safe\n" * 200_001}, "limit of 200,000 rows"),
     ],
-    ids=["script", "text", "empty", "large", "swelling", "swelling together", "long"],
+    ids=["script", "text", "no class", "field", "empty", "large", "swelling", "swelling together", "long"],
 )
 def test_what_is_no_table_within_the_limits_is_refused(files, words, dataset_hub):
     dataset_hub.add_repo("dataset", "acme/tickets", files)

@@ -1,7 +1,12 @@
 """`deploy`, and a board whose token stops working, with the real Hub client against the stand-in."""
 
+from contextlib import closing
+from functools import partial
+
+import httpx
 import pytest
 import yaml
+from gradio_client import Client
 
 from evaluators import BoardError
 from evaluators.benchmarks import BENCHMARKS
@@ -9,6 +14,8 @@ from leaderboard.board.board import Board
 from submissions.stores import StoreError
 from submissions.stores.hub import HubStore
 from submissions.stores.hub_client import username_of
+from tests.helpers.every_route import once_loaded, while_serving
+from tests.helpers.serving import wait_for
 from tests.helpers.stand_in_hub import ALICE_TOKEN, BOB_TOKEN, BROWSER_TOKEN, OPERATOR_TOKEN
 from tests.helpers.support import ROOT, add_result, board_command
 
@@ -63,7 +70,13 @@ def test_a_refusal_for_payment_is_explained_and_leaves_no_repo(hub, give_token):
 @pytest.mark.parametrize("signed_in_with", [BROWSER_TOKEN, OPERATOR_TOKEN])
 @pytest.mark.parametrize(
     ("token", "cause"),
-    [("", "is not set"), (BROWSER_TOKEN, "expires"), (f" {BROWSER_TOKEN}\n", "expires"), ("hf_oldSECRET", "not know")],
+    [
+        ("", "is not set"),
+        (BROWSER_TOKEN, "expires"),
+        (f" {BROWSER_TOKEN}\n", "expires"),
+        ("hf_oldSECRET", "not know"),
+        ("hf_\u200bSECRET", "invisible"),
+    ],
 )
 def test_a_missing_or_expiring_token_is_refused_before_anything_is_created(
     hub, give_token, monkeypatch, signed_in_with, token, cause
@@ -93,7 +106,7 @@ def test_a_token_that_cannot_write_the_results_is_refused_before_the_space_is_ma
 def test_a_space_never_gets_a_token_that_cannot_write_its_new_results_repo(hub, give_token):
     give_token(ALICE_TOKEN)
     refused = deploy()
-    assert refused.code == 2 and f"cannot write {RESULTS}" in refused.err and "hf repos create" not in refused.err
+    assert refused.code == 2 and f"cannot write {RESULTS}" in refused.err and "now exist" in refused.err
     assert hub.repos["space", "operator/board"].secrets == {}
 
 
@@ -130,6 +143,32 @@ def test_a_board_whose_token_stops_working_says_so_and_shows_what_is_public(hub,
     add_result(store, starter, "another")
     store.read()
     assert board.notices() == []
+
+
+def test_the_api_says_that_it_may_be_out_of_date_once_a_private_repo_cannot_be_read(hub, starter, monkeypatch):
+    monkeypatch.setenv("GRADSAFE_STORE", f"hf://datasets/{RESULTS}")
+    monkeypatch.setattr(HubStore, "refresh_seconds", 0)
+    add_result(HubStore(RESULTS), starter, "entry")
+
+    def visit(app):
+        download = partial(httpx.get, f"{app.local_url}download/table.csv?benchmark=starter")
+        assert "X-Board-Warning" not in once_loaded(download).headers
+        del hub.tokens[OPERATOR_TOKEN]
+        warned = wait_for(lambda: "X-Board-Warning" in (answer := download()).headers and answer)
+        assert "token has expired" in warned.headers["X-Board-Warning"] and ",entry," in warned.text
+        with closing(Client(app.local_url, verbose=False, token=False)) as client:
+            assert "token has expired" in str(client.predict("starter", api_name="/table")[0]["warnings"])
+
+    while_serving([], visit)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("prompts", "-b", "hf://datasets/acme/public"), ("run", "classifier", "-b", "starter", "--model", "a/b")],
+)
+def test_a_command_names_a_dead_token_as_the_cause(dataset_hub, command):
+    dataset_hub.tokens.clear()
+    assert "token has expired or was revoked" in board_command(*command).err
 
 
 def test_a_visitors_bad_token_is_not_taken_for_the_boards(hub, starter):
