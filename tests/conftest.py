@@ -5,15 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import set_client_factory
-from huggingface_hub.utils._http import default_client_factory
 from hypothesis import HealthCheck, settings
 
 from evaluators.benchmarks import BENCHMARKS, DatasetUnavailableError, PromptSet, load_prompts, load_training_prompts
 from evaluators.benchmarks.benchmark import OPEN_MIX
 from evaluators.benchmarks.suite import SUITES
 from leaderboard import Board
-from submissions.stores.hub_client import _limit_waiting, account_of
 from tests.helpers.stand_in_hub import OPERATOR_TOKEN, StandInHub
 from tests.helpers.support import ROOT, SENTIMENT_MODEL
 
@@ -136,6 +133,11 @@ def samples():
 @pytest.fixture
 def hub(monkeypatch):
     """A stand-in that is the only Hub this process knows, with the operator's token set."""
+    from huggingface_hub import set_client_factory
+    from huggingface_hub.utils._http import default_client_factory
+
+    from submissions.stores.hub_client import _limit_waiting, account_of
+
     server = StandInHub()
     monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", server.url)
     # The client works out file addresses when it is imported.

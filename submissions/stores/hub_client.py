@@ -14,7 +14,7 @@ from typing import Any
 
 import httpx2
 from cachetools import TTLCache, cached
-from huggingface_hub import HfApi, get_session, get_token, hf_hub_url, set_client_factory
+from huggingface_hub import HfApi, constants, get_session, hf_hub_url, set_client_factory
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 from huggingface_hub.utils._http import default_client_factory
@@ -154,7 +154,7 @@ class _LimitedClient(httpx2.Client):
 
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         response = self._send_once(request, **options)
-        if request.headers.get("Authorization") != f"Bearer {get_token()}":
+        if not _has_own_token(request):
             return response
         if response.status_code != 401:
             _own_token_refused.clear()
@@ -184,6 +184,12 @@ class _LimitedClient(httpx2.Client):
         limits = request.extensions.get("timeout", {})
         left = _seconds_left()
         request.extensions["timeout"] = {phase: min(limit or self._seconds, left) for phase, limit in limits.items()}
+
+
+def _has_own_token(request: httpx2.Request) -> bool:
+    """Only `account_of` sends a visitor's. `get_token` would hang here, since it renews through this client."""
+    is_for_the_hub = str(request.url).startswith(constants.ENDPOINT)
+    return is_for_the_hub and "Authorization" in request.headers and not request.url.path.endswith("/whoami-v2")
 
 
 @lru_cache(maxsize=1)

@@ -1,5 +1,8 @@
 """`deploy`, and a board whose token stops working, with the real Hub client against the stand-in."""
 
+import os
+import subprocess
+import sys
 from contextlib import closing
 from functools import partial
 
@@ -169,6 +172,18 @@ def test_the_api_says_that_it_may_be_out_of_date_once_a_private_repo_cannot_be_r
 def test_a_command_names_a_dead_token_as_the_cause(dataset_hub, command):
     dataset_hub.tokens.clear()
     assert "token has expired or was revoked" in board_command(*command).err
+
+
+def test_a_token_from_signing_in_is_renewed_through_the_boards_client(hub, tmp_path):
+    hub.add_repo("dataset", RESULTS)
+    (tmp_path / "token").write_text(BROWSER_TOKEN)
+    (tmp_path / "stored_tokens").write_text(
+        f"[oauth-a]\nhf_token = {BROWSER_TOKEN}\nrefresh_token = r\nexpires_at = 1\n"
+    )
+    variables = os.environ | hub.environment(tmp_path) | {"HF_TOKEN": ""}
+    code = f"from submissions import open_store; open_store('hf://datasets/{RESULTS}').read()"
+    subprocess.run([sys.executable, "-c", code], env=variables, cwd=ROOT, check=True, timeout=40)
+    assert ("GET", f"/api/datasets/{RESULTS}", "alice") in hub.requests  # The stand-in renews every token as hers.
 
 
 def test_a_visitors_bad_token_is_not_taken_for_the_boards(hub, starter):
