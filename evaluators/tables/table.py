@@ -74,6 +74,12 @@ class Table:
         return [column for column in self.columns if name_of(column) in names]
 
 
+def stacked_columns(tables: Sequence[Table]) -> dict[str, list[str]]:
+    """Returns the rows of one table after another. A column that a table lacks is blank in its rows."""
+    titles = dict.fromkeys(title for table in tables for title in table.columns)
+    return {title: [cell for each in tables for cell in each.columns.get(title, [""] * len(each))] for title in titles}
+
+
 FoundColumns = tuple[list[str], dict[str, list[Any]]]
 """What a strict reading finds: the titles of all the file's columns, and the values in those that were wanted."""
 

@@ -146,13 +146,15 @@ class SuitePreview(Preview):
                 "That it was trained on the benchmark would mark every member of the suite. Nothing was stored.",
                 Remedy("Leave {trained_on} as it was, and name each one with {trained_on_benchmark}."),
             )
+        if entry.trained_on != "no":
+            return
         blank, earlier = EntryDetails(name=entry.name), board.store.recent().entry(entry.name)
         admitted = [
             benchmark.title
             for benchmark in (each.evaluation.prompts.benchmark for each in self.members)
             if kept_details(blank, earlier, benchmark.key, cleared).get("trained_on") == "yes"
         ]
-        if entry.trained_on == "no" and admitted:
+        if admitted:
             raise BoardError(
                 f"The entry has said that it was trained on {', '.join(admitted)}. Nothing was stored.",
                 Remedy("Leave {trained_on} as it was or, if that was a mistake, clear the earlier answer."),

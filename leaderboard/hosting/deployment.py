@@ -18,12 +18,13 @@ from huggingface_hub.errors import RepositoryNotFoundError
 
 from evaluators.benchmarks import BENCHMARKS, Benchmark, load_prompts
 from evaluators.benchmarks.declaration import Source
+from evaluators.benchmarks.sources.hub_dataset import HUB_PREFIX
 from evaluators.errors import BoardError, Remedy, quoted
 from evaluators.support.disk import APP_NAME
 from leaderboard.board.datasets import DatasetCache
 from leaderboard.hosting import space_token
 from leaderboard.hosting.private_benchmarks import DECLARATIONS_SECRET, encode_declarations
-from submissions.stores import HUB_PREFIX, is_repo_id
+from submissions.stores import is_repo_id
 from submissions.stores.hub import HubStore
 from submissions.stores.hub_client import HUB_ERRORS, describe, hub_api, status_of, username_of
 

@@ -21,7 +21,8 @@ from leaderboard.hosting import log_to_stderr, until_stopped
 from leaderboard.hosting.gate import READ_ONLY, Gate, Ownership
 from leaderboard.hosting.private_benchmarks import private_paths
 from leaderboard.hosting.visitors import board_for_visitors
-from leaderboard.pages.api import ForgetfulBlocks, add_api
+from leaderboard.pages.api import add_api
+from leaderboard.pages.api_calls import ForgetfulBlocks
 from leaderboard.pages.downloads import download_routes
 from leaderboard.pages.forms.events import closed_forms_route
 from leaderboard.pages.forms.judge import add_judge_form

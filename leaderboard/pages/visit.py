@@ -142,18 +142,18 @@ class Visit:
         visit = visit.swapping(f"Showing “{title}”, because {who} did not score the other prompts.")
         return replace(visit, view=replace(visit.view, slice=covered))  # The visitor did not pick it.
 
-    def row_named(self, parameter: str) -> Standing | None:
-        """Returns the row of the detector that a parameter names, if it has one here."""
-        return self.standings.by_name.get(name_key(getattr(self.view, parameter)))
+    def named_row(self) -> Standing | None:
+        """Returns the row of the entry that the address names, if it has one here."""
+        return self.standings.by_name.get(name_key(self.view.entry))
 
-    def showing(self, parameter: str, row: Standing | None) -> "Visit":
-        """Returns this visit with a parameter set to this row's name, saying so if the address named another."""
-        asked, shown = getattr(self.view, parameter), row.name if row else ""
+    def showing(self, row: Standing | None) -> "Visit":
+        """Returns this visit with this row as its entry, saying so if the address named another."""
+        asked, shown = self.view.entry, row.name if row else ""
         if not asked or name_key(asked) == name_key(shown):
-            return self.with_view(**{parameter: shown})
+            return self.with_view(entry=shown)
         reason = why_absent(self.board, self.standings, asked) + (f" This shows {shown} instead." if shown else "")
         # A threshold belongs to the detector that it was chosen for.
-        return self.swapping(reason, **{parameter: shown}, **({"threshold": ""} if parameter == "entry" else {}))
+        return self.swapping(reason, entry=shown, threshold="")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
-from evaluators.benchmarks import BENCHMARKS, Benchmark, load_prompts, load_training_prompts
+from evaluators.benchmarks import BENCHMARKS, Benchmark, load_prompts
 from evaluators.benchmarks.attacks import ATTACKS
 from evaluators.detectors import DetectorSpec
 from evaluators.detectors.models.spec import ModelSpec
@@ -185,4 +185,5 @@ def _download_with_token(benchmark: Benchmark) -> None:
     if source and (source.gated or benchmark.is_private):
         with suppress(BoardError):
             load_prompts(benchmark)
-            load_training_prompts(benchmark)
+            if benchmark.has_train_split:
+                load_prompts(benchmark, "train")

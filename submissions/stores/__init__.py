@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from evaluators.benchmarks.sources.hub_dataset import HUB_PREFIX
 from evaluators.errors import BoardError, quoted
 from submissions.settings import load_settings
 from submissions.stores.folder import FolderStore
@@ -11,7 +12,6 @@ from submissions.stores.store import Store, StoreError, StoreUnavailableError
 __all__ = ["Store", "StoreError", "StoreUnavailableError", "open_store"]
 
 
-HUB_PREFIX = "hf://datasets/"
 _REPO_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 
 

@@ -22,7 +22,7 @@ from evaluators.errors import BoardError, counted, first_few, quoted
 from evaluators.support.arrays import Flags
 from evaluators.tables.cells import canonical_id
 from evaluators.tables.reader import read_table_strictly
-from evaluators.tables.table import Table
+from evaluators.tables.table import Table, stacked_columns
 
 CATEGORY_JOINER = "\n"
 """Stands between the categories of a prompt that has several. No category holds a line break."""
@@ -33,8 +33,7 @@ def read_declared_prompts(benchmark: Benchmark, declaration: Declaration, split:
     """Returns one split's prompts. Raises BoardError, naming the rows, for anything that the declaration rules out."""
     files = declaration.files_of(split)
     tables = [_read_file(benchmark, declaration, file) for file in files]
-    names = dict.fromkeys(name for table in tables for name in table.columns)
-    joined = {name: [cell for each in tables for cell in each.columns.get(name, [""] * len(each))] for name in names}
+    joined = stacked_columns(tables)
     file_labels = [file.label for file, table in zip(files, tables, strict=True) for _ in range(len(table))]
     rules, columns = declaration.rows, declaration.columns
     selected = _select_rows(joined, len(file_labels), rules.keep, rules.drop, columns.separators)

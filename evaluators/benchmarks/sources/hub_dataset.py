@@ -20,7 +20,7 @@ from evaluators.support.disk import cache_folder, write_atomically
 from evaluators.support.hub_token import TOKEN_REFUSED, is_token_refused
 from evaluators.tables.cells import parse_number
 from evaluators.tables.reader import check_files_fit, read_packed_table
-from evaluators.tables.table import MAX_FILE_BYTES, cell_text, check_limit, check_shape
+from evaluators.tables.table import MAX_FILE_BYTES, cell_text, check_limit, check_shape, stacked_columns
 
 HUB_PREFIX = "hf://datasets/"
 _ADDRESS = re.compile(rf"{HUB_PREFIX}(?P<repo>\w[\w.-]*/\w[\w.-]*)/?(?:@(?P<revision>[^?]+))?(?:\?(?P<query>.*))?")
@@ -185,11 +185,8 @@ def _read_as_text(files: Sequence[Path], config: Any, features: Any) -> dict[str
             "table of your own."
         )
     tables = [read_packed_table(file, getattr(config, "encoding", None)) for file in files]
-    titles = dict.fromkeys(title for table in tables for title in table.columns)
-    check_shape(sum(map(len, tables)), len(titles))
-    columns = {
-        title: [cell for each in tables for cell in each.columns.get(title, [""] * len(each))] for title in titles
-    }
+    check_shape(sum(map(len, tables)), len({title for table in tables for title in table.columns}))
+    columns = stacked_columns(tables)
     for title, names in class_names_in(features.to_dict()).items():
         if title in columns:
             named = {cell: _class_name(cell.strip(), names, title) for cell in set(columns[title])}

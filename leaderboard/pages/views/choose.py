@@ -95,7 +95,7 @@ def draw(visit: Visit) -> Iterator[Content]:
     visit = visit.with_known("suite", SUITES).with_known("commercial", ["yes"])
     suite = suite_in(visit.board, visit.view)
     visit = visit if suite else visit.on_a_known_slice(visit.view.entry)
-    board, view, named = visit.board, visit.view, None if suite else visit.row_named("entry")
+    board, view, named = visit.board, visit.view, None if suite else visit.named_row()
     holds_slice = bool(named and named.result.slice)
     yield visit.render("choose.controls", fields=_needs_fields(view), suite=suite, entry_holds_slice=holds_slice)
     if not suite and (nothing_to_choose := _why_no_choice(visit)):

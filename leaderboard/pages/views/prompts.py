@@ -17,8 +17,8 @@ def draw(visit: Visit) -> Iterator[Content]:
         yield visit.render("prompts.warning")
         return
     visit = visit.on_a_known_slice(visit.view.entry)
-    standings, entry = visit.standings, visit.row_named("entry")
-    visit = visit.showing("entry", entry).with_known("outcome", analysis.OUTCOMES)
+    standings, entry = visit.standings, visit.named_row()
+    visit = visit.showing(entry).with_known("outcome", analysis.OUTCOMES)
     categories = _categories(visit)
     visit = visit.with_known("category", categories)
     offered = [key for key in categories if visit.benchmark.is_category(key) or key == visit.view.category]
